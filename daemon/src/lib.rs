@@ -1,0 +1,1 @@
+//! The recorder, and the daemon that keeps it running.

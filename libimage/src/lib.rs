@@ -1,0 +1,1 @@
+//! Binaries: identity, symbols, source lines and unwind tables.

@@ -1,0 +1,56 @@
+//! A validated event, in the terms that the kernel and the store need.
+
+/// How often an event is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Sampling {
+    /// Once in this many events.
+    Period(u64),
+    /// This many times a second on a busy CPU.
+    Rate(u64),
+}
+
+/// One event as `perf_event_open` wants it on one PMU.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Encoding {
+    /// The PMU's name in sysfs, such as `cpu`, `cpu_atom` or `software`.
+    pub pmu: String,
+    /// `perf_event_attr.type`.
+    pub pmu_type: u32,
+    /// `perf_event_attr.config`.
+    pub config: u64,
+    /// `perf_event_attr.config1`.
+    pub config1: u64,
+    /// `perf_event_attr.config2`.
+    pub config2: u64,
+    /// The CPUs to open it on; `None` is all of them.
+    pub cpus: Option<Vec<u32>>,
+    /// The `precise_ip` to ask for first.
+    pub precise: u8,
+    /// The general counter allocated to it, where it needs one.
+    pub counter: Option<u32>,
+}
+
+/// An event specification that passed validation for sampling.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResolvedEvent {
+    /// The name that reports show.
+    pub name: String,
+    /// The specification with every field spelt out; it resolves to this event again.
+    pub spec: String,
+    /// What the event counts.
+    pub description: String,
+    /// The event's code in its table.
+    pub code: u64,
+    /// The effective unit mask.
+    pub unit_mask: u64,
+    /// What the unit mask selects.
+    pub mask_description: String,
+    /// How often to sample.
+    pub sampling: Sampling,
+    /// Whether kernel mode is counted.
+    pub kernel: bool,
+    /// Whether user mode is counted.
+    pub user: bool,
+    /// One encoding per PMU: several on a machine with more than one core type.
+    pub encodings: Vec<Encoding>,
+}

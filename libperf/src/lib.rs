@@ -1,0 +1,1 @@
+//! The kernel's side of profiling: counters, rings, records and /proc.

@@ -1,0 +1,1 @@
+//! Sample files and their catalog: format, writer, reader and retention.

@@ -1,0 +1,1 @@
+//! Tools that drive counters: opcontrol, ophelp, operf and ocount.

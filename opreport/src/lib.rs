@@ -1,0 +1,1 @@
+//! Tools that read samples: opreport, opannotate, opgprof and oparchive.

@@ -1,0 +1,9 @@
+//! What the tests have in common: skipping, compiling workloads and running tools.
+
+mod command;
+mod need;
+mod seeded;
+
+pub use command::{Outcome, compile_c, run, wait_until};
+pub use need::{Missing, outside_data, program, root, skip};
+pub use seeded::seeded;
