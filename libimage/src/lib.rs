@@ -1,1 +1,26 @@
-//! Binaries: identity, symbols, source lines and unwind tables.
+//! Binaries: their identity, symbols, source lines and unwind tables.
+//!
+//! Every file is somebody else's and may be hostile. Files are read piecewise with `pread`, never
+//! mapped, and each size that a header claims is checked against the file before it is allocated.
+//! An address outside every symbol has no name: nothing here guesses.
+
+mod address;
+mod cursor;
+mod demangle;
+mod elf;
+mod error;
+mod go;
+mod identity;
+pub mod jit;
+mod kallsyms;
+mod symbols;
+mod unwind;
+
+pub use address::{FileOffset, LinkAddress, Segments};
+pub use demangle::{demangle, shorten_templates};
+pub use error::Error;
+pub use go::is_go_program;
+pub use identity::{Identity, build_id_in_notes, identify};
+pub use kallsyms::Kallsyms;
+pub use symbols::{Symbol, SymbolTable, find_function};
+pub use unwind::{Code, Registers, StackEnd, StackWalker, UnwindSections, UnwindTable};

@@ -1,0 +1,152 @@
+//! The running kernel's symbols, from `/proc/kallsyms`.
+//!
+//! The list has no sizes, so a function ends where the next symbol starts. Tables are relative to
+//! their image, which makes them the same on every boot of one build.
+
+use std::io::{BufRead, Read};
+use std::ops::Range;
+
+use crate::cursor::string_at;
+use crate::elf::TABLE_LIMIT;
+use crate::symbols::{Binding, Builder, Overlap};
+use crate::{Error, Segments, SymbolTable};
+
+const KERNEL: u16 = 0;
+
+/// The symbols of the kernel, its modules and the code that it generated.
+#[derive(Default)]
+pub struct Kallsyms {
+    /// By owner, then address.
+    entries: Vec<Entry>,
+    names: Vec<u8>,
+    /// Indexed by `Entry::owner`; the kernel's name is empty.
+    owners: Vec<Vec<u8>>,
+    text_start: Option<u64>,
+    text_end: Option<u64>,
+}
+
+struct Entry {
+    address: u64,
+    name: u32,
+    owner: u16,
+    /// False for data and padding, which only end the function before them.
+    is_function: bool,
+}
+
+impl Kallsyms {
+    /// Reads the list. Lines of any other form are passed over.
+    pub fn parse(input: impl BufRead) -> Result<Self, Error> {
+        let mut symbols = Self { owners: vec![Vec::new()], ..Self::default() };
+        let mut input = Read::take(input, TABLE_LIMIT + 1);
+        let mut line = Vec::new();
+        while input.read_until(b'\n', &mut line)? > 0 {
+            symbols.add(&line);
+            line.clear();
+        }
+        Error::check_size("symbol list", TABLE_LIMIT + 1 - input.limit(), TABLE_LIMIT)?;
+        symbols.entries.sort_unstable_by_key(|entry| (entry.owner, entry.address));
+        Ok(symbols)
+    }
+
+    fn add(&mut self, line: &[u8]) -> Option<()> {
+        let mut fields = line.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty());
+        let address = u64::from_str_radix(str::from_utf8(fields.next()?).ok()?, 16).ok();
+        let address = address.filter(|&address| address != 0)?;
+        let (kind, name) = (fields.next()?, fields.next()?);
+        let owner = match fields.next() {
+            Some(owner) => self.owner(owner.strip_prefix(b"[")?.strip_suffix(b"]")?)?,
+            None => KERNEL,
+        };
+        match (owner, name) {
+            (KERNEL, b"_text") => self.text_start = Some(address),
+            // Arm kernels may list nothing before `_stext`.
+            (KERNEL, b"_stext") => self.text_start = self.text_start.or(Some(address)),
+            (KERNEL, b"_etext") => self.text_end = Some(address),
+            (_, [b'$', ..] | [b'.', b'L', ..]) => return None,
+            _ => {}
+        }
+        let is_function = match kind {
+            _ if name.starts_with(b"__pfx_") || name.starts_with(b"__cfi_") => false,
+            b"T" | b"W" | b"t" | b"w" => true,
+            _ if owner == KERNEL => return None,
+            _ => false,
+        };
+        self.entries.push(Entry { address, name: self.names.len() as u32, owner, is_function });
+        if is_function {
+            self.names.extend_from_slice(name);
+            self.names.push(0);
+        }
+        Some(())
+    }
+
+    fn owner(&mut self, name: &[u8]) -> Option<u16> {
+        let known = self.owners.iter().rposition(|owner| owner == name);
+        let index = u16::try_from(known.unwrap_or(self.owners.len())).ok()?;
+        if known.is_none() {
+            self.owners.push(name.to_vec());
+        }
+        Some(index)
+    }
+
+    /// Whether the kernel withheld the addresses (`kernel.kptr_restrict`), showing only zeros.
+    pub fn is_hidden(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Where the kernel's own code is, on this boot.
+    pub fn text(&self) -> Option<Range<u64>> {
+        Some(self.text_start?..self.text_end?)
+    }
+
+    /// The kernel's functions, relative to the start of [`text`](Self::text).
+    pub fn kernel_table(&self) -> SymbolTable {
+        self.table(self.entries_of(KERNEL.into()), self.text().unwrap_or_default())
+    }
+
+    /// A module's functions, relative to `base`.
+    pub fn module_table(&self, name: &str, base: u64, size: u64) -> SymbolTable {
+        let owner = self.owners.iter().position(|owner| owner == name.as_bytes());
+        let entries = owner.map(|owner| self.entries_of(owner)).unwrap_or_default();
+        self.table(entries, base..base.saturating_add(size))
+    }
+
+    /// The address and name of each BPF program and trampoline.
+    pub fn generated_code(&self) -> impl Iterator<Item = (u64, &str)> {
+        let owners = self.owners.iter().enumerate();
+        owners
+            .filter(|(_, name)| *name == b"bpf" || name.starts_with(b"__builtin__"))
+            .flat_map(|(owner, _)| self.entries_of(owner))
+            .filter(|entry| entry.is_function)
+            .filter_map(|entry| Some((entry.address, str::from_utf8(self.name(entry)).ok()?)))
+    }
+
+    fn name(&self, entry: &Entry) -> &[u8] {
+        string_at(&self.names, entry.name.into())
+    }
+
+    fn entries_of(&self, owner: usize) -> &[Entry] {
+        let before = |owner| self.entries.partition_point(|entry| usize::from(entry.owner) < owner);
+        &self.entries[before(owner)..before(owner + 1)]
+    }
+
+    fn table(&self, entries: &[Entry], image: Range<u64>) -> SymbolTable {
+        let mut builder = Builder::default();
+        let mut places = entries.chunk_by(|a, b| a.address == b.address).peekable();
+        while let Some(aliases) = places.next() {
+            let start = aliases[0].address;
+            let end = places.peek().map_or(image.end, |next| next[0].address.min(image.end));
+            let functions = aliases.iter().filter(|entry| entry.is_function);
+            // A section marker such as `__sched_text_start` yields to the function beside it.
+            let name = functions.map(|entry| self.name(entry)).min_by_key(|name| {
+                (
+                    name.ends_with(b"_start") || name.ends_with(b"_end"),
+                    Binding::Exported.preference(name),
+                )
+            });
+            if let Some(name) = name.filter(|_| image.contains(&start)) {
+                builder.add(start - image.start, end - start, name, Binding::Exported);
+            }
+        }
+        builder.finish(&Segments::default(), Overlap::Innermost)
+    }
+}

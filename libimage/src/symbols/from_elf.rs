@@ -1,0 +1,148 @@
+//! Every source of function names that an ELF file may carry.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::num::NonZeroUsize;
+
+use goblin::elf::Sym;
+use goblin::elf::section_header::{SHF_EXECINSTR, SHT_DYNSYM, SHT_SYMTAB};
+use goblin::elf::sym::{STB_LOCAL, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
+use xz4rust::{XzDecoder, XzReader};
+
+use super::{Binding, Builder, Overlap, SymbolTable, plt};
+use crate::cursor::string_at;
+use crate::demangle::{demangle, qualified_name};
+use crate::elf::{Elf, Source, TABLE_LIMIT, read_capped};
+use crate::go::GoTable;
+use crate::{Error, FileOffset, LinkAddress, Segments};
+
+const MINI_DEBUG_INFO_LIMIT: u64 = 64 << 20;
+
+/// A function as the file describes it.
+pub(crate) struct Definition<'a> {
+    pub(crate) address: LinkAddress,
+    pub(crate) size: u64,
+    pub(crate) name: &'a [u8],
+    pub(crate) binding: Binding,
+}
+
+impl SymbolTable {
+    /// Gathers `.symtab`, `.dynsym`, MiniDebugInfo, Go's function table and the PLT stubs.
+    pub fn from_elf(file: &File) -> Result<Self, Error> {
+        let elf = Elf::open(file)?;
+        gather(&elf, &elf.segments())
+    }
+
+    /// The symbols of a separate debug file. Its own offsets mean nothing, so they are placed by
+    /// the `segments` of the binary that it describes.
+    pub fn from_debug_file(file: &File, segments: &Segments) -> Result<Self, Error> {
+        gather(&Elf::open(file)?, segments)
+    }
+}
+
+fn gather(elf: &Elf, segments: &Segments) -> Result<SymbolTable, Error> {
+    let mut builder = Builder::default();
+    // Many symbols may share one long string, so the sum is not bounded by the file's size.
+    let mut add = |function: Definition| {
+        if let Some(start) = segments.file_offset(function.address)
+            && builder.name_bytes() <= TABLE_LIMIT
+        {
+            builder.add(start.0, function.size, function.name, function.binding);
+        }
+    };
+    let mut resolvers = HashMap::new();
+    for_each_function(elf, &mut |function| {
+        if function.binding == Binding::Resolver {
+            let known: &mut Vec<u8> = resolvers.entry(function.address).or_default();
+            let rank = |name| Binding::Exported.preference(name);
+            if known.is_empty() || rank(function.name) < rank(known) {
+                *known = function.name.to_vec();
+            }
+        }
+        add(function);
+    })?;
+    // Damage to the stubs' relocations need not cost the functions their names.
+    let _ = plt::for_each_stub(elf, &resolvers, &mut add);
+    Error::check_size("symbol table", builder.name_bytes(), TABLE_LIMIT)?;
+    Ok(builder.finish(segments, Overlap::Innermost))
+}
+
+/// Where the functions called `name` start: any alias counts, as does a C++ or Rust name with or
+/// without its parameters. An ifunc's resolver does not, since calls never pass through it.
+pub fn find_function(file: &File, name: &str) -> Result<Vec<FileOffset>, Error> {
+    let elf = Elf::open(file)?;
+    let segments = elf.segments();
+    let mut starts = Vec::new();
+    // A mangled name spells out its identifiers, which spares demangling all the others.
+    let path = name.split(['(', '<']).next().unwrap_or(name);
+    let identifier = path.rsplit([':', '~']).next().unwrap_or(path);
+    for_each_function(&elf, &mut |function| {
+        let symbol = String::from_utf8_lossy(function.name);
+        let named = symbol == name
+            || symbol.contains(identifier)
+                && (demangle(&symbol) == name || qualified_name(&symbol).as_deref() == Some(name));
+        // A `.cold` part demangles to its function's name, but is no entry point.
+        let is_entry = symbol == name || !symbol.contains(".cold");
+        if named && is_entry && function.binding != Binding::Resolver {
+            starts.extend(segments.file_offset(function.address));
+        }
+    })?;
+    starts.sort_unstable();
+    starts.dedup();
+    Ok(starts)
+}
+
+fn for_each_function(elf: &Elf, visit: &mut dyn FnMut(Definition)) -> Result<(), Error> {
+    visit_table(elf, SHT_DYNSYM, visit)?;
+    if elf.section_of_type(SHT_SYMTAB).is_some() {
+        return visit_table(elf, SHT_SYMTAB, visit);
+    }
+    if let Some(bytes) = mini_debug_info(elf)
+        && let Ok(inner) = Elf::parse(Source::Memory(&bytes))
+    {
+        visit_table(&inner, SHT_SYMTAB, visit)?;
+    }
+    if let Some(table) = GoTable::find(elf) {
+        for (range, name) in table.functions() {
+            let (address, size) = (LinkAddress(range.start), range.end.saturating_sub(range.start));
+            visit(Definition { address, size, name, binding: Binding::Exported });
+        }
+    }
+    Ok(())
+}
+
+fn visit_table(elf: &Elf, kind: u32, visit: &mut dyn FnMut(Definition)) -> Result<(), Error> {
+    let Some(table) = elf.section_of_type(kind) else { return Ok(()) };
+    let strings = elf.strings_of(table)?;
+    elf.for_each_symbol(table, |symbol| {
+        if let Some(binding) = function_binding(elf, &symbol) {
+            let name = string_at(&strings, symbol.st_name as u64);
+            // `.symtab` spells a versioned symbol `name@VERSION`.
+            let name = name.split(|&byte| byte == b'@').next().unwrap_or(name);
+            let (address, size) = (LinkAddress(symbol.st_value), symbol.st_size);
+            visit(Definition { address, size, name, binding });
+        }
+    })
+}
+
+fn function_binding(elf: &Elf, symbol: &Sym) -> Option<Binding> {
+    let section = elf.sections.get(symbol.st_shndx).filter(|_| symbol.st_shndx != 0)?;
+    let in_code = section.sh_flags & u64::from(SHF_EXECINSTR) != 0;
+    match symbol.st_type() {
+        STT_GNU_IFUNC => Some(Binding::Resolver),
+        STT_NOTYPE if !in_code => None,
+        STT_FUNC | STT_NOTYPE if symbol.st_bind() == STB_LOCAL => Some(Binding::Local),
+        STT_FUNC | STT_NOTYPE => Some(Binding::Exported),
+        _ => None,
+    }
+}
+
+/// The small xz-compressed ELF file with which some distributions keep their local symbols.
+fn mini_debug_info(elf: &Elf) -> Option<Vec<u8>> {
+    let packed = elf.content(elf.section(".gnu_debugdata")?, MINI_DEBUG_INFO_LIMIT).ok()?;
+    let decoder = XzDecoder::in_heap_with_alloc_dict_size(4096, MINI_DEBUG_INFO_LIMIT as usize);
+    let buffer = NonZeroUsize::new(16 << 10)?;
+    let reader =
+        XzReader::new_with_buffer_size_and_decoder(std::io::Cursor::new(packed), buffer, decoder);
+    read_capped(reader, MINI_DEBUG_INFO_LIMIT)
+}

@@ -1,0 +1,10 @@
+//! Symbol tables: gathered from a binary, flattened, and kept compressed.
+
+mod builder;
+mod from_elf;
+mod plt;
+mod table;
+
+pub(crate) use builder::{Binding, Builder, Overlap};
+pub use from_elf::find_function;
+pub use table::{Symbol, SymbolTable};

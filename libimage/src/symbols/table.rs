@@ -1,0 +1,218 @@
+//! The saved form of a symbol table. It is also the form in memory: a block of symbols is
+//! decompressed when a lookup first lands in it, so a report pays only for what it shows.
+//!
+//! All numbers are LEB128. After the version come the segments and the number of symbols, and then
+//! blocks to the end: first offset, unpacked size, packed size, and a zstd frame. A block holds its
+//! number of ranges; for each the gap before it, its length, and how far its function extends
+//! before and after it; and then their names, each ended by NUL.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use crate::cursor::{Cursor, push_varint};
+use crate::{Error, FileOffset, LinkAddress, Segments};
+
+const VERSION: u64 = 1;
+/// Large enough to compress well, small enough to unpack in some tens of microseconds.
+const BLOCK_TARGET: usize = 16 << 10;
+const BLOCK_LIMIT: u64 = 1 << 20;
+const MAX_NAME: usize = 16 << 10;
+
+/// A function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Symbol<'a> {
+    /// Its first byte.
+    pub start: FileOffset,
+    /// Its length in bytes.
+    pub size: u64,
+    /// Its name, still mangled.
+    pub name: &'a str,
+}
+
+/// The functions of one image, by file offset.
+#[derive(Debug)]
+pub struct SymbolTable {
+    bytes: Vec<u8>,
+    segments: Segments,
+    length: usize,
+    blocks: Vec<Block>,
+}
+
+#[derive(Debug)]
+struct Block {
+    first: u64,
+    unpacked_size: usize,
+    packed: Range<usize>,
+    unpacked: OnceLock<Option<Unpacked>>,
+}
+
+#[derive(Debug)]
+struct Unpacked {
+    entries: Vec<Entry>,
+    names: String,
+}
+
+#[derive(Debug)]
+struct Entry {
+    range: Range<u64>,
+    function: Range<u64>,
+    name: Range<usize>,
+}
+
+impl SymbolTable {
+    /// The bytes to save.
+    pub fn encode(&self) -> Vec<u8> {
+        self.bytes.clone()
+    }
+
+    /// Reads what [`encode`](Self::encode) gave.
+    pub fn decode(bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
+        Self::index(bytes.into()).ok_or(Error::Damaged("saved symbol table"))
+    }
+
+    fn index(bytes: Vec<u8>) -> Option<Self> {
+        let mut cursor = Cursor(&bytes);
+        cursor.varint().filter(|&version| version == VERSION)?;
+        let (segments, length) = (Segments::decode(&mut cursor)?, cursor.varint()? as usize);
+        let mut blocks = Vec::new();
+        while !cursor.0.is_empty() {
+            let first = cursor.varint()?;
+            let unpacked_size = cursor.varint().filter(|&size| size <= BLOCK_LIMIT)? as usize;
+            let packed_size = cursor.varint()?;
+            let start = bytes.len() - cursor.0.len();
+            let packed = start..start + cursor.take(packed_size)?.len();
+            blocks.push(Block { first, unpacked_size, packed, unpacked: OnceLock::new() });
+        }
+        Some(Self { bytes, segments, length, blocks })
+    }
+
+    /// The number of named ranges.
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    /// Whether nothing has a name.
+    pub fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
+    /// The segments of the file that the table came from.
+    pub fn segments(&self) -> &Segments {
+        &self.segments
+    }
+
+    /// The address to show for `offset`: the link-time one, else the offset itself.
+    pub fn link_address(&self, offset: FileOffset) -> LinkAddress {
+        self.segments.link_address(offset).unwrap_or(LinkAddress(offset.0))
+    }
+
+    /// The function that holds `offset`.
+    pub fn lookup(&self, offset: FileOffset) -> Option<Symbol<'_>> {
+        let after = self.blocks.partition_point(|block| block.first <= offset.0);
+        let block = self.unpacked(&self.blocks[after.checked_sub(1)?])?;
+        let after = block.entries.partition_point(|entry| entry.range.start <= offset.0);
+        let entry = &block.entries[after.checked_sub(1)?];
+        entry.range.contains(&offset.0).then(|| block.symbol(entry))
+    }
+
+    /// Every function, by offset. One that others interrupt comes once for each of its parts.
+    pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
+        let blocks = self.blocks.iter().filter_map(|block| self.unpacked(block));
+        blocks.flat_map(|block| block.entries.iter().map(|entry| block.symbol(entry)))
+    }
+
+    fn unpacked<'a>(&self, block: &'a Block) -> Option<&'a Unpacked> {
+        let unpack = || {
+            let packed = &self.bytes[block.packed.clone()];
+            Unpacked::parse(block.first, &zstd::bulk::decompress(packed, block.unpacked_size).ok()?)
+        };
+        block.unpacked.get_or_init(unpack).as_ref()
+    }
+}
+
+impl Unpacked {
+    fn parse(mut position: u64, bytes: &[u8]) -> Option<Self> {
+        let mut cursor = Cursor(bytes);
+        let mut entries = Vec::new();
+        for _ in 0..cursor.varint()? {
+            let start = position.checked_add(cursor.varint()?)?;
+            position = start.checked_add(cursor.varint()?)?;
+            let function =
+                start.checked_sub(cursor.varint()?)?..position.checked_add(cursor.varint()?)?;
+            entries.push(Entry { range: start..position, function, name: 0..0 });
+        }
+        let names = String::from_utf8_lossy(cursor.0).into_owned();
+        let mut start = 0;
+        for entry in &mut entries {
+            entry.name = start..start + names[start..].find('\0')?;
+            start = entry.name.end + 1;
+        }
+        Some(Self { entries, names })
+    }
+
+    fn symbol(&self, entry: &Entry) -> Symbol<'_> {
+        let Range { start, end } = entry.function;
+        Symbol {
+            start: FileOffset(start),
+            size: end - start,
+            name: &self.names[entry.name.clone()],
+        }
+    }
+}
+
+/// Writes a table from ranges that ascend and do not overlap.
+#[derive(Default)]
+pub(super) struct Encoder {
+    compressor: zstd::bulk::Compressor<'static>,
+    blocks: Vec<u8>,
+    total: u64,
+    count: u64,
+    first: u64,
+    position: u64,
+    numbers: Vec<u8>,
+    names: Vec<u8>,
+}
+
+impl Encoder {
+    pub(super) fn push(&mut self, range: Range<u64>, function: Range<u64>, name: &[u8]) {
+        if self.count == 0 {
+            (self.first, self.position) = (range.start, range.start);
+        }
+        let (before, after) = (range.start - function.start, function.end - range.end);
+        for number in [range.start - self.position, range.end - range.start, before, after] {
+            push_varint(&mut self.numbers, number);
+        }
+        self.names.extend_from_slice(&name[..name.len().min(MAX_NAME)]);
+        self.names.push(0);
+        self.position = range.end;
+        self.count += 1;
+        if self.numbers.len() + self.names.len() >= BLOCK_TARGET {
+            self.close_block();
+        }
+    }
+
+    fn close_block(&mut self) {
+        let mut block = Vec::new();
+        push_varint(&mut block, self.count);
+        block.append(&mut self.numbers);
+        block.append(&mut self.names);
+        let packed = self.compressor.compress(&block).expect("zstd sizes its own output");
+        for number in [self.first, block.len() as u64, packed.len() as u64] {
+            push_varint(&mut self.blocks, number);
+        }
+        self.blocks.extend(packed);
+        self.total += std::mem::take(&mut self.count);
+    }
+
+    pub(super) fn finish(mut self, segments: &Segments) -> SymbolTable {
+        if self.count > 0 {
+            self.close_block();
+        }
+        let mut bytes = Vec::new();
+        push_varint(&mut bytes, VERSION);
+        segments.encode(&mut bytes);
+        push_varint(&mut bytes, self.total);
+        bytes.append(&mut self.blocks);
+        SymbolTable::index(bytes).expect("the encoder writes what the decoder reads")
+    }
+}

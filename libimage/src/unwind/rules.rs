@@ -1,0 +1,194 @@
+//! Sorts the rule at an address by who can execute it, and evaluates the unusual ones.
+
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, EvaluationResult,
+    FrameDescriptionEntry, LittleEndian, Location, Register, RegisterRule, UnwindContext,
+    UnwindExpression, UnwindSection, UnwindTableRow, Value, Vendor,
+};
+
+use super::walker::Stack;
+use super::{Architecture, Registers, StackEnd, UnwindTable};
+
+/// With these, one frame takes bounded time whatever the table says.
+const MAX_ENTRY_SIZE: usize = 256 << 10;
+const MAX_EXPRESSION_STEPS: u32 = 64;
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+pub(super) type Scratch = UnwindContext<usize>;
+
+/// How to get from a frame to its caller.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rule {
+    /// Small offsets from the stack or frame pointer, which framehop caches and executes.
+    Ordinary,
+    /// Anything else that the table describes.
+    Computed,
+    /// As `Computed`, but the caller was interrupted and did not call.
+    Signal,
+    /// aarch64's signal frame, whose layout is the kernel's ABI.
+    ArmSignal,
+    /// A PLT stub without rules: it has not touched the stack.
+    Stub,
+    /// The table says that there is no caller.
+    Outermost,
+    /// The table says nothing.
+    FramePointer,
+}
+
+/// The row of a table that covers an address.
+struct Row<'a> {
+    architecture: Architecture,
+    section: EhFrame<Bytes<'a>>,
+    function: FrameDescriptionEntry<Bytes<'a>>,
+    rules: &'a UnwindTableRow<usize>,
+}
+
+impl UnwindTable {
+    pub(super) fn rule_at(&self, address: u64, scratch: &mut Scratch) -> Rule {
+        let sigreturn = self.layout.sigreturn;
+        // A return address is looked up one byte early.
+        if sigreturn != 0 && address.wrapping_add(1).wrapping_sub(sigreturn) <= 8 {
+            return Rule::ArmSignal;
+        }
+        match self.row(address, scratch) {
+            Some(row) => row.classify(),
+            None if self.layout.stubs.iter().any(|stubs| stubs.contains(&address)) => Rule::Stub,
+            None => Rule::FramePointer,
+        }
+    }
+
+    /// The caller's registers, by any rule that the table can express.
+    pub(super) fn compute(
+        &self,
+        address: u64,
+        scratch: &mut Scratch,
+        registers: Registers,
+        stack: Stack,
+    ) -> Result<Registers, StackEnd> {
+        let row = self.row(address, scratch).ok_or(StackEnd::Failed)?;
+        Frame { row, registers, stack }.caller()
+    }
+
+    fn row<'a>(&'a self, address: u64, scratch: &'a mut Scratch) -> Option<Row<'a>> {
+        let start = self.layout.eh_frame;
+        let bases = BaseAddresses::default().set_eh_frame(start).set_eh_frame_hdr(start);
+        let mut section = EhFrame::new(&self.eh_frame, LittleEndian);
+        section.set_address_size(8);
+        if self.architecture == Architecture::Aarch64 {
+            section.set_vendor(Vendor::AArch64);
+        }
+        let index = EhFrameHdr::new(&self.index, LittleEndian).parse(&bases, 8).ok()?;
+        let function =
+            index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset);
+        let function = function.ok()?;
+        if function.entry_len().max(function.cie().entry_len()) > MAX_ENTRY_SIZE {
+            return None;
+        }
+        let rules = function.unwind_info_for_address(&section, &bases, scratch, address).ok()?;
+        Some(Row { architecture: self.architecture, section, function, rules })
+    }
+}
+
+impl Row<'_> {
+    fn classify(&self) -> Rule {
+        let [sp, fp, ra] = self.architecture.registers();
+        let (fp_rule, ra_rule) = (self.rules.register(fp), self.rules.register(ra));
+        if self.function.is_signal_trampoline() {
+            return Rule::Signal;
+        }
+        if ra_rule == Some(RegisterRule::Undefined) {
+            return Rule::Outermost;
+        }
+        let &CfaRule::RegisterAndOffset { register, offset } = self.rules.cfa() else {
+            return Rule::Computed;
+        };
+        let small = |offset: i64| offset.unsigned_abs() < 1 << 16 && offset % 8 == 0;
+        let saved = |rule: &Option<RegisterRule<usize>>| match *rule {
+            Some(RegisterRule::Offset(offset)) if small(offset) => Some(offset),
+            _ => None,
+        };
+        let (saved_fp, saved_ra) = (saved(&fp_rule), saved(&ra_rule));
+        let fp_is_simple = fp_rule.is_none() || saved_fp.is_some();
+        let from_sp = register == sp && offset >= 0 && small(offset) && fp_is_simple;
+        let ordinary = match self.architecture {
+            Architecture::X86_64 => {
+                let from_fp = register == fp && offset == 16 && saved_fp == Some(-16);
+                saved_ra == Some(-8) && (from_fp || from_sp && offset > 0)
+            }
+            // framehop cannot read the rows of functions that sign their return address.
+            Architecture::Aarch64 => {
+                let signs = self.rules.register(gimli::AArch64::RA_SIGN_STATE).is_some();
+                from_sp && offset % 16 == 0 && saved_ra.is_some() && !signs
+            }
+        };
+        if ordinary { Rule::Ordinary } else { Rule::Computed }
+    }
+}
+
+struct Frame<'a> {
+    row: Row<'a>,
+    registers: Registers,
+    stack: Stack<'a>,
+}
+
+impl Frame<'_> {
+    fn caller(&self) -> Result<Registers, StackEnd> {
+        let architecture = self.row.architecture;
+        let [_, fp, ra] = architecture.registers();
+        let sp = match *self.row.rules.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                self.register(register)?.wrapping_add_signed(offset)
+            }
+            CfaRule::Expression(expression) => self.evaluate(expression, None)?,
+        };
+        let ip = architecture.strip(self.restore(ra, sp)?);
+        // An epilogue may have popped the frame pointer while the table still has it saved.
+        let fp = self.restore(fp, sp).unwrap_or(self.registers.fp);
+        Ok(Registers { ip, sp, fp, lr: ip })
+    }
+
+    fn register(&self, register: Register) -> Result<u64, StackEnd> {
+        let Registers { ip, sp, fp, lr } = self.registers;
+        let third = if self.row.architecture == Architecture::X86_64 { ip } else { lr };
+        let known = self.row.architecture.registers().into_iter().position(|r| r == register);
+        known.map(|index| [sp, fp, third][index]).ok_or(StackEnd::Failed)
+    }
+
+    fn restore(&self, register: Register, cfa: u64) -> Result<u64, StackEnd> {
+        match self.row.rules.register(register) {
+            None | Some(RegisterRule::SameValue) => self.register(register),
+            Some(RegisterRule::Register(other)) => self.register(other),
+            Some(RegisterRule::Offset(offset)) => self.stack.read(cfa.wrapping_add_signed(offset)),
+            Some(RegisterRule::ValOffset(offset)) => Ok(cfa.wrapping_add_signed(offset)),
+            Some(RegisterRule::Expression(at)) => self.stack.read(self.evaluate(at, Some(cfa))?),
+            Some(RegisterRule::ValExpression(value)) => self.evaluate(value, Some(cfa)),
+            Some(_) => Err(StackEnd::Failed),
+        }
+    }
+
+    fn evaluate(&self, code: UnwindExpression<usize>, cfa: Option<u64>) -> Result<u64, StackEnd> {
+        let code = code.get(&self.row.section).map_err(|_| StackEnd::Failed)?;
+        let mut evaluation = code.evaluation(self.row.function.cie().encoding());
+        evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
+        if let Some(cfa) = cfa {
+            evaluation.set_initial_value(cfa);
+        }
+        let mut state = evaluation.evaluate();
+        loop {
+            state = match state {
+                Ok(EvaluationResult::Complete) => break,
+                Ok(EvaluationResult::RequiresRegister { register, .. }) => {
+                    evaluation.resume_with_register(Value::Generic(self.register(register)?))
+                }
+                Ok(EvaluationResult::RequiresMemory { address, size: 8, .. }) => {
+                    evaluation.resume_with_memory(Value::Generic(self.stack.read(address)?))
+                }
+                _ => return Err(StackEnd::Failed),
+            };
+        }
+        match evaluation.as_result().last().map(|piece| &piece.location) {
+            Some(&Location::Address { address }) => Ok(address),
+            _ => Err(StackEnd::Failed),
+        }
+    }
+}
