@@ -1,0 +1,73 @@
+//! Stacks as a tree, so that their common outer frames are held, stored and named once.
+
+use std::num::NonZeroU32;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::Frame;
+
+/// Refers to a [`Call`] in the list that it came with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(NonZeroU32);
+
+impl CallId {
+    pub(crate) fn at(index: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
+    /// The position in the list.
+    pub fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
+
+/// One frame of a stack, other than its leaf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    /// The call site.
+    pub frame: Frame,
+    /// The call that led to it, which comes earlier in the list.
+    pub caller: Option<CallId>,
+}
+
+/// Builds a list of calls without repeats.
+#[derive(Debug, Default)]
+pub struct CallTree {
+    calls: Vec<Call>,
+    ids: FxHashMap<Call, CallId>,
+}
+
+impl CallTree {
+    /// The call at `frame` under `caller`.
+    pub fn call(&mut self, caller: Option<CallId>, frame: Frame) -> CallId {
+        let call = Call { frame, caller };
+        *self.ids.entry(call).or_insert_with(|| {
+            self.calls.push(call);
+            CallId::at(self.calls.len() - 1)
+        })
+    }
+
+    /// Adds another list with its frames translated, and gives each of its calls' new IDs.
+    pub fn graft(
+        &mut self,
+        calls: &[Call],
+        mut translate: impl FnMut(Frame) -> Frame,
+    ) -> Vec<CallId> {
+        let mut ids: Vec<CallId> = Vec::with_capacity(calls.len());
+        for call in calls {
+            let caller = call.caller.and_then(|caller| ids.get(caller.index()).copied());
+            ids.push(self.call(caller, translate(call.frame)));
+        }
+        ids
+    }
+
+    /// The calls so far.
+    pub fn calls(&self) -> &[Call] {
+        &self.calls
+    }
+
+    /// The finished list.
+    pub fn into_calls(self) -> Vec<Call> {
+        self.calls
+    }
+}

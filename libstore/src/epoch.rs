@@ -1,0 +1,144 @@
+//! An epoch: a directory of sample files, and the unit of merging and expiry.
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::types::ValueRef;
+
+use crate::catalog::{Catalog, Columns, unsigned};
+use crate::error::Error;
+use crate::model::{ContextId, EventId, HostId, ImageId, Sample, Time, Total};
+use crate::slice_entry::SliceEntry;
+
+/// The seconds per slice that an epoch starts out with.
+pub(crate) const FINEST_RESOLUTION: u32 = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Epoch {
+    pub(crate) id: u32,
+    pub(crate) resolution: u32,
+    pub(crate) start: Time,
+    pub(crate) end: Time,
+    pub(crate) slices: u32,
+    pub(crate) samples: u64,
+}
+
+impl Epoch {
+    pub(crate) fn empty(id: u32, resolution: u32) -> Self {
+        Self { id, resolution, start: Time::MAX, end: Time::MIN, slices: 0, samples: 0 }
+    }
+
+    /// The resolution is in the name so that a merged epoch can be built beside the original.
+    pub(crate) fn directory(&self, store: &Path) -> PathBuf {
+        store.join(format!("epoch-{:06}-{}s", self.id, self.resolution))
+    }
+
+    /// Adds a slice to the catalog. The epoch's own row is written by [`Self::put`].
+    pub(crate) fn add_slice(&mut self, catalog: &Catalog, slice: &SliceEntry) -> Result<(), Error> {
+        slice.put(catalog, self.id, self.slices)?;
+        self.start = self.start.min(slice.info.start);
+        self.end = self.end.max(slice.info.end);
+        self.slices += 1;
+        self.samples = self.samples.saturating_add(slice.info.samples);
+        Ok(())
+    }
+
+    pub(crate) fn put(&self, catalog: &Catalog) -> Result<(), Error> {
+        let [start, end] = [self.start, self.end].map(ValueRef::Integer);
+        let [id, resolution, slices] = [self.id, self.resolution, self.slices].map(unsigned);
+        catalog.put("epochs", &[id, resolution, start, end, slices, unsigned(self.samples)])
+    }
+
+    /// Removes the epoch's rows from every table.
+    pub(crate) fn delete(&self, catalog: &Catalog) -> Result<(), Error> {
+        SliceEntry::delete(catalog, self.id)?;
+        catalog.execute("DELETE FROM totals WHERE epoch = ?", [self.id])?;
+        catalog.execute("DELETE FROM epochs WHERE id = ?", [self.id])
+    }
+
+    pub(crate) fn add_total(&self, catalog: &Catalog, total: &Total) -> Result<(), Error> {
+        let key = [self.id, total.host.0, total.image.0, total.event.0, total.context.0];
+        let sql =
+            "SELECT * FROM totals WHERE (epoch, host, image, event, context) = (?, ?, ?, ?, ?)";
+        let before = catalog.rows(sql, key, |row| self.total_from_columns(row))?.pop();
+        let (count, period) = before.map_or((0, 0), |before| (before.count, before.period));
+        let sums = [count.saturating_add(total.count), period.saturating_add(total.period)];
+        catalog.put("totals", &[&key.map(unsigned)[..], &sums.map(unsigned)].concat())
+    }
+
+    /// The epoch's totals, unless some are missing.
+    pub(crate) fn totals(&self, catalog: &Catalog) -> Result<Option<Vec<Total>>, Error> {
+        let sql = "SELECT * FROM totals WHERE epoch = ?";
+        let totals = catalog.rows(sql, [self.id], |row| self.total_from_columns(row))?;
+        let sum = totals.iter().try_fold(0u64, |sum, total| sum.checked_add(total.count));
+        let key = |total: &Total| (total.host, total.image, total.event, total.context);
+        let distinct = totals.is_sorted_by(|a, b| key(a) < key(b));
+        Ok((distinct && sum == Some(self.samples)).then_some(totals))
+    }
+
+    fn total_from_columns(&self, row: &mut Columns<'_>) -> Option<Total> {
+        row.u32().filter(|&epoch| epoch == self.id)?;
+        Some(Total {
+            host: HostId(row.u32()?),
+            image: ImageId(row.u32()?),
+            event: EventId(row.u32()?),
+            context: ContextId(row.u32()?),
+            count: row.u64()?,
+            period: row.u64()?,
+        })
+    }
+}
+
+/// The totals of samples that are in block order.
+pub(crate) fn totals_of(host: HostId, samples: &[Sample]) -> impl Iterator<Item = Total> {
+    let key = |sample: &Sample| (sample.leaf.image, sample.event, sample.context);
+    samples.chunk_by(move |a, b| key(a) == key(b)).map(move |rows| {
+        let (image, event, context) = key(&rows[0]);
+        let sum = |field: fn(&Sample) -> u64| rows.iter().map(field).fold(0, u64::saturating_add);
+        Total {
+            host,
+            image,
+            event,
+            context,
+            count: sum(|row| row.count),
+            period: sum(|row| row.period),
+        }
+    })
+}
+
+/// Every epoch of a store, oldest first.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Epochs {
+    pub(crate) list: Vec<Epoch>,
+    /// The highest ID ever given out, so that no directory name is used twice.
+    pub(crate) last_id: u32,
+}
+
+impl Epochs {
+    pub(crate) fn load(catalog: &Catalog) -> Result<Self, Error> {
+        let list = catalog.rows("SELECT * FROM epochs ORDER BY id", [], |row| {
+            Some(Epoch {
+                id: row.u32()?,
+                resolution: row.u32()?,
+                start: row.i64()?,
+                end: row.i64()?,
+                slices: row.u32()?,
+                samples: row.u64()?,
+            })
+        })?;
+        let store = catalog
+            .rows("SELECT * FROM store", [], |row| Some([row.u32()?, row.u32()?, row.u32()?]))?;
+        match store[..] {
+            [[_, count, last_id]]
+                if count as usize == list.len() && list.is_sorted_by(|a, b| a.id < b.id) =>
+            {
+                Ok(Self { list, last_id })
+            }
+            _ => Err(catalog.damaged("its list of epochs fails its check")),
+        }
+    }
+
+    /// Records how many epochs there are, so that the loss of one's row is noticed.
+    pub(crate) fn put_count(&self, catalog: &Catalog) -> Result<(), Error> {
+        catalog.put("store", &[1, self.list.len() as u32, self.last_id].map(unsigned))
+    }
+}

@@ -1,0 +1,140 @@
+//! One image's sample file in one epoch: a header line, then blocks.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+use crate::block::{self, Block};
+use crate::call_tree::Call;
+use crate::dictionary::Dictionary;
+use crate::error::{At, Error};
+use crate::layout::{self, FORMAT_VERSION};
+use crate::model::{Image, ImageId, Sample};
+use crate::slice_entry::BlockEntry;
+
+const MAX_NAME_BYTES: usize = 64;
+const MAX_OPEN_FILES: usize = 128;
+
+/// Named after the image's first path for people, and after its ID to be unique.
+pub(crate) fn path(epoch_directory: &Path, id: ImageId, image: &Image) -> PathBuf {
+    let name = image.paths.first().and_then(|path| path.file_name()).unwrap_or_default();
+    let plain = |&byte: &u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'-' | b'+' => char::from(byte),
+        _ => '_',
+    };
+    let name: String = name.as_bytes().iter().take(MAX_NAME_BYTES).map(plain).collect();
+    epoch_directory.join(format!("{}-{}.samples", name.trim_start_matches(['.', '-']), id.0))
+}
+
+/// A block on its way to a file.
+pub(crate) struct EncodedBlock {
+    pub(crate) image: ImageId,
+    pub(crate) bytes: Vec<u8>,
+    samples: u64,
+}
+
+impl EncodedBlock {
+    /// Encodes normalized samples of one image.
+    pub(crate) fn new(image: ImageId, samples: &[Sample], calls: &[Call]) -> Self {
+        let count = samples.iter().map(|sample| sample.count).fold(0, u64::saturating_add);
+        Self { image, bytes: block::encode(samples, calls), samples: count }
+    }
+
+    /// Appends the block after whatever the file holds, torn writes included. Also gives how much
+    /// the file grew on disk.
+    pub(crate) fn append(&self, path: &Path, image: &Image) -> Result<(BlockEntry, u64), Error> {
+        let append = || {
+            let mut file = layout::private_file().append(true).open(path)?;
+            let before = file.metadata()?;
+            let header = match before.len() {
+                0 => format!("oprofile-rs samples {FORMAT_VERSION} {}\n", image.key),
+                _ => String::new(),
+            };
+            if let Err(error) = file.write_all(&[header.as_bytes(), &self.bytes].concat()) {
+                let _ = file.set_len(before.len());
+                return Err(error);
+            }
+            let entry = BlockEntry {
+                image: self.image,
+                position: before.len() + header.len() as u64,
+                length: self.bytes.len().try_into().map_err(|_| ErrorKind::FileTooLarge)?,
+                samples: self.samples,
+                crc: crc32fast::hash(&self.bytes),
+            };
+            let after = file.metadata()?;
+            Ok((entry, layout::size_on_disk(&after).saturating_sub(layout::size_on_disk(&before))))
+        };
+        append().at(path)
+    }
+}
+
+/// Reads and checks the blocks of one epoch.
+pub(crate) struct BlockReader<'a> {
+    directory: PathBuf,
+    dictionary: &'a Dictionary,
+    files: FxHashMap<ImageId, (File, u64)>,
+    bytes: Vec<u8>,
+    block: Block,
+}
+
+impl<'a> BlockReader<'a> {
+    pub(crate) fn new(directory: PathBuf, dictionary: &'a Dictionary) -> Self {
+        Self {
+            directory,
+            dictionary,
+            files: FxHashMap::default(),
+            bytes: Vec::new(),
+            block: Block::default(),
+        }
+    }
+
+    /// The block, or `None` if it is damaged or missing.
+    pub(crate) fn read(&mut self, entry: &BlockEntry) -> Result<Option<&Block>, Error> {
+        let Some(image) = self.dictionary.images.get(&entry.image.0) else { return Ok(None) };
+        match self.read_bytes(entry, image) {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                return Err(Error::Forbidden(self.directory.clone()));
+            }
+            Err(error) if is_our_own_limit(&error) => return Err(error).at(&self.directory),
+            Err(_) => return Ok(None),
+        }
+        let intact = crc32fast::hash(&self.bytes) == entry.crc
+            && self.block.decode(entry.image, &self.bytes, self.dictionary) == Some(entry.samples);
+        Ok(intact.then_some(&self.block))
+    }
+
+    fn read_bytes(&mut self, entry: &BlockEntry, image: &Image) -> io::Result<()> {
+        if !self.files.contains_key(&entry.image) {
+            if self.files.len() == MAX_OPEN_FILES {
+                self.files.clear();
+            }
+            let path = path(&self.directory, entry.image, image);
+            let file = layout::open_regular(&path).or_else(|error| {
+                if !is_our_own_limit(&error) {
+                    return Err(error);
+                }
+                self.files.clear();
+                layout::open_regular(&path)
+            })?;
+            let length = file.metadata()?.len();
+            self.files.insert(entry.image, (file, length));
+        }
+        let (file, length) = &self.files[&entry.image];
+        if entry.position.saturating_add(entry.length.into()) > *length {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        self.bytes.resize(entry.length as usize, 0);
+        file.read_exact_at(&mut self.bytes, entry.position)
+    }
+}
+
+/// Running out of descriptors or memory says nothing about the file, and must not pass for damage.
+fn is_our_own_limit(error: &io::Error) -> bool {
+    use nix::libc::{EMFILE, ENFILE, ENOMEM};
+    matches!(error.raw_os_error(), Some(EMFILE | ENFILE | ENOMEM))
+}

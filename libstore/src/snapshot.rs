@@ -1,0 +1,181 @@
+//! Reading a store as it was at one moment.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::block::{Block, Known};
+use crate::catalog::Catalog;
+use crate::dictionary::Dictionary;
+use crate::epoch::{Epoch, Epochs, totals_of};
+use crate::error::Error;
+use crate::layout;
+use crate::model::{Context, ContextId, Event, EventId, Host, HostId, Image, ImageId, Time, Total};
+use crate::sample_file::BlockReader;
+use crate::shelf::Shelf;
+use crate::slice_entry::{SliceEntry, SliceInfo};
+
+/// The range that selects every slice.
+pub const ALL_TIME: Range<Time> = Time::MIN..Time::MAX;
+
+/// The slices of a store that overlap a range of time.
+///
+/// It holds no lock and writes nothing. Every ID that it hands out can be looked up in it, and a
+/// lookup panics on any other. Reading gives [`Error::Changed`] if the writer has since merged or
+/// expired the samples; open a new snapshot then.
+#[derive(Debug)]
+pub struct Snapshot {
+    store: PathBuf,
+    dictionary: Dictionary,
+    parts: Vec<Part>,
+    extent: Option<Range<Time>>,
+    damaged: u64,
+}
+
+/// The selected slices of one epoch.
+#[derive(Debug)]
+struct Part {
+    epoch: Epoch,
+    slices: Vec<SliceEntry>,
+    /// Present when they are all of the epoch's slices.
+    totals: Option<Vec<Total>>,
+}
+
+impl Snapshot {
+    /// Reads the catalog of the store in `store`, such as `samples/current`.
+    pub fn open(store: &Path, range: Range<Time>) -> Result<Self, Error> {
+        layout::check_format(store)?;
+        let catalog = Catalog::open_for_reading(store)?;
+        let mut epochs = Epochs::load(&catalog)?.list;
+        let extent = epochs.iter().map(|epoch| epoch.start..epoch.end);
+        let extent = extent.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        let overlaps = |start, end| start < range.end && range.start < end;
+        epochs.retain(|epoch| overlaps(epoch.start, epoch.end));
+        let dictionary =
+            Dictionary::load(&catalog, epochs.first().map_or(u32::MAX, |epoch| epoch.id))?;
+
+        let (mut parts, mut damaged) = (Vec::new(), 0u64);
+        for epoch in epochs {
+            let mut slices = SliceEntry::load(&catalog, epoch.id)?;
+            slices.retain(|slice| resolves(&dictionary, &slice.info));
+            let intact = slices.iter().map(|slice| slice.info.samples).fold(0, u64::saturating_add);
+            damaged = damaged.saturating_add(epoch.samples.saturating_sub(intact));
+            slices.retain(|slice| overlaps(slice.info.start, slice.info.end));
+            let whole = slices.len() == epoch.slices as usize;
+            let totals = if whole { epoch.totals(&catalog)? } else { None }.filter(|totals| {
+                totals.iter().all(|total| {
+                    dictionary.hosts.contains_key(&total.host.0)
+                        && dictionary.image(total.image)
+                        && dictionary.group(total.event, total.context)
+                })
+            });
+            parts.push(Part { epoch, slices, totals });
+        }
+        Ok(Self { store: store.into(), dictionary, parts, extent, damaged })
+    }
+
+    /// From the store's earliest slice to its latest, selected or not.
+    pub fn extent(&self) -> Option<Range<Time>> {
+        self.extent.clone()
+    }
+
+    /// The selected slices in the order written, which a step of the clock makes another than
+    /// that of their times.
+    pub fn slices(&self) -> impl Iterator<Item = &SliceInfo> {
+        self.parts.iter().flat_map(|part| &part.slices).map(|slice| &slice.info)
+    }
+
+    /// Looks an image up.
+    pub fn image(&self, id: ImageId) -> &Image {
+        &self.dictionary.images[&id.0]
+    }
+
+    /// Looks an event up.
+    pub fn event(&self, id: EventId) -> &Event {
+        &self.dictionary.events[&id.0]
+    }
+
+    /// Looks a context up.
+    pub fn context(&self, id: ContextId) -> &Context {
+        &self.dictionary.contexts[&id.0]
+    }
+
+    /// Looks a host up.
+    pub fn host(&self, id: HostId) -> &Host {
+        &self.dictionary.hosts[&id.0]
+    }
+
+    /// The store's saved symbol tables.
+    pub fn shelf(&self) -> Shelf {
+        Shelf::of(&self.store)
+    }
+
+    /// Visits the blocks of the `wanted` images, slice by slice. Returns how many samples were
+    /// lost to damage.
+    pub fn scan(
+        &self,
+        mut wanted: impl FnMut(ImageId) -> bool,
+        mut visit: impl FnMut(&SliceInfo, &Block),
+    ) -> Result<u64, Error> {
+        self.parts.iter().try_fold(self.damaged, |damaged, part| {
+            Ok(damaged.saturating_add(self.scan_part(part, &mut wanted, &mut visit)?))
+        })
+    }
+
+    /// Visits totals that sum to the selection, reading blocks only where the range cuts an epoch.
+    /// Returns how many samples were lost to damage.
+    pub fn totals(&self, mut visit: impl FnMut(Total)) -> Result<u64, Error> {
+        let mut damaged = self.damaged;
+        for part in &self.parts {
+            if let Some(totals) = &part.totals {
+                totals.iter().copied().for_each(&mut visit);
+                continue;
+            }
+            let lost = self.scan_part(part, &mut |_| true, &mut |slice, block| {
+                totals_of(slice.host, &block.samples).for_each(&mut visit);
+            })?;
+            damaged = damaged.saturating_add(lost);
+        }
+        Ok(damaged)
+    }
+
+    fn scan_part(
+        &self,
+        part: &Part,
+        wanted: &mut impl FnMut(ImageId) -> bool,
+        visit: &mut impl FnMut(&SliceInfo, &Block),
+    ) -> Result<u64, Error> {
+        let mut reader = BlockReader::new(part.epoch.directory(&self.store), &self.dictionary);
+        let mut damaged = 0u64;
+        for slice in &part.slices {
+            for entry in slice.blocks() {
+                if self.dictionary.image(entry.image) && !wanted(entry.image) {
+                    continue;
+                }
+                match reader.read(&entry)? {
+                    Some(block) => visit(&slice.info, block),
+                    None => damaged = damaged.saturating_add(entry.samples),
+                }
+            }
+        }
+        if damaged > 0 && !self.still_has(&part.epoch) {
+            return Err(Error::Changed);
+        }
+        Ok(damaged)
+    }
+
+    fn still_has(&self, epoch: &Epoch) -> bool {
+        let same = |now: &Epoch| {
+            (now.id, now.resolution) == (epoch.id, epoch.resolution) && now.start <= epoch.start
+        };
+        let epochs =
+            Catalog::open_for_reading(&self.store).and_then(|catalog| Epochs::load(&catalog));
+        epochs.is_ok_and(|epochs| epochs.list.iter().any(same))
+    }
+}
+
+fn resolves(dictionary: &Dictionary, slice: &SliceInfo) -> bool {
+    let accounts = slice.accounts.iter().map(|account| account.event);
+    let mut events = accounts.chain(slice.losses.iter().filter_map(|loss| loss.event));
+    dictionary.hosts.contains_key(&slice.host.0)
+        && events.all(|event| dictionary.events.contains_key(&event.0))
+}

@@ -1,0 +1,53 @@
+//! Unsigned LEB128, the one integer encoding of blocks and packed catalog columns.
+
+pub(crate) fn put(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+pub(crate) fn put_all(out: &mut Vec<u8>, values: impl IntoIterator<Item = u64>) {
+    values.into_iter().for_each(|value| put(out, value));
+}
+
+/// Reads integers; `None` means that the bytes are not what a writer wrote.
+pub(crate) struct Cursor<'a>(pub(crate) &'a [u8]);
+
+impl Cursor<'_> {
+    #[inline]
+    pub(crate) fn u64(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let (&byte, rest) = self.0.split_first()?;
+            self.0 = rest;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    }
+
+    pub(crate) fn u32(&mut self) -> Option<u32> {
+        self.u64()?.try_into().ok()
+    }
+
+    /// A number of items to follow. Each takes a byte at least, which bounds allocation.
+    pub(crate) fn count(&mut self) -> Option<usize> {
+        usize::try_from(self.u64()?).ok().filter(|&count| count <= self.0.len())
+    }
+
+    /// Reads items until the bytes end.
+    pub(crate) fn rest<T>(
+        mut self,
+        mut item: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.0.is_empty() {
+            items.push(item(&mut self)?);
+        }
+        Some(items)
+    }
+}
