@@ -206,6 +206,11 @@ impl<'a> Elf<'a> {
     }
 }
 
+/// The size in bytes of an address in an ELF file.
+pub fn pointer_size(file: &File) -> Result<usize, Error> {
+    Ok(Elf::open(file)?.context.size())
+}
+
 fn read_sections(
     source: Source,
     header: &Header,

@@ -28,6 +28,10 @@ struct Header {
     function_count: u64,
     text: u64,
     names: u64,
+    units: u64,
+    files: u64,
+    values: u64,
+    instruction_size: u64,
     functions: u64,
 }
 
@@ -35,17 +39,23 @@ impl Header {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let mut cursor = Cursor(bytes);
         cursor.u32().filter(|magic| MAGICS.contains(magic))?;
-        let &[0, 0, 1 | 2 | 4, word_size @ (4 | 8)] = cursor.take(4)? else { return None };
+        let &[0, 0, instruction_size @ (1 | 2 | 4), word_size @ (4 | 8)] = cursor.take(4)? else {
+            return None;
+        };
         let mut words = [0; 8];
         for word in &mut words {
             *word = if word_size == 8 { cursor.u64()? } else { cursor.u32()?.into() };
         }
-        let [function_count, _, text, names, _, _, _, functions] = words;
+        let [function_count, _, text, names, units, files, values, functions] = words;
         let plausible = words[3..].is_sorted() && functions < bytes.len() as u64;
         (plausible && names > 0 && function_count < bytes.len() as u64 / 8).then_some(Self {
             function_count,
             text,
             names,
+            units,
+            files,
+            values,
+            instruction_size: instruction_size.into(),
             functions,
         })
     }
@@ -91,6 +101,38 @@ impl GoTable {
             let name = string_at(&self.bytes, self.header.names + self.field(index, 1)?);
             Some((self.entry(index)?..self.entry(index + 1)?, name))
         })
+    }
+
+    /// The source file and line of a link-time address.
+    pub(crate) fn line(&self, address: u64) -> Option<(&[u8], u32)> {
+        const FILE_VALUES: u64 = 5;
+        const LINE_VALUES: u64 = 6;
+        const UNIT: u64 = 8;
+        let (mut index, mut end) = (0, self.header.function_count);
+        while end - index > 1 {
+            let middle = index.midpoint(end);
+            if self.entry(middle)? <= address { index = middle } else { end = middle }
+        }
+        let within = address.checked_sub(self.entry(index)?)?;
+        let file = self.value(self.field(index, FILE_VALUES)?, within)?;
+        let name =
+            self.word(self.header.units + (self.field(index, UNIT)? + u64::from(file)) * 4)?;
+        let line = self.value(self.field(index, LINE_VALUES)?, within)?;
+        Some((string_at(&self.bytes, self.header.files + name), line))
+    }
+
+    /// Runs a table of value and address steps up to `target` bytes into its function.
+    fn value(&self, table: u64, target: u64) -> Option<u32> {
+        let mut steps =
+            Cursor::at(&self.bytes, self.header.values + table).filter(|_| table != 0)?;
+        let (mut value, mut position) = (-1_i32, 0_u64);
+        while position <= target {
+            let zigzag = steps.varint().filter(|&step| step != 0 || position == 0)? as u32;
+            value = value.wrapping_add((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32));
+            let advance = steps.varint()?.checked_mul(self.header.instruction_size)?;
+            position = position.checked_add(advance)?;
+        }
+        u32::try_from(value).ok()
     }
 }
 

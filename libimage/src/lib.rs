@@ -6,6 +6,7 @@
 
 mod address;
 mod cursor;
+pub mod debug;
 mod demangle;
 mod elf;
 mod error;
@@ -18,9 +19,10 @@ mod unwind;
 
 pub use address::{FileOffset, LinkAddress, Segments};
 pub use demangle::{demangle, shorten_templates};
+pub use elf::pointer_size;
 pub use error::Error;
 pub use go::is_go_program;
 pub use identity::{Identity, build_id_in_notes, identify};
 pub use kallsyms::Kallsyms;
-pub use symbols::{Symbol, SymbolTable, find_function};
+pub use symbols::{Symbol, SymbolTable, find_function, symbol_address};
 pub use unwind::{Code, Registers, StackEnd, StackWalker, UnwindSections, UnwindTable};

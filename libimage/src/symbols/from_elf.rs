@@ -92,6 +92,17 @@ pub fn find_function(file: &File, name: &str) -> Result<Vec<FileOffset>, Error> 
     Ok(starts)
 }
 
+/// The link-time address of the symbol in code that has exactly this name.
+pub fn symbol_address(file: &File, name: &str) -> Result<Option<LinkAddress>, Error> {
+    let mut address = None;
+    for_each_function(&Elf::open(file)?, &mut |function| {
+        if function.name == name.as_bytes() {
+            address = Some(function.address);
+        }
+    })?;
+    Ok(address)
+}
+
 fn for_each_function(elf: &Elf, visit: &mut dyn FnMut(Definition)) -> Result<(), Error> {
     visit_table(elf, SHT_DYNSYM, visit)?;
     if elf.section_of_type(SHT_SYMTAB).is_some() {

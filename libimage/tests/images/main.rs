@@ -2,6 +2,7 @@
 
 mod fixtures;
 mod kernel_and_jit;
+mod lines;
 mod mutation;
 mod stacks;
 mod symbols;

@@ -3,10 +3,11 @@
 use std::fs;
 
 use harness::{compile_c, need, program, seeded};
+use libimage::debug::{Finder, Found, Lines};
 use libimage::jit::{read_jitdump, read_perf_map};
 use libimage::{
-    FileOffset, Kallsyms, StackWalker, SymbolTable, UnwindSections, UnwindTable, build_id_in_notes,
-    find_function, identify,
+    FileOffset, Kallsyms, LinkAddress, StackWalker, SymbolTable, UnwindSections, UnwindTable,
+    build_id_in_notes, find_function, identify,
 };
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -55,7 +56,13 @@ fn read_as_elf(bytes: &[u8]) {
     identify(&file).expect("any file has an identity");
     SymbolTable::from_elf(&file).iter().for_each(exercise);
     let _ = find_function(&file, "main");
-    if let Ok(sections) = UnwindSections::from_elf(&file) {
+    let (source, finder) = (Found { path: "mutant".into(), file }, Finder::default());
+    if let Ok(lines) = Lines::open(&source, &[], &finder) {
+        for address in (0x500..0x800).step_by(13).chain((0x40_1000..0x46_0000).step_by(9973)) {
+            lines.frames(LinkAddress(address), &finder);
+        }
+    }
+    if let Ok(sections) = UnwindSections::from_elf(&source.file) {
         UnwindTable::decode(sections.encode()).expect("what was encoded decodes");
     }
 }

@@ -1,0 +1,181 @@
+//! Source lines and inlined functions: from DWARF, wherever its parts are, or from Go's own table.
+
+use std::cell::{OnceCell, RefCell};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use gimli::{Dwarf, DwarfPackage, EndianReader, LittleEndian, SectionId};
+
+use super::finder::build_id_path;
+use super::{Finder, Found};
+use crate::cursor::Cursor;
+use crate::elf::Elf;
+use crate::go::GoTable;
+use crate::{Error, Identity, LinkAddress};
+
+const SECTION_LIMIT: u64 = 4 << 30;
+
+type Reader = EndianReader<LittleEndian, Rc<[u8]>>;
+
+/// One level of what an instruction belongs to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SourceFrame {
+    /// The function, still mangled.
+    pub function: Option<String>,
+    /// The source file.
+    pub file: Option<String>,
+    /// The line; for an outer frame, that of the inlined call.
+    pub line: Option<u32>,
+}
+
+/// The line information of one image.
+pub struct Lines {
+    table: Table,
+    /// Where the binary has been, since split DWARF is kept beside it.
+    homes: Vec<PathBuf>,
+    package: OnceCell<Option<DwarfPackage<Reader>>>,
+    companions: RefCell<Vec<(PathBuf, PathBuf)>>,
+}
+
+enum Table {
+    Dwarf(Box<Context<Reader>>),
+    Go(GoTable),
+}
+
+impl Lines {
+    /// Reads the line information in `source`, for a binary that has been at `homes`.
+    pub fn open(source: &Found, homes: &[PathBuf], finder: &Finder) -> Result<Self, Error> {
+        let elf = Elf::open(&source.file)?;
+        let mut companions = Vec::new();
+        let table = if elf.section(".debug_line").is_some() {
+            let mut dwarf = Dwarf::load(|id| section(&elf, id, Some(id.name())))?;
+            if let Some((identity, shared)) = shared_file(&elf, &source.path, finder) {
+                let elf = Elf::open(&shared.file)?;
+                dwarf.load_sup(|id| section(&elf, id, Some(id.name())))?;
+                companions.push((build_id_path(&identity, ".debug"), shared.path));
+            }
+            Table::Dwarf(Context::from_dwarf(dwarf).map_err(|_| Error::Damaged("DWARF"))?.into())
+        } else {
+            Table::Go(GoTable::find(&elf).ok_or(Error::Lacks("line information"))?)
+        };
+        let homes = homes.iter().chain([&source.path]).cloned().collect();
+        Ok(Self { table, homes, package: OnceCell::new(), companions: companions.into() })
+    }
+
+    /// The frames of an address, the innermost inlined one first. Empty where nothing is known.
+    pub fn frames(&self, address: LinkAddress, finder: &Finder) -> Vec<SourceFrame> {
+        let context = match &self.table {
+            Table::Dwarf(context) => context,
+            Table::Go(table) => {
+                let frame = table.line(address.0).map(|(file, line)| SourceFrame {
+                    function: None,
+                    file: Some(String::from_utf8_lossy(file).into()),
+                    line: Some(line),
+                });
+                return Vec::from_iter(frame);
+            }
+        };
+        let mut lookup = context.find_frames(address.0);
+        let found = loop {
+            match lookup {
+                LookupResult::Output(found) => break found,
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(self.split_unit(&load, finder).map(Arc::new));
+                }
+            }
+        };
+        let Ok(mut found) = found else { return Vec::new() };
+        std::iter::from_fn(|| found.next().ok()?)
+            .map(|frame| SourceFrame {
+                function: frame.function.and_then(|name| Some(name.raw_name().ok()?.into())),
+                file: frame.location.as_ref().and_then(|place| place.file).map(Into::into),
+                line: frame.location.and_then(|place| place.line),
+            })
+            .collect()
+    }
+
+    /// The further files that lookups have needed: where each belongs, and where it was found.
+    pub fn companions(&self) -> Vec<(PathBuf, PathBuf)> {
+        self.companions.borrow().clone()
+    }
+
+    /// A unit that the compiler left in a `.dwo` file, or that was packed into a `.dwp` since.
+    fn split_unit(&self, load: &SplitDwarfLoad<Reader>, finder: &Finder) -> Option<Dwarf<Reader>> {
+        let package = self.package.get_or_init(|| {
+            self.homes.iter().find_map(|home| {
+                self.companion(&home.with_added_extension("dwp"), finder, |elf| {
+                    let load = |id: SectionId| {
+                        section(elf, id, id.dwo_name()).map_err(|_| gimli::Error::Io)
+                    };
+                    DwarfPackage::load(load, Reader::new(Rc::from([]), LittleEndian)).ok()
+                })
+            })
+        });
+        let packed =
+            package.as_ref().and_then(|package| package.find_cu(load.dwo_id, &load.parent).ok()?);
+        packed.or_else(|| {
+            let path = |text: &Reader| PathBuf::from(OsStr::from_bytes(text));
+            let name = path(load.path.as_ref()?);
+            let built = load.comp_dir.as_ref().map(path).unwrap_or_default().join(&name);
+            let beside =
+                self.homes.iter().filter_map(|home| Some(home.with_file_name(name.file_name()?)));
+            let unit = [built.clone()].into_iter().chain(beside).find_map(|path| {
+                self.companion(&path, finder, |elf| {
+                    let mut dwarf = Dwarf::load(|id| section(elf, id, id.dwo_name())).ok()?;
+                    dwarf.make_dwo(&load.parent);
+                    let mut units = dwarf.units();
+                    std::iter::from_fn(|| units.next().ok()?)
+                        .any(|unit| {
+                            dwarf.unit(unit).is_ok_and(|unit| unit.dwo_id == Some(load.dwo_id))
+                        })
+                        .then_some(dwarf)
+                })
+            });
+            if unit.is_none() {
+                let path = built.display();
+                finder.note(format!(
+                    "{path} is missing or of another build, so inlined calls are not shown"
+                ));
+            }
+            unit
+        })
+    }
+
+    fn companion<T>(
+        &self,
+        path: &Path,
+        finder: &Finder,
+        read: impl Fn(&Elf) -> Option<T>,
+    ) -> Option<T> {
+        finder.places(path).filter_map(Found::open).find_map(|found| {
+            let content = read(&Elf::open(&found.file).ok()?)?;
+            self.companions.borrow_mut().push((path.into(), found.path));
+            Some(content)
+        })
+    }
+}
+
+fn section(elf: &Elf, id: SectionId, name: Option<&str>) -> Result<Reader, Error> {
+    use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames};
+    let unused = matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames);
+    // A package's index is checked against the size of every section, used or not.
+    let name = name.filter(|name| !unused || name.ends_with(".dwo"));
+    let bytes =
+        name.and_then(|name| elf.section(name)).map(|section| elf.content(section, SECTION_LIMIT));
+    Ok(Reader::new(bytes.transpose()?.unwrap_or_default().into(), LittleEndian))
+}
+
+/// The file that `dwz` moved common DWARF to.
+fn shared_file(elf: &Elf, path: &Path, finder: &Finder) -> Option<(Identity, Found)> {
+    let link = elf.content(elf.section(".gnu_debugaltlink")?, 8192).ok()?;
+    let mut link = Cursor(&link);
+    let name = OsStr::from_bytes(link.string()?);
+    let identity = Identity::BuildId(link.0.to_vec());
+    let found =
+        finder.shared_debug_file(&identity, &path.canonicalize().ok()?.parent()?.join(name))?;
+    Some((identity, found))
+}
