@@ -1,5 +1,32 @@
 //! What can be counted: event tables, CPU detection, validation and encoding.
+//!
+//! [`Events`] is the way in. It stands for one machine, real or described by files, and turns the
+//! names that users type into what `perf_event_open` wants. Nothing here opens a counter.
 
+mod allocate;
+mod cpu_types;
+mod cpuid;
+mod events;
+mod fault;
+mod input;
+mod lookup;
+mod machine;
+mod number;
+mod resolve;
 mod resolved;
+mod spec;
+mod sysfs;
+mod table;
 
+pub use cpuid::{Cpuid, Perfmon};
+pub use events::Events;
+pub use fault::{Fault, Faults};
+pub use input::{InputError, TEXT_LIMIT, content_lines, read_text};
+pub use lookup::{Counted, Event, Native, NativeEncoder, Preset, Source, kernel_event_names};
+pub use machine::{Core, Host};
+pub use number::parse_cpu_list;
+pub use resolve::{Checked, Purpose};
 pub use resolved::{Encoding, ResolvedEvent, Sampling};
+pub use spec::split_specs;
+pub use sysfs::{Cache, Pmu};
+pub use table::{Counters, Flags, Mask, MaskEntry, MaskKind, MaskSet, Table, TableEvent, Tables};

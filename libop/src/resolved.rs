@@ -1,5 +1,12 @@
 //! A validated event, in the terms that the kernel and the store need.
 
+// The fixed values of `perf_event_attr.type`.
+pub(crate) const HARDWARE: u32 = 0;
+pub(crate) const SOFTWARE: u32 = 1;
+pub(crate) const TRACEPOINT: u32 = 2;
+pub(crate) const CACHE: u32 = 3;
+pub(crate) const RAW: u32 = 4;
+
 /// How often an event is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Sampling {
@@ -28,6 +35,18 @@ pub struct Encoding {
     pub precise: u8,
     /// The general counter allocated to it, where it needs one.
     pub counter: Option<u32>,
+}
+
+impl Encoding {
+    /// Whether this is `CPU_CLOCK` or `TASK_CLOCK`, which count nanoseconds.
+    pub fn is_clock(&self) -> bool {
+        self.pmu_type == SOFTWARE && self.config <= 1
+    }
+
+    /// Whether the kernel counts it with no help from hardware.
+    pub fn is_software(&self) -> bool {
+        matches!(self.pmu_type, SOFTWARE | TRACEPOINT)
+    }
 }
 
 /// An event specification that passed validation for sampling.

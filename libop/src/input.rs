@@ -1,0 +1,78 @@
+//! Reading the files that people write.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+/// The size limit on tables, dumps, event lists and metric files.
+pub const TEXT_LIMIT: u64 = 16 << 20;
+
+/// A file that cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    /// It cannot be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// One of its lines is wrong.
+    #[error("parse error in {}, line {line}: {cause}", path.display())]
+    Syntax {
+        /// The file.
+        path: PathBuf,
+        /// The line, from 1.
+        line: usize,
+        /// What is wrong there.
+        cause: String,
+    },
+    /// It is wrong as a whole.
+    #[error("{}: {cause}", path.display())]
+    Invalid {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+}
+
+impl InputError {
+    /// A fault of the whole file at `path`.
+    pub fn invalid(path: &Path, cause: impl ToString) -> Self {
+        Self::Invalid { path: path.to_owned(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn syntax(path: &Path, line: usize, cause: impl ToString) -> Self {
+        Self::Syntax { path: path.to_owned(), line, cause: cause.to_string() }
+    }
+}
+
+/// Reads at most `limit` bytes of UTF-8, or of UTF-16 with a byte order mark. Lines end in `\n`.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, InputError> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(|cause| InputError::Unreadable { path: path.to_owned(), cause })?;
+    if bytes.len() as u64 > limit {
+        let cause = format!("the file is larger than the limit of {} MiB", limit >> 20);
+        return Err(InputError::invalid(path, cause));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The lines that are neither blank nor comments, trimmed, each with its number.
+pub fn content_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// The start of `text`, for a message that quotes input of any length.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(120) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
