@@ -18,7 +18,7 @@ pub(crate) fn allocate(allowed: &[u64]) -> Option<Vec<u32>> {
 }
 
 /// The numbers of the set bits, ascending.
-pub(crate) fn bits(mask: u64) -> impl Iterator<Item = u32> {
+pub fn bits(mask: u64) -> impl Iterator<Item = u32> {
     (0..u64::BITS).filter(move |bit| mask >> bit & 1 == 1)
 }
 

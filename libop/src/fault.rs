@@ -32,6 +32,8 @@ pub enum Fault {
     MissingPart { part: String, cause: Box<Fault> },
     #[error("invalid unit mask {}: {allowed}", excerpt(mask))]
     InvalidMask { mask: String, allowed: String },
+    #[error("its vendor gives it no default unit mask; `ophelp --search {0}` lists the choices")]
+    MaskNeeded(String),
     #[error("unit mask {value:#x} is ambiguous; use one of the names {}", names.join(", "))]
     AmbiguousMask { value: u64, names: Vec<String> },
     #[error("Count {count} for event {name} is below the minimum {minimum}{}",

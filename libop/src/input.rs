@@ -69,10 +69,11 @@ pub fn content_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
-/// The start of `text`, for a message that quotes input of any length.
-pub(crate) fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(120) {
+/// The start of `text` without control characters, for a message that quotes any input.
+pub fn excerpt(text: &str) -> String {
+    let shown = match text.char_indices().nth(120) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.to_owned(),
-    }
+    };
+    shown.replace(char::is_control, "\u{fffd}")
 }

@@ -8,6 +8,7 @@ mod cpu_types;
 mod cpuid;
 mod events;
 mod fault;
+mod import;
 mod input;
 mod lookup;
 mod machine;
@@ -18,11 +19,15 @@ mod spec;
 mod sysfs;
 mod table;
 
+pub use allocate::bits;
 pub use cpuid::{Cpuid, Perfmon};
 pub use events::Events;
 pub use fault::{Fault, Faults};
-pub use input::{InputError, TEXT_LIMIT, content_lines, read_text};
-pub use lookup::{Counted, Event, Native, NativeEncoder, Preset, Source, kernel_event_names};
+pub use import::{Imported, import};
+pub use input::{InputError, TEXT_LIMIT, content_lines, excerpt, read_text};
+pub use lookup::{
+    Counted, Event, Native, NativeEncoder, Preset, Source, kernel_event_names, software_events,
+};
 pub use machine::{Core, Host};
 pub use number::parse_cpu_list;
 pub use resolve::{Checked, Purpose};

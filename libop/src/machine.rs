@@ -14,7 +14,7 @@ use crate::table::{Counters, Mask, Table, TableEvent, Tables};
 /// Sysfs does not say how many counters an Arm core has. Cortex-A and Neoverse cores have at least
 /// this many, and a cycle counter.
 const ARM_COUNTERS: u32 = 6;
-const ARM_CYCLES: u32 = 0x11;
+const ARM_CYCLES: u64 = 0x11;
 /// Linux numbers this PMU at boot, so a dump cannot tell.
 const NOMINAL_ATOM_TYPE: u32 = 10;
 
@@ -34,7 +34,11 @@ pub struct Host {
 impl Host {
     /// The machine that this program runs on.
     pub fn this() -> Self {
-        Self { sys: Some("/sys".into()), tables: Tables::from_environment(), ..Self::default() }
+        Self {
+            sys: Some("/sys".into()),
+            tables: Tables::under(Tables::directory()),
+            ..Self::default()
+        }
     }
 
     /// The machine of a `cpuid -r` dump.
@@ -97,7 +101,7 @@ impl Core {
     }
 
     pub(crate) fn general_counters(&self, config: u64) -> u64 {
-        let cycle_counter = self.is_arm() && config == ARM_CYCLES.into();
+        let cycle_counter = self.is_arm() && config == ARM_CYCLES;
         self.counters | u64::from(cycle_counter) << ARM_COUNTERS
     }
 
@@ -237,13 +241,18 @@ fn unknown_core(pmu: &Pmu) -> Core {
     }
 }
 
+/// The implementer and part number in a main ID register, as Arm's event files spell them.
+pub(crate) fn arm_model(midr: u64) -> String {
+    format!("{:#x}", (midr >> 24 & 0xff) << 12 | midr >> 4 & 0xfff)
+}
+
 fn arm_core(sys: &Path, pmu: &Pmu, cpu: u32) -> Core {
     let file = sys.join(format!("devices/system/cpu/cpu{cpu}/regs/identification/midr_el1"));
     let midr = sysfs::attribute(file).and_then(|text| crate::number::hex(&text)).unwrap_or(0);
     Core {
         cpu_type: ARM.into(),
         name: cpu_types::name_of(ARM).into(),
-        model: format!("{:#x}", (midr >> 24 & 0xff) << 12 | midr >> 4 & 0xfff),
+        model: arm_model(midr),
         advertised: Some(pmu.advertised()),
         ..unknown_core(pmu)
     }

@@ -17,7 +17,7 @@ pub enum Sampling {
 }
 
 /// One event as `perf_event_open` wants it on one PMU.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Encoding {
     /// The PMU's name in sysfs, such as `cpu`, `cpu_atom` or `software`.
     pub pmu: String,

@@ -16,7 +16,7 @@ pub struct Pmu {
 }
 
 /// One of the first CPU's caches.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Cache {
     /// 1 is nearest to the core.
     pub level: String,

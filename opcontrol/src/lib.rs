@@ -1,1 +1,5 @@
 //! Tools that drive counters: opcontrol, ophelp, operf and ocount.
+
+pub mod event_check;
+pub mod host_check;
+pub mod ophelp;

@@ -70,6 +70,11 @@ pub fn kernel_event_names() -> Vec<(String, String)> {
     listed.chain(cache_events().map(|(name, description, _)| (name, description))).collect()
 }
 
+/// The events that the kernel counts on every machine.
+pub fn software_events() -> impl Iterator<Item = Event> {
+    (0..).zip(SOFTWARE_EVENTS).map(|(config, (names, text))| software(names[0], text, config))
+}
+
 /// Letter case is ignored, and so is the difference between `-` and `_`.
 fn same_name(a: &str, b: &str) -> bool {
     a.replace('_', "-").eq_ignore_ascii_case(&b.replace('_', "-"))

@@ -7,7 +7,7 @@ mod preset;
 mod raw;
 mod tables;
 
-pub use kernel::kernel_event_names;
+pub use kernel::{kernel_event_names, software_events};
 pub use native::{Native, NativeEncoder};
 pub use preset::Preset;
 
@@ -19,7 +19,7 @@ use crate::spec::Spec;
 use crate::table::{Flags, Mask};
 
 /// The lowest count for a hardware event that no table gives one for.
-const HARDWARE_MINIMUM: u64 = 500;
+pub(crate) const HARDWARE_MINIMUM: u64 = 500;
 
 /// Where an event's definition came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,19 @@ pub enum Source {
     Imported,
     /// A raw code.
     Raw,
+}
+
+impl Source {
+    /// A word for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Table => "table",
+            Self::Kernel => "kernel",
+            Self::Libpfm => "libpfm4",
+            Self::Imported => "imported",
+            Self::Raw => "raw",
+        }
+    }
 }
 
 /// An event that one counter can count.
@@ -137,7 +150,8 @@ impl Counted {
         terms.collect::<Vec<_>>().join(" + ").replace("+ -", "-")
     }
 
-    pub(crate) fn into_single(self) -> Result<Event, Fault> {
+    /// The event, or the fault of asking a formula over several to be one.
+    pub fn into_single(self) -> Result<Event, Fault> {
         self.single().cloned().ok_or_else(|| Fault::Derived(self.formula()))
     }
 }

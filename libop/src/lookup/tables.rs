@@ -38,6 +38,14 @@ impl Events {
             let table = if source == Source::Table { &core.table } else { &core.imported };
             let wanted = if inline_mask.is_empty() { mask } else { inline_mask };
             match select(core, table, stem, wanted) {
+                Some(Ok((line, mask)))
+                    if source == Source::Imported
+                        && wanted.is_empty()
+                        && line.description.is_empty()
+                        && mask.name.is_some() =>
+                {
+                    return Some(Err(Fault::MaskNeeded(line.name.clone())));
+                }
                 Some(Ok((line, mask))) => {
                     let event = whole
                         .get_or_insert_with(|| described(line, &mask, source, inline_mask, wanted));
@@ -103,6 +111,8 @@ fn described(
         Counters::Extension(word) => Some(word.clone()),
         _ => None,
     };
-    let plain = Event::new(&name, &line.description, source, Vec::new());
+    let description =
+        if line.description.is_empty() { &mask.description } else { &line.description };
+    let plain = Event::new(&name, description, source, Vec::new());
     Event { code: line.code.into(), mask: mask.clone(), mask_field, extension, ..plain }
 }

@@ -28,7 +28,7 @@ impl MaskKind {
 /// What an entry's `extra:` list asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Flags {
-    /// Edge, any-thread, invert and counter-mask bits, as they lie in `config`.
+    /// Edge, any-thread, invert, counter-mask and second unit-mask bits, as they lie in `config`.
     pub config: u64,
     /// The value of the event's auxiliary register.
     pub config1: u64,
@@ -46,6 +46,7 @@ impl Flags {
                 ("inv", None) => flags.config |= 1 << 23,
                 ("pebs", None) => flags.pebs = true,
                 ("cmask", Some(value @ ..=0xff)) => flags.config |= value << 24,
+                ("umask2", Some(value @ ..=0xff)) => flags.config |= value << 40,
                 ("config1", Some(value)) => flags.config1 = value,
                 _ => return Err(format!("invalid extra flag `{flag}`")),
             }
@@ -102,7 +103,8 @@ impl MaskSet {
         Ok(entry.map_or_else(|| self.combined(value), |entry| Mask { name: None, ..entry.clone() }))
     }
 
-    pub(crate) fn numeric_default(&self) -> Option<u64> {
+    /// The default, unless it is given by name.
+    pub fn numeric_default(&self) -> Option<u64> {
         crate::number::without_hex_prefix(&self.default).and_then(hex)
     }
 

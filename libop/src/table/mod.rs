@@ -4,11 +4,12 @@ mod mask;
 mod parse;
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use include_dir::{Dir, include_dir};
 pub use mask::{Flags, Mask, MaskEntry, MaskKind, MaskSet};
+pub(crate) use parse::{ENTRY_LIMIT, counter_mask};
 
 use crate::input::{InputError, TEXT_LIMIT, read_text};
 
@@ -80,19 +81,14 @@ pub struct Tables {
 
 impl Tables {
     /// `$OPROFILE_EVENTS_DIR`, else `/etc/oprofile/events`.
-    pub fn from_environment() -> Self {
+    pub fn directory() -> PathBuf {
         let chosen = std::env::var_os("OPROFILE_EVENTS_DIR").filter(|root| !root.is_empty());
-        Self::under(chosen.map_or_else(|| "/etc/oprofile/events".into(), PathBuf::from))
+        chosen.map_or_else(|| "/etc/oprofile/events".into(), PathBuf::from)
     }
 
     /// Tables under `root` take the place of built-in ones of the same CPU type.
     pub fn under(root: PathBuf) -> Self {
         Self { root: Some(root) }
-    }
-
-    /// The directory that is searched first.
-    pub fn root(&self) -> Option<&Path> {
-        self.root.as_deref()
     }
 
     /// Loads the table of a CPU type, such as `i386/arch_perfmon`.

@@ -11,7 +11,7 @@ use crate::number::{decimal_or_hex, hex, without_hex_prefix};
 const INCLUDE_DEPTH: usize = 16;
 /// Bounds the work of files that each include the next one many times.
 const INCLUDE_LIMIT: usize = 256;
-const ENTRY_LIMIT: usize = 1024;
+pub(crate) const ENTRY_LIMIT: usize = 1024;
 
 /// A line, and where it came from.
 struct Line {
