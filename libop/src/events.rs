@@ -82,6 +82,11 @@ impl Events {
         self.sys.as_deref().map(sysfs::caches).unwrap_or_default()
     }
 
+    /// Each hardware monitor's name, and the temperature that it reads now in degrees Celsius.
+    pub fn temperatures(&self) -> Vec<(String, f64)> {
+        self.sys.as_deref().map(sysfs::temperatures).unwrap_or_default()
+    }
+
     /// Whether these are a described machine's events, which cannot be tried on this kernel.
     pub fn is_acting(&self) -> bool {
         self.acting

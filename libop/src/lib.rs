@@ -12,6 +12,7 @@ mod import;
 mod input;
 mod lookup;
 mod machine;
+mod metric;
 mod number;
 mod resolve;
 mod resolved;
@@ -26,9 +27,11 @@ pub use fault::{Fault, Faults};
 pub use import::{Imported, import};
 pub use input::{InputError, TEXT_LIMIT, content_lines, excerpt, read_text};
 pub use lookup::{
-    Counted, Event, Native, NativeEncoder, Preset, Source, kernel_event_names, software_events,
+    Counted, Event, Native, NativeEncoder, Preset, Source, kernel_event_names, same_event,
+    software_events,
 };
 pub use machine::{Core, Host};
+pub use metric::{Input, Metric, MetricError, Metrics};
 pub use number::parse_cpu_list;
 pub use resolve::{Checked, Purpose};
 pub use resolved::{Encoding, ResolvedEvent, Sampling};

@@ -61,6 +61,25 @@ pub(crate) fn caches(sys: &Path) -> Vec<Cache> {
     entries(&directory).into_iter().filter_map(read).collect()
 }
 
+pub(crate) fn temperatures(sys: &Path) -> Vec<(String, f64)> {
+    let monitors = sys.join("class/hwmon");
+    let mut readings = Vec::new();
+    for monitor in entries(&monitors) {
+        let directory = monitors.join(&monitor);
+        let field = |name: &str| attribute(directory.join(name));
+        readings.extend(entries(&directory).iter().filter_map(|file| {
+            let sensor = file.strip_suffix("_input").filter(|sensor| sensor.starts_with("temp"))?;
+            let label = field(&format!("{sensor}_label")).unwrap_or(sensor.into());
+            let millidegrees: i32 = field(file)?.parse().ok()?;
+            Some((
+                format!("{monitor}/{}/{label}", field("name")?),
+                f64::from(millidegrees) / 1000.0,
+            ))
+        }));
+    }
+    readings
+}
+
 /// Where tracefs lists its events, if it is mounted and this user may read it.
 pub(crate) fn tracepoints(sys: &Path) -> Option<PathBuf> {
     let mounts = ["kernel/tracing/events", "kernel/debug/tracing/events"];

@@ -76,7 +76,7 @@ pub fn software_events() -> impl Iterator<Item = Event> {
 }
 
 /// Letter case is ignored, and so is the difference between `-` and `_`.
-fn same_name(a: &str, b: &str) -> bool {
+pub(super) fn same_name(a: &str, b: &str) -> bool {
     a.replace('_', "-").eq_ignore_ascii_case(&b.replace('_', "-"))
 }
 
@@ -87,6 +87,12 @@ fn position(events: &'static Names, name: &str) -> Option<(&'static str, &'stati
         .zip(events)
         .find(named)
         .map(|(config, (names, description))| (names[0], *description, config))
+}
+
+/// The first name of the software or generic hardware event that has `name` among its names.
+pub(super) fn first_name(name: &str) -> Option<&'static str> {
+    let found = position(SOFTWARE_EVENTS, name).or_else(|| position(HARDWARE_EVENTS, name));
+    found.map(|(first, ..)| first)
 }
 
 pub(super) fn software(name: &str, description: &str, config: u64) -> Event {

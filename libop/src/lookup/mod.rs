@@ -5,11 +5,13 @@ mod kernel;
 mod native;
 mod preset;
 mod raw;
+mod synonyms;
 mod tables;
 
 pub use kernel::{kernel_event_names, software_events};
 pub use native::{Native, NativeEncoder};
 pub use preset::Preset;
+pub use synonyms::same_event;
 
 use crate::events::Events;
 use crate::fault::Fault;

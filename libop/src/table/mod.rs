@@ -19,6 +19,12 @@ pub(crate) fn embedded_text(file: &str) -> Option<&'static str> {
     EMBEDDED.get_file(file)?.contents_utf8()
 }
 
+/// The files in one of the embedded directories, without their extensions.
+pub(crate) fn embedded_names(directory: &str) -> Vec<&'static str> {
+    let files = EMBEDDED.get_dir(directory).into_iter().flat_map(Dir::files);
+    files.filter_map(|file| file.path().file_stem()?.to_str()).collect()
+}
+
 /// One of the data files that are part of the program. The tests read each of them.
 pub(crate) fn embedded_toml<T: serde::de::DeserializeOwned>(file: &str) -> T {
     toml::from_str(embedded_text(file).expect("the file is embedded")).expect("the file is valid")
