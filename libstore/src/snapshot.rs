@@ -36,7 +36,9 @@ pub struct Snapshot {
 struct Part {
     epoch: Epoch,
     slices: Vec<SliceEntry>,
-    /// Present when they are all of the epoch's slices.
+    /// Whether they are all of the epoch's slices.
+    whole: bool,
+    /// Those of the whole epoch, unless they are damaged.
     totals: Option<Vec<Total>>,
 }
 
@@ -61,14 +63,14 @@ impl Snapshot {
             damaged = damaged.saturating_add(epoch.samples.saturating_sub(intact));
             slices.retain(|slice| overlaps(slice.info.start, slice.info.end));
             let whole = slices.len() == epoch.slices as usize;
-            let totals = if whole { epoch.totals(&catalog)? } else { None }.filter(|totals| {
+            let totals = epoch.totals(&catalog)?.filter(|totals| {
                 totals.iter().all(|total| {
                     dictionary.hosts.contains_key(&total.host.0)
                         && dictionary.image(total.image)
                         && dictionary.group(total.event, total.context)
                 })
             });
-            parts.push(Part { epoch, slices, totals });
+            parts.push(Part { epoch, slices, whole, totals });
         }
         Ok(Self { store: store.into(), dictionary, parts, extent, damaged })
     }
@@ -109,6 +111,13 @@ impl Snapshot {
         Shelf::of(&self.store)
     }
 
+    /// The totals of the epochs that the range touches, which tell what is worth a scan. `None` if
+    /// some are damaged.
+    pub fn epoch_totals(&self) -> Option<impl Iterator<Item = &Total>> {
+        let intact = self.parts.iter().all(|part| part.totals.is_some());
+        intact.then(|| self.parts.iter().flat_map(|part| part.totals.iter().flatten()))
+    }
+
     /// Visits the blocks of the `wanted` images, slice by slice. Returns how many samples were
     /// lost to damage.
     pub fn scan(
@@ -126,7 +135,7 @@ impl Snapshot {
     pub fn totals(&self, mut visit: impl FnMut(Total)) -> Result<u64, Error> {
         let mut damaged = self.damaged;
         for part in &self.parts {
-            if let Some(totals) = &part.totals {
+            if let Some(totals) = part.totals.as_ref().filter(|_| part.whole) {
                 totals.iter().copied().for_each(&mut visit);
                 continue;
             }

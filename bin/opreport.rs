@@ -1,0 +1,5 @@
+//! Reports on samples.
+
+fn main() -> std::process::ExitCode {
+    oprofile_rs::launch(opreport::opreport::run)
+}

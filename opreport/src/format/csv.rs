@@ -1,0 +1,76 @@
+//! A table or a timeline as CSV. Only the finest rows are written, so every column sums to its total.
+
+use std::io::{self, Write};
+
+use super::json::instant;
+use crate::escape::printable;
+use crate::profile::{By, Profile};
+use crate::view::{Row, Step, Table};
+
+pub(crate) fn write_table(out: &mut dyn Write, table: &Table, lines: bool) -> io::Result<()> {
+    let (profile, symbols) = (table.profile, table.lists_symbols());
+    let names = |row: Option<&Row>| {
+        let line = row.and_then(Row::line);
+        let cells = [
+            (true, profile.by.noun(), row.map(|row| text(row.owner))),
+            (
+                symbols || profile.by == By::Image,
+                "image",
+                row.map(|row| text(row.image.map_or(row.owner, |image| &image.path))),
+            ),
+            (symbols, "symbol", row.map(|row| text(row.symbol()))),
+            (symbols, "address", row.map(|row| format!("{:#x}", row.address()))),
+            (lines, "file", line.map(|line| text(&line.file))),
+            (lines, "line", line.map(|line| line.number.to_string())),
+        ];
+        cells
+            .into_iter()
+            .filter(|cell| cell.0)
+            .map(|(_, heading, cell)| (heading, cell.unwrap_or_default()))
+    };
+    let labels: Vec<_> =
+        table.columns.list.iter().map(|column| column.full_label(profile)).collect();
+    let old =
+        labels.iter().filter(|_| table.old_totals.is_some()).map(|label| format!("old {label}"));
+    let counted = labels.iter().cloned().chain(old).map(|label| text(&label));
+    record(out, names(None).map(|(heading, _)| heading.into()).chain(counted))?;
+    for row in &table.rows {
+        for row in if row.parts.is_empty() { std::slice::from_ref(row) } else { &row.parts } {
+            let counts =
+                row.weights.iter().chain(&row.old_weights).map(|weight| weight.count.to_string());
+            record(out, names(Some(row)).map(|(_, cell)| cell).chain(counts))?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn write_timeline(
+    out: &mut dyn Write,
+    profile: &Profile,
+    steps: &[Step],
+) -> io::Result<()> {
+    let events = profile.sampled_events().map(|event| text(&profile[event].name));
+    record(out, ["start", "end", "recorded_ns"].map(String::from).into_iter().chain(events))?;
+    steps.iter().try_for_each(|step| {
+        let times = [instant(step.range.start), instant(step.range.end), step.recorded.to_string()];
+        record(
+            out,
+            times.into_iter().chain(step.weights.iter().map(|weight| weight.count.to_string())),
+        )
+    })
+}
+
+fn record(out: &mut dyn Write, cells: impl Iterator<Item = String>) -> io::Result<()> {
+    writeln!(out, "{}", cells.collect::<Vec<_>>().join(","))
+}
+
+/// A cell that no spreadsheet takes for a formula.
+fn text(name: &str) -> String {
+    let name = printable(name);
+    let guard = if name.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    if name.contains([',', ';', '"']) {
+        format!("\"{guard}{}\"", name.replace('"', "\"\""))
+    } else {
+        format!("{guard}{name}")
+    }
+}

@@ -1,0 +1,11 @@
+//! Writing a profile or one of its views, a file per format.
+
+pub(crate) mod callgrind;
+pub(crate) mod csv;
+pub(crate) mod flamegraph;
+pub(crate) mod folded;
+pub(crate) mod html;
+pub(crate) mod json;
+pub(crate) mod pprof;
+pub(crate) mod text;
+pub(crate) mod xml;

@@ -1,0 +1,164 @@
+//! The left-aligned fields that symbol tables and call graphs are made of.
+
+use std::fmt::{Display, Write};
+
+use libstore::ImageKind;
+
+use super::{Style, percentage};
+use crate::escape::printable;
+use crate::profile::{By, Profile, Weight};
+use crate::view::Row;
+
+const COUNT: usize = 9;
+const RUNNING_COUNT: usize = 14;
+const PERCENT: usize = 9;
+const RUNNING_PERCENT: usize = 11;
+const CHANGE: usize = 10;
+const SOURCE: usize = 28;
+const NAME: usize = 25;
+
+/// A line of fields. Each is padded when the next one comes, so the last never is.
+#[derive(Default)]
+pub(super) struct Fields {
+    pub(super) text: String,
+    padding: usize,
+}
+
+impl Fields {
+    pub(super) fn add(&mut self, width: usize, field: impl Display) {
+        self.text.extend(std::iter::repeat_n(' ', self.padding));
+        let start = self.text.len();
+        let _ = write!(self.text, "{field}");
+        self.padding = width.saturating_sub(self.text[start..].chars().count()).max(1);
+    }
+}
+
+/// Which fields a table has.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    style: Style,
+    by: By,
+    address_digits: usize,
+    has_images: bool,
+    has_owners: bool,
+}
+
+impl Layout {
+    pub(super) fn new<'a>(
+        profile: &Profile,
+        mut rows: impl Iterator<Item = &'a Row<'a>> + Clone,
+        style: Style,
+    ) -> Self {
+        let mut addresses =
+            rows.clone().flat_map(|row| row.parts.iter().chain([row])).map(Row::address);
+        let has_images = rows.clone().any(Row::is_dependent);
+        let first = rows.next().map(|row| row.owner);
+        Self {
+            style,
+            by: profile.by,
+            address_digits: if addresses.any(|address| address >> 32 != 0) { 16 } else { 8 },
+            has_images,
+            has_owners: profile.by != By::Image || rows.any(|row| Some(row.owner) != first),
+        }
+    }
+
+    /// The headings up to the names.
+    pub(super) fn count_headings(self, groups: usize, compared: bool) -> Fields {
+        let mut fields = Fields::default();
+        if self.style.addresses {
+            fields.add(self.address_digits + 1, "vma");
+        }
+        let accumulated = self.style.accumulated;
+        let group = [
+            (true, COUNT, "samples"),
+            (accumulated, RUNNING_COUNT, "cum. samples"),
+            (true, PERCENT, "%"),
+            (accumulated, RUNNING_PERCENT, "cum. %"),
+            (compared, CHANGE, "diff %"),
+        ];
+        for (_, width, heading) in group.repeat(groups).into_iter().filter(|field| field.0) {
+            fields.add(width, heading);
+        }
+        fields
+    }
+
+    pub(super) fn name_headings(self, mut fields: Fields) -> String {
+        let owner = format!("{} name", self.by.noun());
+        let names = [
+            (self.style.lines, SOURCE, "linenr info"),
+            (self.has_images, NAME, "image name"),
+            (self.has_owners, NAME, &owner),
+            (true, 0, "symbol name"),
+        ];
+        names
+            .into_iter()
+            .filter(|field| field.0)
+            .for_each(|(_, width, name)| fields.add(width, name));
+        fields.text
+    }
+
+    pub(super) fn begin(self, row: &Row) -> Fields {
+        let (mut fields, digits) = (Fields::default(), self.address_digits);
+        if self.style.addresses {
+            fields.add(digits + 1, format_args!("{:0digits$x}", row.address()));
+        }
+        fields
+    }
+
+    /// One group. `running` is the sum of the rows so far, this one included.
+    pub(super) fn counts(
+        self,
+        fields: &mut Fields,
+        weight: Weight,
+        running: Weight,
+        total: Weight,
+    ) {
+        fields.add(COUNT, weight.count);
+        if self.style.accumulated {
+            fields.add(RUNNING_COUNT, running.count);
+        }
+        fields.add(PERCENT, percentage(weight.count, total.count));
+        if self.style.accumulated {
+            fields.add(RUNNING_PERCENT, percentage(running.count, total.count));
+        }
+    }
+
+    /// One group of a symbol that only the old profile has.
+    pub(super) fn old_counts(self, fields: &mut Fields, weight: Weight) {
+        fields.add(COUNT, weight.count);
+        if self.style.accumulated {
+            fields.add(RUNNING_COUNT, "---");
+        }
+        fields.add(PERCENT, "---");
+        if self.style.accumulated {
+            fields.add(RUNNING_PERCENT, "---");
+        }
+    }
+
+    pub(super) fn change(self, fields: &mut Fields, change: &str) {
+        fields.add(CHANGE, change);
+    }
+
+    /// Ends the line. An instruction's row has no names.
+    pub(super) fn end(self, mut fields: Fields, row: &Row) -> String {
+        match row.line().filter(|_| self.style.lines) {
+            Some(line) => {
+                fields.add(SOURCE, format_args!("{}:{}", self.style.path(&line.file), line.number))
+            }
+            None if self.style.lines => fields.add(SOURCE, "(no location information)"),
+            None => {}
+        }
+        if row.location.is_some() {
+            return fields.text;
+        }
+        if self.has_images {
+            fields.add(NAME, self.style.path(row.image_path()));
+        }
+        if self.has_owners {
+            fields.add(NAME, self.style.owner(row.owner, self.by));
+        }
+        let is_anonymous = row.image.is_some_and(|image| image.stored.kind == ImageKind::Anonymous);
+        fields.add(0, printable(if is_anonymous { row.image_path() } else { row.symbol() }));
+        fields.text
+    }
+}

@@ -1,0 +1,55 @@
+//! A row per symbol, with its instructions indented below it.
+
+use std::io::{self, Write};
+
+use super::Style;
+use super::fields::Layout;
+use crate::profile::Weight;
+use crate::view::{Change, Row, Table};
+
+pub(crate) fn write_symbols(out: &mut dyn Write, table: &Table, style: Style) -> io::Result<()> {
+    let layout = Layout::new(table.profile, table.rows.iter(), style);
+    let groups = table.columns.len();
+    if style.headings {
+        let fields = layout.count_headings(groups, table.old_totals.is_some());
+        writeln!(out, "{}", layout.name_headings(fields))?;
+    }
+    let line = |row: &Row, running: &mut [Weight], totals: &[Weight]| {
+        let mut fields = layout.begin(row);
+        for column in 0..groups {
+            running[column] += row.weights[column];
+            let change = Change::of(table, row, column);
+            match change {
+                Some((Change::Removed, _)) => {
+                    layout.old_counts(&mut fields, row.old_weights[column])
+                }
+                _ => {
+                    layout.counts(&mut fields, row.weights[column], running[column], totals[column])
+                }
+            }
+            if let Some((change, is_noise)) = change {
+                let mark = if is_noise && style.mark_noise { "~" } else { "" };
+                layout.change(&mut fields, &(describe(change) + mark));
+            }
+        }
+        layout.end(fields, row)
+    };
+    let mut running = vec![Weight::default(); groups];
+    for row in &table.rows {
+        writeln!(out, "{}", line(row, &mut running, &table.totals))?;
+        let totals = if style.global_percent { &table.totals } else { &row.weights };
+        let mut running = vec![Weight::default(); groups];
+        for part in &row.parts {
+            writeln!(out, "  {}", line(part, &mut running, totals))?;
+        }
+    }
+    Ok(())
+}
+
+fn describe(change: Change) -> String {
+    match change {
+        Change::Added => "+++".into(),
+        Change::Removed => "---".into(),
+        Change::By(percent) => format!("{percent:+.4}"),
+    }
+}

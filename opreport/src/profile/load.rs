@@ -1,0 +1,329 @@
+//! Summing the selected samples of one or more stores into a profile.
+
+use indexmap::{IndexMap, IndexSet};
+use libimage::FileOffset;
+use libstore::{Account, Block, Cause, Frame, Host, SliceInfo, Snapshot, Stack};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::model::{
+    Call, CallId, Event, EventId, HostId, ImageId, LocationId, Loss, OwnerId, Sample, Task, TaskId,
+    Weight,
+};
+use super::names::Namer;
+use super::{Coverage, Files, Grain, Profile, Query, Timeline};
+use crate::Error;
+use crate::escape::label;
+use crate::select::{Merge, Origin, Sources};
+
+/// Merging and expiry happen hours apart, so a second attempt nearly always succeeds.
+const ATTEMPTS: usize = 4;
+
+/// Loads a profile, telling `progress` what share of the work is done.
+pub(crate) fn load(
+    sources: &Sources,
+    query: &Query,
+    progress: &mut dyn FnMut(f64),
+) -> Result<Profile, Error> {
+    for _ in 1..ATTEMPTS {
+        match load_once(sources, query, progress) {
+            Err(Error::Store(libstore::Error::Changed)) => {}
+            result => return result,
+        }
+    }
+    load_once(sources, query, progress)
+}
+
+fn load_once(
+    sources: &Sources,
+    query: &Query,
+    progress: &mut dyn FnMut(f64),
+) -> Result<Profile, Error> {
+    let snapshots = sources.open(&query.range)?;
+    let slices = || snapshots.iter().flat_map(|snapshot| selected_slices(snapshot, query));
+    let coverage = Coverage::new(
+        slices().map(|(_, slice)| slice),
+        snapshots.iter().flat_map(Snapshot::extent),
+    );
+    let hosts: IndexSet<Host> =
+        slices().map(|(host, _)| host).collect::<IndexSet<_>>().into_iter().cloned().collect();
+    let files = Files::new(sources.finder(), &hosts);
+    let mut sums = Sums {
+        query,
+        namer: Namer::new(query, files, snapshots.iter().map(Snapshot::shelf).collect()),
+        timeline: query.ticks.and_then(|ticks| coverage.timeline(ticks)),
+        hosts,
+        events: IndexMap::new(),
+        owners: IndexSet::default(),
+        tasks: IndexSet::default(),
+        calls: IndexSet::default(),
+        samples: FxHashMap::default(),
+        losses: IndexMap::new(),
+    };
+    for (done, snapshot) in snapshots.iter().enumerate() {
+        let mut progress = |share| progress((done as f64 + share) / snapshots.len() as f64);
+        let (events, images, tasks) = Default::default();
+        Reader { sums: &mut sums, snapshot, events, images, tasks }.read(&mut progress)?;
+    }
+    let mut profile = sums.finish(coverage);
+    if snapshots.len() > 1 {
+        let mut seen = FxHashSet::default();
+        let mut busy = slices().filter(|(_, slice)| slice.samples > 0);
+        if busy.any(|(host, slice)| !seen.insert((host, slice.start, slice.end, slice.samples))) {
+            profile
+                .warnings
+                .push("some samples seem to be in two sessions, and count twice".into());
+        }
+    }
+    Ok(profile)
+}
+
+fn selected_slices<'a>(
+    snapshot: &'a Snapshot,
+    query: &Query,
+) -> impl Iterator<Item = (&'a Host, &'a SliceInfo)> {
+    let slices = snapshot.slices().map(|slice| (snapshot.host(slice.host), slice));
+    slices.filter(|(host, _)| query.spec.admits_host(host))
+}
+
+/// The profile so far.
+struct Sums<'a> {
+    query: &'a Query<'a>,
+    namer: Namer<'a>,
+    timeline: Option<Timeline>,
+    hosts: IndexSet<Host>,
+    events: IndexMap<libstore::Event, Account>,
+    owners: IndexSet<String, FxBuildHasher>,
+    tasks: IndexSet<Task, FxBuildHasher>,
+    calls: IndexSet<Call, FxBuildHasher>,
+    samples: FxHashMap<Sample, Weight>,
+    losses: IndexMap<(Option<EventId>, Cause), u64>,
+}
+
+impl Sums<'_> {
+    fn event(&mut self, stored: &libstore::Event) -> EventId {
+        let merged = self.query.merges(Merge::Unitmask);
+        // Codes and descriptions differ between machines whose archives are summed.
+        let same = |known: &libstore::Event| {
+            (&known.name, &known.pmu, &known.sampling, known.kernel, known.user)
+                == (&stored.name, &stored.pmu, &stored.sampling, stored.kernel, stored.user)
+                && (merged || known.unit_mask == stored.unit_mask)
+        };
+        let known = self.events.keys().position(same);
+        EventId::at(
+            known.unwrap_or_else(|| self.events.insert_full(stored.clone(), Account::default()).0),
+        )
+    }
+
+    fn task(&mut self, origin: Origin) -> TaskId {
+        let (query, context) = (self.query, origin.context);
+        let labelled = |name| if query.labels { label(name) } else { String::new() };
+        let task = Task {
+            host: HostId::at(self.hosts.insert_full(origin.host.clone()).0),
+            owner: query
+                .owner_of(origin)
+                .map(|owner| OwnerId::at(self.owners.insert_full(owner).0)),
+            command: labelled(&context.command),
+            cgroup: labelled(&context.cgroup),
+            process: context.thread.map(|ids| ids.0).filter(|_| !query.merges(Merge::Tgid)),
+            thread: context.thread.map(|ids| ids.1).filter(|_| !query.merges(Merge::Tid)),
+            cpu: context.cpu.filter(|_| !query.merges(Merge::Cpu)),
+        };
+        TaskId::at(self.tasks.insert_full(task).0)
+    }
+
+    fn lose(&mut self, event: Option<EventId>, cause: Cause, samples: u64) {
+        if samples > 0 {
+            let sum = self.losses.entry((event, cause)).or_default();
+            *sum = sum.saturating_add(samples);
+        }
+    }
+
+    fn finish(self, coverage: Coverage) -> Profile {
+        let events = self.events.iter().map(|(stored, &account)| Event {
+            name: distinct_name(stored, self.events.keys()),
+            stored: stored.clone(),
+            account,
+            total: Weight::default(),
+        });
+        let losses =
+            self.losses.iter().map(|(&(event, cause), &samples)| Loss { event, cause, samples });
+        let mut profile = Profile {
+            grain: self.query.grain,
+            by: self.query.by,
+            hosts: self.hosts.into_iter().collect(),
+            events: events.collect(),
+            owners: self.owners.into_iter().collect(),
+            tasks: self.tasks.into_iter().collect(),
+            calls: self.calls.into_iter().collect(),
+            samples: self.samples.into_iter().collect(),
+            losses: losses.collect(),
+            coverage,
+            timeline: self.timeline,
+            ..Profile::default()
+        };
+        profile.samples.sort_unstable_by_key(|&(sample, _)| sample);
+        profile.sum_events();
+        self.namer.finish(&mut profile);
+        profile
+    }
+}
+
+/// An event's name, with its core type, mask, modes or count where others share the name.
+fn distinct_name<'a>(
+    event: &libstore::Event,
+    all: impl Iterator<Item = &'a libstore::Event>,
+) -> String {
+    let namesakes: Vec<_> = all.filter(|other| other.name == event.name).collect();
+    let mut name = event.name.clone();
+    if namesakes.iter().any(|other| other.pmu != event.pmu) {
+        name = format!("{}/{name}", event.pmu);
+    }
+    if let libstore::Sampling::Period(count) | libstore::Sampling::Rate(count) = event.sampling
+        && namesakes.iter().any(|other| other.sampling != event.sampling)
+    {
+        let is_rate = event.sampling == libstore::Sampling::Rate(count);
+        name += &format!(":{count}{}", if is_rate { "hz" } else { "" });
+    }
+    if namesakes.iter().any(|other| other.unit_mask != event.unit_mask) {
+        name += &format!(":{:#x}", event.unit_mask);
+    }
+    if namesakes.iter().any(|other| (other.kernel, other.user) != (event.kernel, event.user)) {
+        name += &format!(":{}:{}", u8::from(event.kernel), u8::from(event.user));
+    }
+    name
+}
+
+/// Translates one store's IDs into the profile's. `None` is what the specification leaves out.
+struct Reader<'a, 'q> {
+    sums: &'a mut Sums<'q>,
+    snapshot: &'a Snapshot,
+    events: FxHashMap<libstore::EventId, Option<EventId>>,
+    images: FxHashMap<libstore::ImageId, ImageId>,
+    tasks: FxHashMap<(libstore::HostId, libstore::ImageId, libstore::ContextId), Option<TaskId>>,
+}
+
+impl Reader<'_, '_> {
+    fn read(mut self, progress: &mut dyn FnMut(f64)) -> Result<(), Error> {
+        let (snapshot, query) = (self.snapshot, self.sums.query);
+        selected_slices(snapshot, query).for_each(|(_, slice)| self.add_ledger(slice));
+        let damaged = if query.grain == Grain::Image && query.ticks.is_none() {
+            snapshot.totals(|total| self.add_total(&total))?
+        } else {
+            let wanted: Option<FxHashSet<_>> = snapshot.epoch_totals().map(|totals| {
+                let admitted = totals.filter(|total| {
+                    self.event(total.event).is_some()
+                        && query.spec.admits(Origin::of(
+                            snapshot,
+                            total.host,
+                            total.image,
+                            total.context,
+                        ))
+                });
+                admitted.map(|total| total.image).collect()
+            });
+            let (slices, mut seen, mut last) = (snapshot.slices().count(), 0, None);
+            snapshot.scan(
+                |image| wanted.as_ref().is_none_or(|wanted| wanted.contains(&image)),
+                |slice, block| {
+                    if last.replace(slice.start) != Some(slice.start) {
+                        seen += 1;
+                        progress(f64::from(seen) / slices as f64);
+                    }
+                    self.add_block(slice, block);
+                },
+            )?
+        };
+        self.sums.lose(None, Cause::Damaged, damaged);
+        Ok(())
+    }
+
+    fn add_ledger(&mut self, slice: &SliceInfo) {
+        for account in &slice.accounts {
+            let Some(event) = self.event(account.event) else { continue };
+            let sum = &mut self.sums.events[event.index()];
+            sum.enabled = sum.enabled.saturating_add(account.enabled);
+            sum.running = sum.running.saturating_add(account.running);
+            sum.throttled = sum.throttled.saturating_add(account.throttled);
+            sum.uncounted = sum.uncounted.saturating_add(account.uncounted);
+        }
+        for loss in &slice.losses {
+            let event = loss.event.map(|event| self.event(event));
+            if event != Some(None) {
+                self.sums.lose(event.flatten(), loss.cause, loss.samples);
+            }
+        }
+    }
+
+    fn add_total(&mut self, total: &libstore::Total) {
+        let Some(event) = self.event(total.event) else { return };
+        let Some(task) = self.task(total.host, total.image, total.context) else { return };
+        let location = self.locate(Frame { image: total.image, offset: 0 });
+        let sample =
+            Sample { event, task, location, caller: None, stack: Stack::NotRecorded, tick: 0 };
+        *self.sums.samples.entry(sample).or_default() +=
+            Weight { count: total.count, period: total.period };
+    }
+
+    fn add_block(&mut self, slice: &SliceInfo, block: &Block) {
+        let stacks = self.sums.query.stacks;
+        let tick = self.sums.timeline.map_or(0, |timeline| timeline.tick_of(slice));
+        let mut calls = None;
+        for rows in block.samples.chunk_by(|a, b| (a.event, a.context) == (b.event, b.context)) {
+            let Some(event) = self.event(rows[0].event) else { continue };
+            let Some(task) = self.task(slice.host, block.image, rows[0].context) else { continue };
+            let image = self.image(block.image);
+            let calls =
+                calls.get_or_insert_with(|| if stacks { self.calls(block) } else { Vec::new() });
+            for row in rows {
+                let sample = Sample {
+                    event,
+                    task,
+                    location: self.sums.namer.locate(image, FileOffset(row.leaf.offset)),
+                    caller: row.caller.and_then(|caller| calls.get(caller.index()).copied()),
+                    stack: if stacks { row.stack } else { Stack::NotRecorded },
+                    tick,
+                };
+                *self.sums.samples.entry(sample).or_default() +=
+                    Weight { count: row.count, period: row.period };
+            }
+        }
+    }
+
+    fn calls(&mut self, block: &Block) -> Vec<CallId> {
+        let mut ids: Vec<CallId> = Vec::with_capacity(block.calls.len());
+        for call in &block.calls {
+            let caller = call.caller.map(|caller| ids[caller.index()]);
+            let call = Call { location: self.locate(call.frame), caller };
+            ids.push(CallId::at(self.sums.calls.insert_full(call).0));
+        }
+        ids
+    }
+
+    fn locate(&mut self, frame: Frame) -> LocationId {
+        let image = self.image(frame.image);
+        self.sums.namer.locate(image, FileOffset(frame.offset))
+    }
+
+    fn image(&mut self, id: libstore::ImageId) -> ImageId {
+        *self.images.entry(id).or_insert_with(|| self.sums.namer.image(self.snapshot.image(id)))
+    }
+
+    fn event(&mut self, id: libstore::EventId) -> Option<EventId> {
+        *self.events.entry(id).or_insert_with(|| {
+            let stored = self.snapshot.event(id);
+            self.sums.query.spec.admits_event(stored).then(|| self.sums.event(stored))
+        })
+    }
+
+    fn task(
+        &mut self,
+        host: libstore::HostId,
+        image: libstore::ImageId,
+        context: libstore::ContextId,
+    ) -> Option<TaskId> {
+        *self.tasks.entry((host, image, context)).or_insert_with(|| {
+            let origin = Origin::of(self.snapshot, host, image, context);
+            self.sums.query.spec.admits(origin).then(|| self.sums.task(origin))
+        })
+    }
+}

@@ -1,0 +1,17 @@
+//! The one model under every output: named samples, with what is known to be missing.
+
+mod coverage;
+mod files;
+mod load;
+mod model;
+mod names;
+mod notes;
+mod query;
+mod source_lines;
+
+pub(crate) use coverage::{Coverage, Timeline, local_time};
+pub(crate) use files::Files;
+pub(crate) use load::load;
+pub(crate) use model::*;
+pub(crate) use notes::{Completeness, notes};
+pub(crate) use query::{By, Grain, Query};

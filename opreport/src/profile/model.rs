@@ -1,0 +1,303 @@
+//! What a profile holds, as plain values. `profile[id]` looks any ID up.
+
+use std::collections::BTreeSet;
+use std::iter::{Sum, successors};
+use std::ops::{AddAssign, Index};
+
+use libimage::{FileOffset, LinkAddress};
+use libstore::{Account, Cause, Host, ImageKind, Sampling, Stack};
+
+use super::{By, Coverage, Grain, Timeline};
+
+/// What stands for the code of an image that no symbol covers.
+pub(crate) const NO_SYMBOLS: &str = "(no symbols)";
+
+/// The selected samples, as finely as the [`Query`](super::Query) asked.
+#[derive(Debug, Default)]
+pub(crate) struct Profile {
+    pub(crate) grain: Grain,
+    pub(crate) by: By,
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) events: Vec<Event>,
+    pub(crate) images: Vec<Image>,
+    pub(crate) owners: Vec<String>,
+    pub(crate) tasks: Vec<Task>,
+    pub(crate) functions: Vec<Function>,
+    pub(crate) locations: Vec<Location>,
+    /// A call comes after its caller.
+    pub(crate) calls: Vec<Call>,
+    pub(crate) samples: Vec<(Sample, Weight)>,
+    /// The samples of the time range that no selection can include.
+    pub(crate) losses: Vec<Loss>,
+    pub(crate) coverage: Coverage,
+    pub(crate) timeline: Option<Timeline>,
+    /// What went wrong on the way.
+    pub(crate) warnings: Vec<String>,
+}
+
+macro_rules! ids {
+    ($($id:ident => $list:ident: $item:ty,)*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $id(u32);
+
+        impl $id {
+            pub(crate) fn at(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub(crate) fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Index<$id> for Profile {
+            type Output = $item;
+
+            fn index(&self, id: $id) -> &$item {
+                &self.$list[id.index()]
+            }
+        }
+    )*};
+}
+
+ids! {
+    HostId => hosts: Host,
+    EventId => events: Event,
+    ImageId => images: Image,
+    OwnerId => owners: String,
+    TaskId => tasks: Task,
+    FunctionId => functions: Function,
+    LocationId => locations: Location,
+    CallId => calls: Call,
+}
+
+/// What some samples have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Sample {
+    pub(crate) event: EventId,
+    pub(crate) task: TaskId,
+    pub(crate) location: LocationId,
+    pub(crate) caller: Option<CallId>,
+    pub(crate) stack: Stack,
+    /// The step of the timeline; 0 without one.
+    pub(crate) tick: u32,
+}
+
+/// How many samples, and how many events they stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Weight {
+    pub(crate) count: u64,
+    pub(crate) period: u64,
+}
+
+impl AddAssign for Weight {
+    fn add_assign(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.period = self.period.saturating_add(other.period);
+    }
+}
+
+impl Sum for Weight {
+    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
+        weights.fold(Self::default(), |mut sum, weight| {
+            sum += weight;
+            sum
+        })
+    }
+}
+
+/// `part` as a percentage of `whole`, and 0 of nothing.
+pub(crate) fn percent(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+}
+
+/// An event that was enabled in the time range.
+#[derive(Debug)]
+pub(crate) struct Event {
+    pub(crate) stored: libstore::Event,
+    /// Its name, with whatever tells it from the profile's other events of that name.
+    pub(crate) name: String,
+    pub(crate) account: Account,
+    /// Its selected samples.
+    pub(crate) total: Weight,
+}
+
+impl Event {
+    /// Whether it was enabled but never given a counter, which is not the same as never occurring.
+    pub(crate) fn never_ran(&self) -> bool {
+        self.account.enabled > 0 && self.account.running == 0 && self.total.count == 0
+    }
+
+    /// Its period, or the mean one if it was sampled at a rate or with another event.
+    pub(crate) fn period(&self) -> u64 {
+        match self.stored.sampling {
+            Sampling::Period(period) => period,
+            _ => self.total.period.checked_div(self.total.count).unwrap_or(0),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Loss {
+    pub(crate) event: Option<EventId>,
+    pub(crate) cause: Cause,
+    pub(crate) samples: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Image {
+    pub(crate) stored: libstore::Image,
+    /// The label to show.
+    pub(crate) path: String,
+    /// Whether any symbols were found for it.
+    pub(crate) has_symbols: bool,
+}
+
+impl Image {
+    pub(crate) fn name(&self) -> &str {
+        file_name(&self.path)
+    }
+
+    /// Whether `path` is one of its labels.
+    pub(crate) fn is_at(&self, path: &str) -> bool {
+        self.path == path || self.stored.paths.iter().any(|own| own.as_os_str() == path)
+    }
+
+    pub(crate) fn is_kernel(&self) -> bool {
+        use ImageKind::{Bpf, HiddenKernel, Kernel, Module};
+        matches!(self.stored.kind, Kernel | Module | Bpf | HiddenKernel)
+    }
+}
+
+/// The last part of a path. Labels that are not paths stay whole.
+pub(crate) fn file_name(path: &str) -> &str {
+    match path.rsplit_once('/') {
+        Some((_, name)) if path.starts_with('/') && !name.is_empty() => name,
+        _ => path,
+    }
+}
+
+/// Who was running. What the query did not ask for is left empty, so that such samples are summed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Task {
+    pub(crate) host: HostId,
+    /// What the samples are filed under; `None` for their own image.
+    pub(crate) owner: Option<OwnerId>,
+    pub(crate) command: String,
+    pub(crate) cgroup: String,
+    pub(crate) process: Option<u32>,
+    pub(crate) thread: Option<u32>,
+    pub(crate) cpu: Option<u32>,
+}
+
+/// A function, or all the code of an image that has no name.
+#[derive(Debug)]
+pub(crate) struct Function {
+    pub(crate) image: ImageId,
+    /// The symbol as the linker sees it; `None` for unnamed code.
+    pub(crate) symbol: Option<String>,
+    pub(crate) name: String,
+    pub(crate) offset: FileOffset,
+    pub(crate) address: LinkAddress,
+    pub(crate) size: u64,
+    /// Where it begins.
+    pub(crate) line: Option<Line>,
+}
+
+/// An instruction or, at a coarser grain, the start of its function.
+#[derive(Debug)]
+pub(crate) struct Location {
+    pub(crate) function: FunctionId,
+    pub(crate) offset: FileOffset,
+    pub(crate) address: LinkAddress,
+    /// The functions inlined here, innermost first, each with its own line.
+    pub(crate) inlined: Vec<Inlined>,
+    /// The line in the function itself.
+    pub(crate) line: Option<Line>,
+}
+
+impl Location {
+    /// The line that the instruction was compiled from.
+    pub(crate) fn innermost_line(&self) -> Option<&Line> {
+        self.inlined.first().map_or(&self.line, |inlined| &inlined.line).as_ref()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Inlined {
+    pub(crate) name: String,
+    pub(crate) line: Option<Line>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Line {
+    pub(crate) file: String,
+    pub(crate) number: u32,
+}
+
+/// One frame of a stack, other than its leaf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Call {
+    pub(crate) location: LocationId,
+    pub(crate) caller: Option<CallId>,
+}
+
+impl Profile {
+    pub(crate) fn function_at(&self, location: LocationId) -> &Function {
+        &self[self[location].function]
+    }
+
+    /// What a sample is filed under.
+    pub(crate) fn owner_of(&self, sample: &Sample) -> &str {
+        let image = &self[self.function_at(sample.location).image];
+        self[sample.task].owner.map_or(&image.path, |owner| &self[owner])
+    }
+
+    /// A sample's stack, from its leaf outwards.
+    pub(crate) fn stack(&self, sample: &Sample) -> impl Iterator<Item = LocationId> {
+        let calls = successors(sample.caller, |&call| self[call].caller);
+        [sample.location].into_iter().chain(calls.map(|call| self[call].location))
+    }
+
+    /// The machines' names, each once.
+    pub(crate) fn host_names(&self) -> BTreeSet<&str> {
+        self.hosts.iter().map(|host| host.name.as_str()).collect()
+    }
+
+    /// The events that have samples.
+    pub(crate) fn sampled_events(&self) -> impl Iterator<Item = EventId> {
+        (0..self.events.len()).map(EventId::at).filter(|&event| self[event].total.count > 0)
+    }
+
+    /// The name of a frame in a stack, where no column says which image unnamed code is in.
+    pub(crate) fn frame_name(&self, function: FunctionId) -> String {
+        let function = &self[function];
+        match (&function.symbol, self[function.image].name()) {
+            (Some(_), _) => function.name.clone(),
+            (None, image) if image.starts_with('[') => image.into(),
+            (None, image) => format!("[{image}]"),
+        }
+    }
+
+    /// Keeps the samples whose leaf lies in a `wanted` function.
+    pub(crate) fn retain_functions(&mut self, wanted: impl Fn(&Function) -> bool) {
+        let wanted: Vec<bool> = self.functions.iter().map(wanted).collect();
+        let function = |sample: &Sample| self.locations[sample.location.index()].function;
+        self.samples.retain(|(sample, _)| wanted[function(sample).index()]);
+        self.sum_events();
+    }
+
+    pub(super) fn sum_events(&mut self) {
+        self.events.iter_mut().for_each(|event| event.total = Weight::default());
+        for &(sample, weight) in &self.samples {
+            self.events[sample.event.index()].total += weight;
+        }
+    }
+}
+
+impl Function {
+    /// The names that a symbol filter may use.
+    pub(crate) fn names(&self) -> [&str; 2] {
+        [&self.name, self.symbol.as_ref().unwrap_or(&self.name)]
+    }
+}

@@ -1,0 +1,159 @@
+//! From offsets to functions. The saved table answers first; files are opened only for an image
+//! in which it leaves something unnamed.
+
+use std::cell::OnceCell;
+
+use libimage::{FileOffset, LinkAddress, Symbol, SymbolTable};
+use libstore::{ImageKey, ImageKind, Shelf};
+use rustc_hash::FxHashMap;
+
+use super::model::{Function, FunctionId, Image, ImageId, Location, LocationId, NO_SYMBOLS};
+use super::{Files, Grain, Profile, Query, source_lines};
+use crate::escape::label;
+
+/// Gathers a profile's images, functions and locations.
+pub(super) struct Namer<'a> {
+    query: &'a Query<'a>,
+    files: Files,
+    shelves: Vec<Shelf>,
+    ids: FxHashMap<ImageKey, ImageId>,
+    images: Vec<Image>,
+    states: Vec<ImageState>,
+    functions: Vec<Function>,
+    locations: Vec<Location>,
+}
+
+#[derive(Default)]
+struct ImageState {
+    saved: OnceCell<Option<SymbolTable>>,
+    found: OnceCell<Option<SymbolTable>>,
+    /// By start, or `None` for the unnamed code. At a coarse grain it has one location.
+    functions: FxHashMap<Option<FileOffset>, (FunctionId, LocationId)>,
+    instructions: FxHashMap<FileOffset, LocationId>,
+}
+
+impl<'a> Namer<'a> {
+    pub(super) fn new(query: &'a Query, files: Files, shelves: Vec<Shelf>) -> Self {
+        let (ids, images, states, functions, locations) = Default::default();
+        Self { query, files, shelves, ids, images, states, functions, locations }
+    }
+
+    pub(super) fn image(&mut self, stored: &libstore::Image) -> ImageId {
+        *self.ids.entry(stored.key.clone()).or_insert_with(|| {
+            let path = label(self.query.spec.path_of(stored));
+            self.images.push(Image { stored: stored.clone(), path, has_symbols: false });
+            self.states.push(ImageState::default());
+            ImageId::at(self.images.len() - 1)
+        })
+    }
+
+    pub(super) fn locate(&mut self, image: ImageId, offset: FileOffset) -> LocationId {
+        let grain = self.query.grain;
+        let ImageState { saved, found, functions, instructions } = &mut self.states[image.index()];
+        if let Some(&known) = instructions.get(&offset) {
+            return known;
+        }
+        let stored = &self.images[image.index()].stored;
+        let (mut table, mut symbol) = (None, None);
+        if grain > Grain::Image {
+            table = saved.get_or_init(|| saved_table(stored, &self.shelves, &self.files)).as_ref();
+            symbol = table.and_then(|table| table.lookup(offset));
+            if symbol.is_none() {
+                let better = found.get_or_init(|| table_from_files(stored, table, &self.files));
+                symbol = better.as_ref().and_then(|better| better.lookup(offset));
+                table = table.or(better.as_ref());
+            }
+        }
+        let address = |at: FileOffset| table.map_or(LinkAddress(at.0), |t| t.link_address(at));
+        let mut add_location = |function, offset| {
+            let (address, inlined) = (address(offset), Vec::new());
+            self.locations.push(Location { function, offset, address, inlined, line: None });
+            LocationId::at(self.locations.len() - 1)
+        };
+        let start = symbol.map(|symbol| symbol.start);
+        let (function, whole) = *functions.entry(start).or_insert_with(|| {
+            let id = FunctionId::at(self.functions.len());
+            let address = start.map(address).unwrap_or_default();
+            self.functions.push(function(image, symbol, address, self.query));
+            (id, add_location(id, start.unwrap_or_default()))
+        });
+        match grain {
+            Grain::Address if Some(offset) != start => {
+                *instructions.entry(offset).or_insert(add_location(function, offset))
+            }
+            _ => whole,
+        }
+    }
+
+    pub(super) fn finish(mut self, profile: &mut Profile) {
+        let mut saved_tables = Vec::new();
+        for (image, state) in self.images.iter_mut().zip(self.states) {
+            let tables = [state.saved, state.found].map(|table| table.into_inner().flatten());
+            image.has_symbols = tables.iter().flatten().any(|table| !table.is_empty());
+            let [saved, _] = tables;
+            saved_tables.push(saved.filter(|_| image.stored.kind == ImageKind::Kernel));
+        }
+        (profile.images, profile.functions, profile.locations) =
+            (self.images, self.functions, self.locations);
+        if self.query.lines {
+            source_lines::add(profile, &saved_tables, &self.files, self.query.demangle());
+        }
+        profile.warnings.extend(self.files.finder.take_notes());
+    }
+}
+
+fn function(
+    image: ImageId,
+    symbol: Option<Symbol>,
+    address: LinkAddress,
+    query: &Query,
+) -> Function {
+    Function {
+        image,
+        symbol: symbol.map(|symbol| symbol.name.into()),
+        name: symbol.map_or(NO_SYMBOLS.into(), |symbol| query.demangle().apply(symbol.name)),
+        offset: symbol.map(|symbol| symbol.start).unwrap_or_default(),
+        address,
+        size: symbol.map_or(0, |symbol| symbol.size),
+        line: None,
+    }
+}
+
+/// The best of the tables that the stores hold.
+fn saved_table(image: &libstore::Image, shelves: &[Shelf], files: &Files) -> Option<SymbolTable> {
+    let shelf = match shelves {
+        [only] => only,
+        _ => shelves.iter().max_by_key(|shelf| shelf.rank(&image.key))?,
+    };
+    let bytes =
+        shelf.load(&image.key).map_err(|error| files.finder.note(error.to_string())).ok()??;
+    files.readable(image.paths.first()?, SymbolTable::decode(bytes))
+}
+
+fn table_from_files(
+    image: &libstore::Image,
+    saved: Option<&SymbolTable>,
+    files: &Files,
+) -> Option<SymbolTable> {
+    if image.kind == ImageKind::Kernel {
+        // kallsyms leaves no function unnamed, so a vmlinux only helps where it was not saved.
+        return saved.is_none().then(|| table_from_vmlinux(image, files))?;
+    }
+    let binary = if saved.is_some() { files.local_binary(image) } else { files.binary(image) };
+    let debug = files.debug_file(image, binary.as_ref());
+    let own = binary.and_then(|file| files.readable(&file.path, SymbolTable::from_elf(&file.file)));
+    let segments = own.as_ref().or(saved)?.segments();
+    let separate = debug.and_then(|debug| {
+        files.readable(&debug.path, SymbolTable::from_debug_file(&debug.file, segments))
+    });
+    [own, separate].into_iter().flatten().max_by_key(SymbolTable::len)
+}
+
+fn table_from_vmlinux(image: &libstore::Image, files: &Files) -> Option<SymbolTable> {
+    let vmlinux = files.local_binary(image)?;
+    let table = files.readable(&vmlinux.path, SymbolTable::from_elf(&vmlinux.file))?;
+    let base = source_lines::kernel_base(&vmlinux, None)?;
+    Some(SymbolTable::from_functions(table.iter().filter_map(|symbol| {
+        Some((table.link_address(symbol.start).0.checked_sub(base)?, symbol.size, symbol.name))
+    })))
+}

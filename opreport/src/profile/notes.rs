@@ -1,0 +1,230 @@
+//! How far a profile can be trusted: what was lost, unnamed, cut short or not counted.
+
+use std::collections::BTreeMap;
+
+use libstore::{Cause, ImageKey, ImageKind, SECOND, Sampling, Stack};
+use serde::Serialize;
+
+use super::{Event, Grain, Image, Profile, percent};
+
+const LISTED_IMAGES: usize = 5;
+
+/// The figures, in samples.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Completeness {
+    /// Selected.
+    pub(crate) samples: u64,
+    /// Taken in the time range, selected or not, the lost ones included.
+    pub(crate) taken: u64,
+    /// Lost in the time range.
+    pub(crate) lost: u64,
+    /// Selected, and outside every symbol. Unknown where no symbols were read.
+    pub(crate) unnamed: Option<u64>,
+    /// Selected, with a stack that was cut short. Unknown where no stacks were read.
+    pub(crate) truncated: Option<u64>,
+}
+
+impl Completeness {
+    pub(crate) fn of(profile: &Profile) -> Self {
+        let lost = |damaged: bool| {
+            let faults = profile.losses.iter().filter(|loss| loss.cause != Cause::Filtered);
+            sum(faults
+                .filter(|loss| (loss.cause == Cause::Damaged) == damaged)
+                .map(|loss| loss.samples))
+        };
+        let stacks = stacks_by_end(profile);
+        let cut = stacks.iter().filter(|&(&end, _)| end > Stack::Complete);
+        let samples = sum(profile.events.iter().map(|event| event.total.count));
+        // Slices count the samples of their damaged blocks, but a damaged slice counts nothing.
+        let stored = profile.coverage.samples.max(samples.saturating_add(lost(true)));
+        Self {
+            samples,
+            taken: stored.saturating_add(lost(false)),
+            lost: lost(true).saturating_add(lost(false)),
+            unnamed: (profile.grain > Grain::Image).then(|| sum(unnamed_by_image(profile))),
+            truncated: (!stacks.is_empty()).then(|| sum(cut.map(|(_, &count)| count))),
+        }
+    }
+}
+
+/// All that a reader of the profile should know, a sentence each.
+pub(crate) fn notes(profile: &Profile) -> Vec<String> {
+    let figures = Completeness::of(profile);
+    let mut notes: Vec<String> = profile.warnings.clone();
+    notes.extend(losses(profile, &figures));
+    notes.extend(profile.events.iter().flat_map(|event| counting(event, profile, &figures)));
+    notes.extend(unnamed(profile, &figures));
+    notes.extend(truncated(profile, &figures));
+    notes.extend(rebuilt(profile));
+    notes
+}
+
+fn sum(numbers: impl IntoIterator<Item = u64>) -> u64 {
+    numbers.into_iter().fold(0, u64::saturating_add)
+}
+
+fn share(part: u64, whole: u64) -> String {
+    match percent(part, whole) {
+        share if share < 0.05 => "under 0.1%".into(),
+        share => format!("{share:.1}%"),
+    }
+}
+
+fn losses(profile: &Profile, figures: &Completeness) -> Vec<String> {
+    let mut by_cause: BTreeMap<Cause, u64> = BTreeMap::new();
+    for loss in &profile.losses {
+        let sum = by_cause.entry(loss.cause).or_default();
+        *sum = sum.saturating_add(loss.samples);
+    }
+    let note = |(cause, samples): (Cause, u64)| {
+        let remedy = match cause {
+            Cause::Filtered => return format!("the image filter left out {samples} samples"),
+            Cause::RingOverflow | Cause::MappingsLost => {
+                "; sample less often, or raise --buffer-size"
+            }
+            Cause::DiskFull => "; free some space, or change --max-size",
+            Cause::WriteFailed => "; see oprofiled.log",
+            _ => "",
+        };
+        format!("lost {samples} samples ({}): {cause}{remedy}", share(samples, figures.taken))
+    };
+    by_cause.into_iter().map(note).collect()
+}
+
+fn counting(event: &Event, profile: &Profile, figures: &Completeness) -> Vec<String> {
+    let (name, account) = (&event.name, event.account);
+    if event.never_ran() {
+        return vec![format!(
+            "{name} was never counted: it never got a counter, as when the NMI watchdog or \
+             another profiler holds it"
+        )];
+    }
+    let mut notes = Vec::new();
+    if event.total.count == 0 && (figures.samples > 0 || profile.coverage.samples == 0) {
+        notes.push(format!("{name} was counted, but has no samples in this selection"));
+    }
+    if percent(account.enabled.saturating_sub(account.running), account.enabled) >= 1.0 {
+        notes.push(format!(
+            "{name} was multiplexed: it had a counter for {} of the time, and its samples are not scaled",
+            share(account.running, account.enabled)
+        ));
+    }
+    if account.throttled > 0 {
+        let achieved = match event.stored.sampling {
+            Sampling::Rate(rate) => {
+                let kept = 1.0 - percent(account.throttled, account.enabled).min(100.0) / 100.0;
+                format!(", leaving about {:.0} of {rate} samples a second", rate as f64 * kept)
+            }
+            _ => String::new(),
+        };
+        notes.push(format!(
+            "the kernel throttled {name} for {} of the time{achieved}; sample less often, or raise \
+             kernel.perf_event_max_sample_rate",
+            share(account.throttled, account.enabled)
+        ));
+    }
+    if account.uncounted > 0 {
+        let seconds = account.uncounted as f64 / SECOND as f64;
+        notes.push(format!(
+            "{name} has a gap of {seconds:.1} CPU-seconds in which it was not counted, as when a \
+             CPU is offline"
+        ));
+    }
+    notes
+}
+
+fn unnamed_by_image(profile: &Profile) -> Vec<u64> {
+    let mut counts = vec![0u64; profile.images.len()];
+    for (sample, weight) in &profile.samples {
+        let function = profile.function_at(sample.location);
+        if function.symbol.is_none() {
+            let count = &mut counts[function.image.index()];
+            *count = count.saturating_add(weight.count);
+        }
+    }
+    counts
+}
+
+fn unnamed(profile: &Profile, figures: &Completeness) -> Option<String> {
+    let total = figures.unnamed.filter(|&total| total > 0)?;
+    let mut images: Vec<_> = unnamed_by_image(profile).into_iter().zip(&profile.images).collect();
+    images.retain(|&(count, _)| count > 0);
+    images.sort_by_key(|&(count, image)| (std::cmp::Reverse(count), &image.path));
+    let mut note = format!("{} of the samples are unnamed:", share(total, figures.samples));
+    for &(count, image) in images.iter().take(LISTED_IMAGES) {
+        let path = crate::escape::printable(&image.path);
+        note += &format!("\n  {} in {path}: {}", share(count, figures.samples), remedy(image));
+    }
+    if images.len() > LISTED_IMAGES {
+        note += &format!("\n  the rest in {} more images", images.len() - LISTED_IMAGES);
+    }
+    Some(note)
+}
+
+fn remedy(image: &Image) -> &'static str {
+    match (image.stored.kind, &image.stored.key) {
+        (ImageKind::HiddenKernel, _) => {
+            "kernel addresses were hidden, or --no-vmlinux was set; record as root with \
+             kernel.kptr_restrict below 2"
+        }
+        (ImageKind::Anonymous | ImageKind::Jit, _) => {
+            "generated code; have its runtime write a perf map or a jitdump (node --perf-basic-prof, \
+             java -XX:+DumpPerfMapAtExit)"
+        }
+        (ImageKind::Kernel, _) if !image.has_symbols => {
+            "give --image-path the directory of its vmlinux"
+        }
+        (ImageKind::Kernel | ImageKind::Module | ImageKind::Bpf, _) => {
+            "kallsyms did not cover them"
+        }
+        (_, ImageKey::Circumstances(_)) => "the file could not be read while it ran",
+        _ if !image.has_symbols => {
+            "it has no symbols here; install its debug package, or give --image-path an unstripped copy"
+        }
+        _ => {
+            "install its debug package, set DEBUGINFOD_URLS, or give --image-path an unstripped copy"
+        }
+    }
+}
+
+fn stacks_by_end(profile: &Profile) -> BTreeMap<Stack, u64> {
+    let mut counts: BTreeMap<Stack, u64> = BTreeMap::new();
+    for (sample, weight) in profile.samples.iter().filter(|(s, _)| s.stack != Stack::NotRecorded) {
+        let count = counts.entry(sample.stack).or_default();
+        *count = count.saturating_add(weight.count);
+    }
+    counts
+}
+
+fn truncated(profile: &Profile, figures: &Completeness) -> Option<String> {
+    let total = figures.truncated.filter(|&total| total > 0)?;
+    let stacks = stacks_by_end(profile);
+    let all = sum(stacks.values().copied());
+    let causes = stacks.iter().filter_map(|(end, &count)| {
+        let cause = match end {
+            Stack::NotRecorded | Stack::Complete => return None,
+            Stack::TooDeep => "at the --callgraph depth",
+            Stack::CopyEnded => "where the copy of the stack ended",
+            Stack::Failed => "at a frame that could not be unwound",
+            Stack::Shed => "under overload",
+        };
+        Some(format!("{} {cause}", share(count, all)))
+    });
+    let causes = causes.collect::<Vec<_>>().join(", ");
+    Some(format!("{} of the stacks are cut short: {causes}", share(total, all)))
+}
+
+/// Rows that look alike but are different builds.
+fn rebuilt(profile: &Profile) -> Option<String> {
+    let mut builds: BTreeMap<&str, usize> = BTreeMap::new();
+    for image in profile.images.iter().filter(|image| image.stored.kind == ImageKind::Binary) {
+        *builds.entry(&image.path).or_default() += 1;
+    }
+    let paths = builds.into_iter().filter(|&(_, count)| count > 1).take(LISTED_IMAGES);
+    let paths: Vec<_> = paths
+        .map(|(path, count)| format!("{} ({count})", crate::escape::printable(path)))
+        .collect();
+    (!paths.is_empty()).then(|| {
+        format!("different builds ran from one path, and are kept apart: {}", paths.join(", "))
+    })
+}

@@ -1,0 +1,13 @@
+//! Which samples of which stores: the flags and the specification language that all tools share.
+
+mod args;
+mod cgroup;
+mod pattern;
+mod sources;
+mod spec;
+mod time;
+
+pub(crate) use args::{Demangle, Merge, NamingArgs, SelectionArgs, percentage};
+pub(crate) use cgroup::{Container, container_of, unit_of};
+pub(crate) use sources::Sources;
+pub(crate) use spec::{Origin, Request, Spec};

@@ -1,0 +1,49 @@
+//! Lists of shell globs, in which `*` also matches `/`.
+
+use std::path::Path;
+
+use crate::escape::label;
+
+/// Any of several patterns. Each also matches itself, since names may hold brackets and stars.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Patterns(Vec<(String, Option<glob::Pattern>)>);
+
+impl Patterns {
+    pub(crate) fn add(&mut self, pattern: &str) {
+        let mut single_stars = pattern.to_owned();
+        while single_stars.contains("**") {
+            single_stars = single_stars.replace("**", "*");
+        }
+        self.0.push((pattern.into(), glob::Pattern::new(&single_stars).ok()));
+    }
+
+    /// Adds a path as typed and, if it exists, as the kernel would have spelt it.
+    pub(crate) fn add_path(&mut self, pattern: &str) {
+        self.add(pattern);
+        let path = Path::new(pattern);
+        let spellings = [path.canonicalize(), std::path::absolute(path)];
+        self.0.extend(spellings.into_iter().flatten().map(|path| (label(path), None)));
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn matches(&self, text: &str) -> bool {
+        self.0.iter().any(|(literal, glob)| {
+            literal == text || glob.as_ref().is_some_and(|glob| glob.matches(text))
+        })
+    }
+
+    /// Whether a path, or its last part alone, matches.
+    pub(crate) fn matches_path(&self, path: &Path) -> bool {
+        !self.is_empty()
+            && (self.matches(&label(path))
+                || path.file_name().is_some_and(|name| self.matches(&label(name))))
+    }
+
+    /// Whether one of the patterns begins `text`.
+    pub(crate) fn begins(&self, text: &str) -> bool {
+        self.0.iter().any(|(literal, _)| text.starts_with(literal))
+    }
+}

@@ -1,0 +1,79 @@
+//! An archive as one file: a tar, compressed with zstd or gzip.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Component, Path};
+
+use tempfile::TempDir;
+
+use crate::error::{At, Error};
+
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const MAX_UNPACKED_BYTES: u64 = 16 << 30;
+/// Real archives shrink about fourfold. The allowance is for small ones that are mostly padding.
+const MAX_EXPANSION: u64 = 200;
+const EXPANSION_ALLOWANCE: u64 = 64 << 20;
+const MAX_ENTRIES: usize = 1_000_000;
+
+/// Unpacks into a private directory. Only plain files are made, so no entry can lead out of it.
+pub(crate) fn unpack(archive: &Path) -> Result<TempDir, Error> {
+    let file = File::open(archive).at(archive)?;
+    let directory =
+        tempfile::Builder::new().prefix("oparchive").tempdir().at(&std::env::temp_dir())?;
+    match unpack_into(file, directory.path()) {
+        Ok(()) => Ok(directory),
+        Err(error) => Err(Error::Archive { path: archive.into(), fault: error.to_string() }),
+    }
+}
+
+fn unpack_into(file: File, root: &Path) -> io::Result<()> {
+    let expanded = file.metadata()?.len().saturating_mul(MAX_EXPANSION);
+    let limit = expanded.saturating_add(EXPANSION_ALLOWANCE).min(MAX_UNPACKED_BYTES);
+    let too_large = || io::Error::other(format!("it unpacks to over {} MiB", limit >> 20));
+    let mut file = BufReader::new(file);
+    let start = file.fill_buf()?;
+    let content: Box<dyn Read> = if start.starts_with(ZSTD_MAGIC) {
+        Box::new(zstd::Decoder::with_buffer(file)?)
+    } else if start.starts_with(GZIP_MAGIC) {
+        Box::new(flate2::bufread::MultiGzDecoder::new(file))
+    } else if start.get(257..262) == Some(b"ustar") {
+        Box::new(file)
+    } else {
+        return Err(io::Error::other(
+            "it is not a tar file, plain or compressed with zstd or gzip",
+        ));
+    };
+    let mut tar = tar::Archive::new(content.take(limit));
+    let mut claimed = 0u64;
+    for (index, entry) in tar.entries()?.enumerate() {
+        let mut entry = entry?;
+        claimed = claimed.saturating_add(entry.size());
+        if claimed > limit {
+            return Err(too_large());
+        }
+        if index == MAX_ENTRIES {
+            return Err(io::Error::other(format!("it has over {MAX_ENTRIES} entries")));
+        }
+        let name = entry.path()?.into_owned();
+        let kind = entry.header().entry_type();
+        let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if !name.components().all(inside) || !(kind.is_file() || kind.is_dir()) {
+            let name = name.display();
+            return Err(io::Error::other(format!(
+                "its entry {name} is not a plain file inside it"
+            )));
+        }
+        if kind.is_file() {
+            let path = root.join(name);
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            if io::copy(&mut entry, &mut File::create(path)?)? != entry.size() {
+                return Err(io::Error::other("it is cut short"));
+            }
+        }
+    }
+    // The compressor's checksum comes after the tar's end.
+    let mut rest = tar.into_inner();
+    io::copy(&mut rest, &mut io::sink())?;
+    if rest.limit() == 0 { Err(too_large()) } else { Ok(()) }
+}

@@ -1,0 +1,76 @@
+//! What every tool does before its own work: load a profile, and say how far it can be trusted.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::Error;
+use crate::escape::printable;
+use crate::profile::{self, Completeness, Coverage, Profile, Query};
+use crate::select::Sources;
+
+/// A report that is done sooner needs no progress bar.
+const PATIENCE: Duration = Duration::from_millis(500);
+const PROGRESS_STEPS: u64 = 1000;
+
+/// Loads a profile that has samples and passes the symbol filters, and writes its notes.
+pub(super) fn load(
+    sources: &Sources,
+    query: &Query,
+    messages: &mut dyn Write,
+) -> Result<Profile, Error> {
+    // The bar shows only on a terminal.
+    let style = ProgressStyle::with_template("Reading samples {wide_bar} {percent}%");
+    let bar = ProgressBar::new(PROGRESS_STEPS)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let loaded = profile::load(sources, query, &mut |share| {
+        if bar.elapsed() > PATIENCE {
+            bar.set_position((share * PROGRESS_STEPS as f64) as u64);
+        }
+    });
+    bar.finish_and_clear();
+    let mut profile = loaded?;
+    let matched = !profile.samples.is_empty();
+    if let Some(naming) = query.naming.filter(|naming| naming.filters() && !query.all_symbols) {
+        profile.retain_functions(|function| naming.admits(function.names()));
+    }
+    warn(messages, profile::notes(&profile))?;
+    match (matched, profile.samples.is_empty()) {
+        (false, _) => Err(Error::NoSamples(why_empty(&profile, query))),
+        (true, true) => {
+            Err(Error::NoSamples("are left by the symbol filters, which take exact names".into()))
+        }
+        (true, false) => Ok(profile),
+    }
+}
+
+/// Writes notes, which may quote other people's names.
+pub(super) fn warn(
+    messages: &mut dyn Write,
+    notes: impl IntoIterator<Item = String>,
+) -> io::Result<()> {
+    notes.into_iter().try_for_each(|note| {
+        let lines: Vec<_> = note.split("\n  ").map(printable).collect();
+        writeln!(messages, "Note: {}", lines.join("\n  "))
+    })
+}
+
+fn why_empty(profile: &Profile, query: &Query) -> String {
+    let (coverage, spec) = (&profile.coverage, query.spec);
+    match (&coverage.extent, coverage.range()) {
+        (None, _) => "have been written yet; run `opcontrol --dump`, or wait ten seconds".into(),
+        (Some(extent), None) if spec.is_timed() => {
+            format!("were recorded in that time; the session runs from {}", Coverage::show(extent))
+        }
+        _ if Completeness::of(profile).lost > 0 && spec.filters.is_empty() => "survived".into(),
+        _ if spec.filters.is_empty() && !spec.exclude_dependent => {
+            "were taken: the machine was idle, or the events did not occur".into()
+        }
+        _ if spec.needs_separation() => format!(
+            "match {}; cpu:, tgid: and tid: only match what was recorded under --separate",
+            spec.filters.join(" ")
+        ),
+        _ => format!("match {}; plain `opreport -f` lists what there is", spec.filters.join(" ")),
+    }
+}

@@ -1,0 +1,4 @@
+//! The command lines. Each tool is an `Args` and a `run` that writes to the streams it is given.
+
+mod loading;
+pub mod opreport;

@@ -1,0 +1,129 @@
+//! The groups of columns: one for each event, CPU or thread that is kept apart.
+
+use std::collections::BTreeSet;
+
+use libstore::Sampling;
+
+use crate::Error;
+use crate::profile::{EventId, Profile, Sample};
+
+/// The samples that one group of columns counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Column {
+    pub(crate) event: EventId,
+    pub(crate) cpu: Option<u32>,
+    pub(crate) process: Option<u32>,
+    pub(crate) thread: Option<u32>,
+}
+
+/// What tells the groups of a text table apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Axis {
+    Event,
+    Cpu,
+    Process,
+    Thread,
+}
+
+/// The groups that have samples, in order.
+#[derive(Clone, Debug)]
+pub(crate) struct Columns {
+    pub(crate) list: Vec<Column>,
+    by_thread: bool,
+}
+
+impl Columns {
+    /// A group for everything that was separated and not merged.
+    pub(crate) fn of(profile: &Profile) -> Self {
+        Self::new(profile, true)
+    }
+
+    /// For layouts that have rows for threads.
+    pub(crate) fn without_threads(profile: &Profile) -> Self {
+        Self::new(profile, false)
+    }
+
+    fn new(profile: &Profile, by_thread: bool) -> Self {
+        let mut columns = Self { list: Vec::new(), by_thread };
+        let found: BTreeSet<_> =
+            profile.samples.iter().map(|(sample, _)| columns.column(profile, sample)).collect();
+        columns.list.extend(found);
+        columns
+    }
+
+    fn column(&self, profile: &Profile, sample: &Sample) -> Column {
+        let task = &profile[sample.task];
+        Column {
+            event: sample.event,
+            cpu: task.cpu,
+            process: task.process.filter(|_| self.by_thread),
+            thread: task.thread.filter(|_| self.by_thread),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    pub(super) fn splits_threads(&self) -> bool {
+        self.by_thread
+    }
+
+    pub(super) fn index_of(&self, profile: &Profile, sample: &Sample) -> usize {
+        let wanted = self.column(profile, sample);
+        self.list.partition_point(|column| *column < wanted)
+    }
+
+    /// The one thing that varies, which is all that a text table has room for.
+    pub(crate) fn axis(&self) -> Result<Axis, Error> {
+        let varies = |differ: fn(&Column, &Column) -> bool| {
+            self.list.windows(2).any(|pair| differ(&pair[0], &pair[1]))
+        };
+        let threaded = self.list.iter().any(|c| c.thread.is_some() && c.thread != c.process);
+        let axes = [
+            (varies(|a, b| a.event != b.event), Axis::Event, "event", "event:NAME"),
+            (varies(|a, b| a.cpu != b.cpu), Axis::Cpu, "CPU", "cpu:N or --merge=cpu"),
+            (
+                varies(|a, b| (a.process, a.thread) != (b.process, b.thread)),
+                if threaded { Axis::Thread } else { Axis::Process },
+                "thread",
+                "tid:N or --merge=tgid",
+            ),
+        ];
+        match axes.into_iter().filter(|axis| axis.0).collect::<Vec<_>>()[..] {
+            [] => Ok(Axis::Event),
+            [(_, axis, ..)] => Ok(axis),
+            [(_, _, first, fix_first), (_, _, second, fix_second), ..] => {
+                Err(Error::Usage(format!(
+                    "the samples differ both by {first} and by {second}, and a table has columns for \
+                 one of these; add {fix_first}, or {fix_second}"
+                )))
+            }
+        }
+    }
+}
+
+impl Column {
+    /// OProfile's heading for the group.
+    pub(crate) fn label(self, profile: &Profile, axis: Axis) -> String {
+        let number = |id: Option<u32>| id.map_or("all".into(), |id| id.to_string());
+        let event = &profile[self.event];
+        let name = event.name.split(':').next().filter(|_| !event.stored.name.contains(':'));
+        let name = name.unwrap_or(&event.stored.name);
+        match (axis, &event.stored.sampling) {
+            (Axis::Event, Sampling::Period(count)) => format!("{name}:{count}"),
+            (Axis::Event, Sampling::Rate(rate)) => format!("{name}:{rate}hz"),
+            (Axis::Event, Sampling::ReadWith(_)) => name.into(),
+            (Axis::Cpu, _) => format!("cpu:{}", number(self.cpu)),
+            (Axis::Process, _) => format!("tgid:{}", number(self.process)),
+            (Axis::Thread, _) => format!("tid:{}", number(self.thread)),
+        }
+    }
+
+    /// A heading that is unique however many things vary.
+    pub(crate) fn full_label(self, profile: &Profile) -> String {
+        let parts = [("cpu", self.cpu), ("tgid", self.process), ("tid", self.thread)];
+        let parts = parts.into_iter().filter_map(|(tag, id)| Some(format!(" {tag}:{}", id?)));
+        [profile[self.event].name.clone()].into_iter().chain(parts).collect()
+    }
+}

@@ -1,0 +1,113 @@
+//! Comparing two tables of symbols. Functions match by name, whatever their build or address.
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
+
+use super::{Column, Row, Table};
+use crate::Error;
+use crate::profile::{Weight, file_name, percent};
+
+/// The two-sided 95% point of the normal distribution.
+const SIGNIFICANT_Z: f64 = 1.96;
+
+/// What became of a symbol's share of one group.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Change {
+    Added,
+    Removed,
+    /// In percent of the old share.
+    By(f64),
+}
+
+impl Change {
+    /// The change of `row` in group `column`, and whether chance alone could have made it.
+    pub(crate) fn of(table: &Table, row: &Row, column: usize) -> Option<(Self, bool)> {
+        let (old, old_total) =
+            (row.old_weights.get(column)?.count, table.old_totals.as_ref()?[column].count);
+        let (new, new_total) = (row.weights[column].count, table.totals[column].count);
+        let [before, after] = [percent(old, old_total), percent(new, new_total)];
+        let change = match (old, new) {
+            (0, 0) => Self::By(0.0),
+            (0, _) => Self::Added,
+            (_, 0) => Self::Removed,
+            _ => Self::By((after - before) / before * 100.0),
+        };
+        let pooled = (old as f64 + new as f64) / (old_total as f64 + new_total as f64);
+        let variance = pooled * (1.0 - pooled) * (1.0 / old_total as f64 + 1.0 / new_total as f64);
+        let is_significant = (after - before).abs() / 100.0 > SIGNIFICANT_Z * variance.sqrt();
+        Some((change, !is_significant))
+    }
+}
+
+/// The `new` table, with the `old` one's weights beside its own and rows for what has gone.
+pub(crate) fn compare<'p>(old: Table<'p>, mut new: Table<'p>) -> Result<Table<'p>, Error> {
+    let sources = matching_columns(&old, &new)?;
+    let project = |weights: &[Weight]| -> Vec<Weight> {
+        sources.iter().map(|source| source.iter().map(|&index| weights[index]).sum()).collect()
+    };
+    // A binary that only one side has may be the other's under a new name or version.
+    let names = |table: &Table<'p>| -> FxHashSet<&'p str> {
+        table.rows.iter().flat_map(|row| [row.owner, row.image_path()].map(file_name)).collect()
+    };
+    let shared = &names(&old) & &names(&new);
+    let files_own = new.profile.by.names_files();
+    let key = |row: &Row<'p>| {
+        let is_named = row.function.is_some_and(|function| function.symbol.is_some());
+        let file = |path| Some(file_name(path)).filter(|name| !is_named || shared.contains(name));
+        (
+            if files_own { file(row.owner) } else { Some(row.owner) },
+            file(row.image_path()),
+            row.symbol(),
+        )
+    };
+
+    let nothing = vec![Weight::default(); sources.len()];
+    let mut rows = IndexMap::new();
+    let new_rows = new.rows.drain(..).map(|row| Row { old_weights: nothing.clone(), ..row });
+    let old_rows = old.rows.into_iter().map(|row| Row {
+        old_weights: project(&row.weights),
+        weights: nothing.clone(),
+        ..row
+    });
+    for row in new_rows.chain(old_rows) {
+        let blank =
+            || Row { weights: nothing.clone(), old_weights: nothing.clone(), ..row.clone() };
+        let sum = rows.entry(key(&row)).or_insert_with(blank);
+        let sums = sum.weights.iter_mut().chain(&mut sum.old_weights);
+        sums.zip(row.weights.iter().chain(&row.old_weights))
+            .for_each(|(sum, weight)| *sum += *weight);
+    }
+    new.rows = rows
+        .into_values()
+        .filter(|row| row.weights != nothing || row.old_weights != nothing)
+        .collect();
+    new.old_totals = Some(project(&old.totals));
+    Ok(new)
+}
+
+/// For each new group, the old ones that count the same thing.
+fn matching_columns(old: &Table, new: &Table) -> Result<Vec<Vec<usize>>, Error> {
+    let same_event = |a: &Column, b: &Column| {
+        let (a, b) = (&old.profile[a.event].stored, &new.profile[b.event].stored);
+        (&a.name, &a.pmu, a.unit_mask) == (&b.name, &b.pmu, b.unit_mask)
+    };
+    let events: FxHashSet<_> = new.columns.list.iter().map(|column| column.event).collect();
+    let is_split = new.columns.len() > events.len();
+    let sources = |column: &Column| {
+        let same = |other: &Column| {
+            same_event(other, column)
+                && (!is_split || Column { event: column.event, ..*other } == *column)
+        };
+        let found: Vec<_> =
+            (0..old.columns.len()).filter(|&i| same(&old.columns.list[i])).collect();
+        if found.is_empty() {
+            return Err(Error::Usage(format!(
+                "the old profile has no samples of {} to compare with; choose what both have with \
+                 event:NAME or --merge=all",
+                column.full_label(new.profile)
+            )));
+        }
+        Ok(found)
+    };
+    new.columns.list.iter().map(sources).collect()
+}
