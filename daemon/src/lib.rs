@@ -1,1 +1,28 @@
 //! The recorder, and the daemon that keeps it running.
+//!
+//! A [`Profiler`] has three kinds of thread. The drain thread empties the kernel's rings into the
+//! recorder, and waits for nothing else. Naming workers open the files of sampled code. The sink
+//! thread writes finished slices to the store. `oprofiled` puts a control socket in front of one,
+//! and `operf` drives one directly.
+
+pub mod control;
+mod naming;
+mod profiler;
+mod recorder;
+mod recording;
+mod service;
+pub mod settings;
+mod sink;
+mod status;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use naming::serve_parser;
+pub use profiler::{Error, Job, Profiler};
+pub use service::{Args, ServiceError, run};
+pub use status::{Status, Totals};
+
+/// Every update under these locks leaves its data whole, so a panic elsewhere is no reason to stop.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

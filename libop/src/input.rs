@@ -44,7 +44,8 @@ impl InputError {
         Self::Invalid { path: path.to_owned(), cause: cause.to_string() }
     }
 
-    pub(crate) fn syntax(path: &Path, line: usize, cause: impl ToString) -> Self {
+    /// A fault at one line of a file.
+    pub fn syntax(path: &Path, line: usize, cause: impl ToString) -> Self {
         Self::Syntax { path: path.to_owned(), line, cause: cause.to_string() }
     }
 }

@@ -1,7 +1,10 @@
 //! The kernel's side of profiling: counters, rings, records and /proc.
 
+pub mod descriptors;
 mod libpfm;
 mod open;
+pub mod procfs;
+pub mod sampling;
 mod trial;
 
 pub use libpfm::{Libpfm, host_events};

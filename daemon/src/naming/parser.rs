@@ -1,0 +1,172 @@
+//! The child process that parses other people's files. It has no privileges, can open, write and
+//! start nothing, and is given each file as a descriptor.
+//!
+//! A question is a descriptor and then a message; an answer is two messages, JSON and bytes. A
+//! message is its length in four bytes and its content.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use libimage::{Identity, Kallsyms, SymbolTable, UnwindSections, jit};
+use libperf::descriptors;
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::Signal;
+use nix::unistd::{self, Gid, Uid};
+use serde::{Deserialize, Serialize};
+
+const NOBODY: u32 = 65534;
+const MEMORY_LIMIT: u64 = 1 << 30;
+const MESSAGE_LIMIT: u32 = 256 << 20;
+
+/// What the kernel runs while a CPU has nothing to do.
+const IDLE_FUNCTIONS: [&str; 17] = [
+    "acpi_idle_",
+    "acpi_processor_ffh_cstate_enter",
+    "acpi_safe_halt",
+    "amd_e400_idle",
+    "arch_cpu_idle",
+    "cpu_do_idle",
+    "cpu_idle_poll",
+    "cpuidle_",
+    "default_idle",
+    "do_idle",
+    "intel_idle",
+    "io_idle",
+    "mwait_idle",
+    "native_safe_halt",
+    "poll_idle",
+    "pv_native_safe_halt",
+    "xen_hypercall_sched_op",
+];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Question {
+    Identity,
+    Symbols,
+    UnwindSections,
+    PerfMap,
+    JitDump,
+    Kernel,
+    Module { name: String, start: u64, size: u64 },
+}
+
+/// What comes with the bytes of a table.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Answer {
+    Table,
+    BuildId(Vec<u8>),
+    Hash([u8; 16]),
+    RejectedLines(u64),
+    /// Time, address, size and offset.
+    Loads(Vec<[u64; 4]>),
+    Kernel(KernelLayout),
+    Refused(String),
+}
+
+/// Where the kernel's code is on this boot.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct KernelLayout {
+    /// `None` when addresses are hidden.
+    pub(crate) text: Option<Range<u64>>,
+    pub(crate) idle: Vec<Range<u64>>,
+    pub(crate) generated: Vec<(u64, String)>,
+}
+
+/// Answers questions on standard input, which is a socket, until it closes.
+pub fn serve_parser() -> io::Result<()> {
+    confine()?;
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    while let Some(file) = descriptors::receive(&socket)? {
+        let question = serde_json::from_slice(&read_message(&mut socket)?)?;
+        let outcome = answer(question, &file);
+        let (answer, table) =
+            outcome.unwrap_or_else(|error| (Answer::Refused(error.to_string()), Vec::new()));
+        drop(file);
+        write_message(&mut socket, &serde_json::to_vec(&answer)?)?;
+        write_message(&mut socket, &table)?;
+    }
+    Ok(())
+}
+
+fn confine() -> io::Result<()> {
+    // If memory runs out, this process should go before the daemon. It is only a preference.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    prctl::set_name(c"op-parser")?;
+    if unistd::geteuid().is_root() {
+        unistd::setgroups(&[])?;
+        unistd::setgid(Gid::from_raw(NOBODY))?;
+        unistd::setuid(Uid::from_raw(NOBODY))?;
+    }
+    prctl::set_dumpable(false)?;
+    prctl::set_no_new_privs()?;
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    let limits = [
+        (Resource::RLIMIT_AS, MEMORY_LIMIT),
+        (Resource::RLIMIT_NOFILE, 5),
+        (Resource::RLIMIT_NPROC, 0),
+        (Resource::RLIMIT_FSIZE, 0),
+        (Resource::RLIMIT_CORE, 0),
+    ];
+    // Only a limit that is lower already is refused.
+    limits.into_iter().for_each(|(resource, limit)| _ = setrlimit(resource, limit, limit));
+    Ok(())
+}
+
+fn answer(question: Question, file: &File) -> Result<(Answer, Vec<u8>), libimage::Error> {
+    let kallsyms = || Kallsyms::parse(BufReader::with_capacity(1 << 16, file));
+    Ok(match question {
+        Question::Identity => match libimage::identify(file)? {
+            Identity::BuildId(id) => (Answer::BuildId(id), Vec::new()),
+            Identity::Hash(hash) => (Answer::Hash(hash), Vec::new()),
+        },
+        Question::Symbols => (Answer::Table, SymbolTable::from_elf(file)?.encode()),
+        Question::UnwindSections => (Answer::Table, UnwindSections::from_elf(file)?.encode()),
+        Question::PerfMap => {
+            let map = jit::read_perf_map(file)?;
+            (Answer::RejectedLines(map.rejected_lines), map.table.encode())
+        }
+        Question::JitDump => {
+            let dump = jit::read_jitdump(file)?;
+            let loads =
+                dump.loads.iter().map(|load| [load.time, load.address, load.size, load.offset]);
+            (Answer::Loads(loads.collect()), dump.table.encode())
+        }
+        Question::Kernel => describe_kernel(kallsyms()?),
+        Question::Module { name, start, size } => {
+            (Answer::Table, kallsyms()?.module_table(&name, start, size).encode())
+        }
+    })
+}
+
+fn describe_kernel(symbols: Kallsyms) -> (Answer, Vec<u8>) {
+    let (text, table) = (symbols.text(), symbols.kernel_table());
+    let generated = symbols.generated_code().map(|(start, name)| (start, name.into())).collect();
+    drop(symbols);
+    let base = text.as_ref().map_or(0, |text| text.start);
+    let idle = table
+        .iter()
+        .filter(|symbol| IDLE_FUNCTIONS.iter().any(|prefix| symbol.name.starts_with(prefix)))
+        .map(|symbol| base + symbol.start.0..base + symbol.start.0 + symbol.size)
+        .collect();
+    (Answer::Kernel(KernelLayout { text, idle, generated }), table.encode())
+}
+
+pub(super) fn write_message(socket: &mut impl Write, content: &[u8]) -> io::Result<()> {
+    socket.write_all(&u32::try_from(content.len()).unwrap_or(u32::MAX).to_le_bytes())?;
+    socket.write_all(content)
+}
+
+pub(super) fn read_message(socket: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    socket.read_exact(&mut length)?;
+    let length = u32::from_le_bytes(length);
+    if length > MESSAGE_LIMIT {
+        return Err(io::Error::other("its table is larger than the limit of 256 MiB"));
+    }
+    let mut content = vec![0; length as usize];
+    socket.read_exact(&mut content).map(|()| content)
+}

@@ -1,0 +1,141 @@
+//! Threads for work that can block. One that is stuck on a dead file server must not hold up the
+//! rest, so more are started when the queue stops moving, and they end when there is nothing to do.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::lock;
+
+const QUEUE_LIMIT: usize = 4096;
+const MOST_WORKERS: usize = 8;
+const STALL: Duration = Duration::from_millis(20);
+/// For how long a worker waits for a job.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) trait Work: 'static {
+    type Job: Send;
+    type Shared: Send + Sync;
+
+    fn new(shared: Arc<Self::Shared>) -> Self;
+    fn run(&mut self, job: Self::Job);
+}
+
+struct Queue<Job> {
+    jobs: VecDeque<Job>,
+    workers: usize,
+    /// The workers that wait for a job, each with what wakes it. The last to come is the first to
+    /// go, so that the others can time out.
+    idle: Vec<Arc<Condvar>>,
+    moved_at: Instant,
+    is_closed: bool,
+}
+
+pub(super) struct Pool<W: Work> {
+    queue: Arc<Mutex<Queue<W::Job>>>,
+    shared: Arc<W::Shared>,
+}
+
+impl<W: Work> Pool<W> {
+    pub(super) fn new(shared: Arc<W::Shared>) -> Self {
+        let (jobs, idle, moved_at) = (VecDeque::new(), Vec::new(), Instant::now());
+        let queue = Queue { jobs, workers: 0, idle, moved_at, is_closed: false };
+        Self { queue: Arc::new(Mutex::new(queue)), shared }
+    }
+
+    pub(super) fn submit(&self, jobs: impl IntoIterator<Item = W::Job>) {
+        let mut queue = lock(&self.queue);
+        let room = QUEUE_LIMIT - queue.jobs.len();
+        queue.jobs.extend(jobs.into_iter().take(room));
+        if queue.jobs.is_empty() {
+            return;
+        }
+        let is_stuck = queue.workers > queue.idle.len() && queue.moved_at.elapsed() > STALL;
+        if queue.workers == queue.idle.len() || is_stuck {
+            queue.moved_at = Instant::now();
+            match queue.idle.pop() {
+                Some(worker) => worker.notify_one(),
+                None if queue.workers < MOST_WORKERS => queue.workers += usize::from(self.spawn()),
+                None => {}
+            }
+        }
+    }
+
+    fn spawn(&self) -> bool {
+        let (queue, shared) = (self.queue.clone(), self.shared.clone());
+        let work = move || {
+            let (mut worker, bell) = (W::new(shared), Arc::new(Condvar::new()));
+            while let Some(job) = next_job(&queue, &bell) {
+                worker.run(job);
+            }
+        };
+        thread::Builder::new().name("op-names".into()).spawn(work).is_ok()
+    }
+}
+
+fn next_job<Job>(queue: &Mutex<Queue<Job>>, bell: &Arc<Condvar>) -> Option<Job> {
+    let mut queue = lock(queue);
+    let mut is_patient = true;
+    loop {
+        if let Some(job) = queue.jobs.pop_front() {
+            queue.moved_at = Instant::now();
+            return Some(job);
+        }
+        if queue.is_closed || !is_patient {
+            queue.workers -= 1;
+            return None;
+        }
+        queue.idle.push(bell.clone());
+        let (guard, wait) =
+            bell.wait_timeout(queue, PATIENCE).unwrap_or_else(PoisonError::into_inner);
+        (queue, is_patient) = (guard, !wait.timed_out());
+        queue.idle.retain(|other| !Arc::ptr_eq(other, bell));
+    }
+}
+
+impl<W: Work> Drop for Pool<W> {
+    fn drop(&mut self) {
+        let mut queue = lock(&self.queue);
+        queue.is_closed = true;
+        queue.jobs.clear();
+        queue.idle.iter().for_each(|worker| worker.notify_one());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    struct Caller;
+
+    impl Work for Caller {
+        type Job = Box<dyn FnOnce() + Send>;
+        type Shared = ();
+
+        fn new(_: Arc<()>) -> Self {
+            Self
+        }
+
+        fn run(&mut self, job: Self::Job) {
+            job();
+        }
+    }
+
+    #[test]
+    fn a_stuck_job_does_not_hold_up_the_next() {
+        let pool = Pool::<Caller>::new(Arc::new(()));
+        let ((release, stuck), (finish, finished)) = (mpsc::channel::<()>(), mpsc::channel());
+        pool.submit([
+            Box::new(move || _ = stuck.recv()) as _,
+            Box::new(move || _ = finish.send(())) as _,
+        ]);
+        harness::wait_until("the second job has run", || {
+            pool.submit([]);
+            finished.try_recv().is_ok()
+        });
+        assert!(release.send(()).is_ok(), "the first job was still waiting");
+    }
+}

@@ -1,0 +1,100 @@
+//! The unwind tables that are in memory, and those that are on their way.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use libimage::{Code, FileOffset, UnwindTable};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::naming::{Origin, Source};
+
+/// Past this, the tables that have gone unused longest are dropped, and read again if need be.
+/// Those of the last seconds stay in any case.
+const MEMORY_LIMIT: usize = 24 << 20;
+const IN_USE: u64 = 2_000_000_000;
+const UNUSED: u64 = 300_000_000_000;
+/// A table that takes longer than this is done without.
+const PATIENCE: u64 = 3_000_000_000;
+
+struct Entry {
+    table: Option<Arc<UnwindTable>>,
+    bias: u64,
+    used_at: Cell<u64>,
+}
+
+#[derive(Default)]
+pub(super) struct UnwindTables {
+    entries: FxHashMap<u64, Entry>,
+    asked_at: FxHashMap<u64, u64>,
+    /// At least the memory of all tables; sources may share one.
+    memory: usize,
+}
+
+impl UnwindTables {
+    /// What the walker needs to know of a place; `None` until its table has arrived.
+    #[inline]
+    pub(super) fn code(&self, source: &Source, offset: u64, time: u64) -> Option<Code<'_>> {
+        if !matches!(source.origin, Origin::File { .. } | Origin::Copy { .. } | Origin::Vdso) {
+            return Some(Code::NoTable);
+        }
+        let entry = self.entries.get(&source.serial)?;
+        entry.used_at.set(time);
+        let offset = FileOffset(offset.wrapping_add(entry.bias));
+        Some(entry.table.as_deref().map_or(Code::NoTable, |table| Code::Table(table, offset)))
+    }
+
+    /// Returns whether the table has yet to be asked for.
+    pub(super) fn await_table(&mut self, source: &Source, now: u64) -> bool {
+        let is_new = !self.asked_at.contains_key(&source.serial);
+        self.asked_at.entry(source.serial).or_insert(now);
+        is_new
+    }
+
+    pub(super) fn is_awaited(&self, source: u64) -> bool {
+        self.asked_at.contains_key(&source)
+    }
+
+    pub(super) fn insert(
+        &mut self,
+        source: u64,
+        table: Option<Arc<UnwindTable>>,
+        bias: u64,
+        now: u64,
+    ) {
+        self.asked_at.remove(&source);
+        self.memory += table.as_ref().map_or(0, |table| table.memory());
+        self.entries.insert(source, Entry { table, bias, used_at: Cell::new(now) });
+        if self.memory > MEMORY_LIMIT {
+            self.evict(now);
+        }
+    }
+
+    pub(super) fn give_up_on_late(&mut self, now: u64) {
+        let late = self.asked_at.iter().filter(|&(_, &asked_at)| asked_at + PATIENCE < now);
+        let late: Vec<u64> = late.map(|(&source, _)| source).collect();
+        late.into_iter().for_each(|source| self.insert(source, None, 0, now));
+    }
+
+    /// Between slices. A file that could not be reached is tried again in the next.
+    pub(super) fn tidy(&mut self, now: u64) {
+        self.entries.retain(|_, entry| entry.table.is_some() && entry.used_at.get() + UNUSED > now);
+        self.evict(now);
+    }
+
+    fn evict(&mut self, now: u64) {
+        const MOST_ENTRIES: usize = 16_384;
+        let mut by_use: Vec<_> = self.entries.drain().collect();
+        by_use.sort_unstable_by_key(|(_, entry)| std::cmp::Reverse(entry.used_at.get()));
+        let mut kept = FxHashSet::default();
+        self.memory = 0;
+        for (source, entry) in by_use.into_iter().take(MOST_ENTRIES) {
+            let table = entry.table.as_ref().filter(|table| !kept.contains(&Arc::as_ptr(table)));
+            let memory = table.map_or(0, |table| table.memory());
+            if self.memory + memory <= MEMORY_LIMIT || entry.used_at.get() + IN_USE > now {
+                self.memory += memory;
+                kept.extend(table.map(Arc::as_ptr));
+                self.entries.insert(source, entry);
+            }
+        }
+    }
+}

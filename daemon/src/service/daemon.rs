@@ -1,0 +1,134 @@
+//! What the daemon does with each request. Requests that change anything take turns.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use libperf::procfs;
+use libperf::sampling::{self, Target};
+use libstore::{Retention, SessionDir};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
+use super::{ServiceError, log};
+use crate::control::{Answer, Request};
+use crate::lock;
+use crate::profiler::{Job, Profiler};
+use crate::settings::Settings;
+use crate::sink::Inlet;
+use crate::status::Status;
+
+/// Rings that have not been drained for this long mean that the recorder is stuck.
+const STUCK: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Default)]
+struct State {
+    settings: Settings,
+    sampling: bool,
+}
+
+pub(super) struct Daemon {
+    pub(super) session: SessionDir,
+    profiler: Mutex<Profiler>,
+    /// These two answer a request for the status while the profiler is busy.
+    state: Mutex<State>,
+    sink: Inlet,
+    started: Instant,
+}
+
+impl Daemon {
+    pub(super) fn new(session: SessionDir, profiler: Profiler) -> Self {
+        let settings = Settings { session_dir: session.path().into(), ..Settings::default() };
+        let state = Mutex::new(State { settings, sampling: false });
+        Self {
+            session,
+            sink: profiler.sink.clone(),
+            profiler: Mutex::new(profiler),
+            state,
+            started: Instant::now(),
+        }
+    }
+
+    pub(super) fn handle(&self, request: Request) -> Result<Answer, ServiceError> {
+        let profiler = || lock(&self.profiler);
+        let mut notes = Vec::new();
+        match request {
+            Request::Status => return Ok(Answer::Status(Box::new(self.status()))),
+            Request::Start(settings) => notes = self.configure(settings, true)?,
+            Request::Configure(settings) => notes = self.configure(settings, false)?,
+            Request::Dump => profiler().dump()?,
+            Request::Reset => profiler().reset()?,
+            Request::Save(name) => {
+                notes.extend(
+                    (!profiler().save(name)?).then(|| "there are no samples to save".into()),
+                );
+            }
+            Request::Stop => {
+                let mut profiler = profiler();
+                lock(&self.state).sampling = false;
+                profiler.stop()?;
+            }
+        }
+        Ok(Answer::Done(notes))
+    }
+
+    fn configure(&self, mut settings: Settings, starts: bool) -> Result<Vec<String>, ServiceError> {
+        let machine = libperf::host_events()?;
+        let events = settings.resolve(&machine)?;
+        settings.events = events.iter().map(|event| event.spec.clone()).collect();
+        settings.session_dir = self.session.path().into();
+
+        let mut profiler = lock(&self.profiler);
+        let before = lock(&self.state).settings.clone();
+        let samples_alike = settings
+            == Settings { max_age: settings.max_age, max_size: settings.max_size, ..before };
+        let mut notes = Vec::new();
+        if if profiler.is_sampling() { !samples_alike } else { starts } {
+            notes =
+                profiler.start(&Job::new(Target::System, events, settings.clone(), &machine))?;
+            tracing::info!("sampling {}", settings.events.join(", "));
+            notes.iter().for_each(|note| tracing::warn!("{note}"));
+        }
+        let max_bytes = settings.max_size.get().map(|cap| cap - log::DISK_ALLOWANCE);
+        let retention = Retention { max_age: settings.max_age.get(), max_bytes };
+        *lock(&self.state) = State { settings, sampling: profiler.is_sampling() };
+        profiler.set_retention(retention)?;
+        Ok(notes)
+    }
+
+    /// Makes the session directory again, and locks it.
+    pub(super) fn restore_directory(&self) -> Result<(), libstore::Error> {
+        self.sink.run(|store| store.lock().map(drop))
+    }
+
+    pub(super) fn is_healthy(&self) -> bool {
+        let drained_at = self.sink.totals().drained_at;
+        drained_at.is_none_or(|time| sampling::now().saturating_sub(time) < STUCK.as_nanos() as u64)
+    }
+
+    /// Dumps for the last time, and closes the store.
+    pub(super) fn shut_down(&self) -> Result<(), ServiceError> {
+        let mut profiler = lock(&self.profiler);
+        let stopped = profiler.stop();
+        profiler.sink.run(|store| store.close().map(drop)).ok();
+        Ok(stopped?)
+    }
+
+    fn status(&self) -> Status {
+        let State { settings, sampling } = lock(&self.state).clone();
+        let pid = std::process::id();
+        let usage = [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_CHILDREN].map(getrusage);
+        let micros = usage
+            .iter()
+            .flatten()
+            .map(|usage| (usage.user_time() + usage.system_time()).num_microseconds());
+        Status {
+            pid,
+            sampling,
+            settings,
+            cpu_seconds: micros.sum::<i64>() as f64 / 1e6,
+            memory_bytes: procfs::status_numbers(pid, "VmRSS").first().map_or(0, |kib| kib << 10),
+            totals: self.sink.totals().clone(),
+            uptime_seconds: self.started.elapsed().as_secs_f64(),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! The settings file. A change rewrites only its own keys, so comments stay.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use libop::{InputError, TEXT_LIMIT, read_text};
+use tempfile::NamedTempFile;
+use toml_edit::DocumentMut;
+
+use super::{Settings, legacy};
+
+/// A settings file, which need not exist.
+#[derive(Clone, Debug)]
+pub struct SettingsFile(PathBuf);
+
+impl SettingsFile {
+    /// The file that the service reads.
+    pub const DEFAULT: &str = "/etc/oprofile/daemonrc.toml";
+
+    /// The file that `OPROFILE_CONFIG` names, else the default one.
+    pub fn chosen() -> Self {
+        let path = std::env::var_os("OPROFILE_CONFIG").filter(|path| !path.is_empty());
+        Self::at(path.map_or_else(|| Self::DEFAULT.into(), PathBuf::from))
+    }
+
+    /// The file at `path`.
+    pub fn at(path: PathBuf) -> Self {
+        Self(std::path::absolute(&path).unwrap_or(path))
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Whether it is the service's.
+    pub fn is_default(&self) -> bool {
+        self.0 == Path::new(Self::DEFAULT)
+    }
+
+    /// Its settings. While it does not exist, those of an old `daemonrc`, or else the defaults.
+    pub fn load(&self) -> Result<Settings, InputError> {
+        if let Some(text) = self.text()? {
+            return self.parse(&text);
+        }
+        let original = self.is_default().then(|| PathBuf::from("/root/.oprofile/daemonrc"));
+        let mut old_files = [self.0.with_file_name("daemonrc")].into_iter().chain(original);
+        old_files
+            .find(|path| path.is_file())
+            .map_or_else(|| Ok(Settings::default()), |path| legacy::read(&path))
+    }
+
+    /// Puts a fault that was found in a setting's value at its line.
+    pub fn blame(&self, key: &str, cause: impl std::fmt::Display) -> InputError {
+        let text = self.text().ok().flatten().unwrap_or_default();
+        match text.lines().position(|line| key_of(line) == Some(key)) {
+            Some(index) => InputError::syntax(&self.0, index + 1, format!("{key}: {cause}")),
+            None => InputError::invalid(&self.0, format!("{key}: {cause}")),
+        }
+    }
+
+    /// Writes the new file beside the old one, so that only [`Draft::commit`] is left to fail.
+    pub fn draft(&self, settings: &Settings) -> Result<Draft, InputError> {
+        let text = self.text()?.unwrap_or_default();
+        let content = edited(&text, &self.parse(&text)?, settings);
+        let content = content.map_err(|cause| InputError::invalid(&self.0, cause))?;
+        let path = fs::canonicalize(&self.0).unwrap_or_else(|_| self.0.clone());
+        let directory = path.parent().unwrap_or(Path::new("/"));
+        let write = || {
+            fs::create_dir_all(directory)?;
+            let mut file = NamedTempFile::new_in(directory)?;
+            let old = fs::metadata(&path).map(|old| old.permissions());
+            file.as_file()
+                .set_permissions(old.unwrap_or_else(|_| Permissions::from_mode(0o644)))?;
+            file.write_all(content.as_bytes())?;
+            file.as_file().sync_all().map(|()| file)
+        };
+        Ok(Draft { file: write().map_err(|error| unwritable(&path, &error))?, path })
+    }
+
+    fn text(&self) -> Result<Option<String>, InputError> {
+        match self.0.try_exists() {
+            Ok(false) => Ok(None),
+            _ => read_text(&self.0, TEXT_LIMIT).map(Some),
+        }
+    }
+
+    fn parse(&self, text: &str) -> Result<Settings, InputError> {
+        toml::from_str(text).map_err(|error| {
+            let start = error.span().map_or(0, |span| span.start);
+            let line = text.bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
+            let key = text.lines().take(line).filter_map(key_of).last().map(libop::excerpt);
+            let key = key.map(|key| format!("{key}: ")).unwrap_or_default();
+            InputError::syntax(
+                &self.0,
+                line,
+                format!("{key}{}", error.message().chars().take(400).collect::<String>()),
+            )
+        })
+    }
+}
+
+/// Settings that are written but not yet in force. Dropping it changes nothing.
+#[derive(Debug)]
+pub struct Draft {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+impl Draft {
+    /// Replaces the settings file in one step.
+    pub fn commit(self) -> Result<(), InputError> {
+        self.file
+            .persist(&self.path)
+            .map(drop)
+            .map_err(|failure| unwritable(&self.path, &failure.error))
+    }
+}
+
+fn unwritable(path: &Path, error: &std::io::Error) -> InputError {
+    let remedy = "be root, or name another file in OPROFILE_CONFIG";
+    InputError::invalid(path, format!("cannot save the settings: {}; {remedy}", error.kind()))
+}
+
+fn key_of(line: &str) -> Option<&str> {
+    let key = line.split_once('=')?.0.trim();
+    key.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)).then_some(key)
+}
+
+fn edited(
+    text: &str,
+    old: &Settings,
+    new: &Settings,
+) -> Result<String, Box<dyn std::error::Error>> {
+    let mut document: DocumentMut = text.parse()?;
+    let (old, new) = (toml::Table::try_from(old)?, toml::Table::try_from(new)?);
+    old.keys().filter(|key| !new.contains_key(*key)).for_each(|key| _ = document.remove(key));
+    for (key, value) in new.iter().filter(|&(key, value)| old.get(key) != Some(value)) {
+        let mut value: toml_edit::Value = value.to_string().parse()?;
+        if let Some(before) = document.get(key).and_then(|item| item.as_value()) {
+            *value.decor_mut() = before.decor().clone();
+        }
+        document[key] = value.into();
+    }
+    Ok(document.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file_with(text: &str) -> (tempfile::TempDir, SettingsFile) {
+        let directory = tempfile::tempdir().unwrap();
+        let file = SettingsFile::at(directory.path().join("daemonrc.toml"));
+        fs::write(file.path(), text).unwrap();
+        (directory, file)
+    }
+
+    #[test]
+    fn a_change_keeps_comments_and_other_keys() {
+        let (_directory, file) =
+            file_with("# ours\ncallgraph = 8 # deep enough\nmax-age = '2 weeks'\n");
+        let settings = Settings {
+            callgraph: "9".parse().unwrap(),
+            events: vec!["a\"b".into()],
+            ..file.load().unwrap()
+        };
+        drop(file.draft(&settings).unwrap());
+        assert_eq!(file.load().unwrap().callgraph.get(), 8);
+        file.draft(&settings).unwrap().commit().unwrap();
+        assert_eq!(file.load().unwrap(), settings);
+        let text = fs::read_to_string(file.path()).unwrap();
+        assert!(
+            text.starts_with("# ours\ncallgraph = 9 # deep enough\nmax-age = '2 weeks'\n"),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn a_mistake_is_named_by_line_and_key() {
+        let mistakes = [
+            ("callgraph = 2000", "2: callgraph: a depth is"),
+            ("calgraph = 2", "2: calgraph: unknown field"),
+            ("events = [\n  7,\n]", "3: events: invalid type"),
+            ("max-size = 1GiB", "2: max-size: "),
+            ("session-dir = 'here'", "2: session-dir: the path must"),
+        ];
+        for (text, expected) in mistakes {
+            let message =
+                file_with(&format!("unwind = 'fp'\n{text}\n")).1.load().unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_file_from_another_system_reads_like_a_clean_one() {
+        let load = |text| file_with(text).1.load().unwrap();
+        assert_eq!(
+            load("\u{feff}callgraph = 8 \r\n\tseparate = ['lib', 'cpu']"),
+            load("callgraph = 8\nseparate = 'lib,cpu'\n")
+        );
+    }
+}

@@ -1,0 +1,139 @@
+//! The thread that writes slices to the store, so that a slow disk never holds up the rings.
+
+mod backlog;
+mod seal;
+mod store;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender, TrySendError};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
+use std::time::SystemTime;
+
+use libstore::{Cause, SessionDir, Slice, Time};
+
+#[cfg(test)]
+pub(crate) use seal::seal;
+pub(crate) use store::Store;
+
+use crate::lock;
+use crate::naming::Namer;
+use crate::recorder::ClosedSlice;
+use crate::status::Totals;
+use backlog::Backlog;
+
+/// Past this many waiting slices, new ones are counted as lost to a slow disk.
+const QUEUE_LIMIT: usize = 4;
+
+pub(crate) fn time_of_day() -> Time {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as Time)
+}
+
+/// A slice on its way to the store.
+pub(crate) struct Delivery {
+    pub(crate) closed: ClosedSlice,
+    pub(crate) namer: Arc<Namer>,
+    /// If there are any, only the samples in these binaries are kept.
+    filter: Vec<PathBuf>,
+}
+
+impl Delivery {
+    /// What all deliveries of one recording have in common. `slice` has its host and events.
+    pub(crate) fn template(slice: Slice, namer: Arc<Namer>, filter: Vec<PathBuf>) -> Self {
+        Self {
+            closed: ClosedSlice { slice, sources: Vec::new(), timed: Vec::new() },
+            namer,
+            filter,
+        }
+    }
+
+    pub(crate) fn with(&self, mut closed: ClosedSlice) -> Self {
+        closed.slice.host = self.closed.slice.host.clone();
+        closed.slice.events = self.closed.slice.events.clone();
+        Self { closed, namer: self.namer.clone(), filter: self.filter.clone() }
+    }
+}
+
+enum Message {
+    Slice(Box<Delivery>),
+    Task(Box<dyn FnOnce(&mut Store) + Send>),
+}
+
+/// What the sink thread shares with the others.
+#[derive(Default)]
+struct Ledger {
+    totals: Mutex<Totals>,
+    backlog: Mutex<Backlog>,
+}
+
+impl Ledger {
+    fn count(&self, slice: &Slice) {
+        let mut totals = lock(&self.totals);
+        for loss in slice.losses.iter().filter(|loss| loss.cause != Cause::Filtered) {
+            *totals.lost.entry(loss.cause.to_string()).or_default() += loss.samples;
+        }
+        totals.throttled_seconds +=
+            slice.accounts.iter().map(|account| account.throttled as f64 / 1e9).sum::<f64>();
+    }
+}
+
+/// The way to the sink thread, which ends with the last of these.
+#[derive(Clone)]
+pub(crate) struct Inlet {
+    messages: SyncSender<Message>,
+    ledger: Arc<Ledger>,
+}
+
+impl Inlet {
+    /// Takes the session directory's lock, and starts the thread.
+    pub(crate) fn open(session: SessionDir) -> Result<Self, libstore::Error> {
+        let (ledger, path) = (Arc::<Ledger>::default(), session.path().to_owned());
+        let mut store = Store::new(session, ledger.clone())?;
+        let (messages, inbox) = mpsc::sync_channel(QUEUE_LIMIT);
+        let serve = move || {
+            loop {
+                match inbox.recv_timeout(store.time_to_chores()) {
+                    Ok(Message::Slice(delivery)) => _ = store.write(*delivery),
+                    Ok(Message::Task(task)) => task(&mut store),
+                    Err(RecvTimeoutError::Timeout) => store.do_chores(),
+                    Err(RecvTimeoutError::Disconnected) => return,
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("op-sink".into()).spawn(serve);
+        thread
+            .map(|_| Self { messages, ledger })
+            .map_err(|source| libstore::Error::Io { path, source })
+    }
+
+    /// Hands over a slice without waiting.
+    pub(crate) fn offer(&self, delivery: Delivery) {
+        let refusal = self.messages.try_send(Message::Slice(Box::new(delivery)));
+        if let Err(TrySendError::Full(Message::Slice(delivery))) = refusal {
+            let remains = backlog::without_samples(&delivery.closed.slice, Cause::WriterBehind);
+            self.ledger.count(&remains);
+            lock(&self.ledger.backlog).push(remains);
+        }
+    }
+
+    /// Runs `task` on the sink thread, after all that was handed over before.
+    pub(crate) fn run<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut Store) -> Result<T, libstore::Error> + Send + 'static,
+    ) -> Result<T, libstore::Error> {
+        let (result, outcome) = mpsc::channel();
+        let _ =
+            self.messages.send(Message::Task(Box::new(move |store| _ = result.send(task(store)))));
+        outcome.recv().unwrap_or_else(|_| {
+            Err(libstore::Error::Io {
+                path: "the store".into(),
+                source: io::Error::other("its writer has failed"),
+            })
+        })
+    }
+
+    pub(crate) fn totals(&self) -> MutexGuard<'_, Totals> {
+        lock(&self.ledger.totals)
+    }
+}

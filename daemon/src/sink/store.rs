@@ -1,0 +1,250 @@
+//! The session directory as the sink thread keeps it: locked, synced, within its limits, and made
+//! anew if it is removed or damaged.
+
+use std::mem;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use libstore::{Cause, Error, Retention, SessionDir, SessionLock, Slice, Writer};
+
+use super::backlog::without_samples;
+use super::seal::seal;
+use super::{Delivery, Ledger, time_of_day};
+use crate::lock;
+use crate::naming::{Namer, Request, Source};
+
+/// A power cut loses the open slice and at most this much more.
+const SYNC_INTERVAL: Duration = Duration::from_secs(50);
+/// A slice is written after this long, even if a file in it is still being read.
+const NAMING_PATIENCE: Duration = Duration::from_secs(5);
+const MOST_LATE: usize = 1024;
+
+pub(crate) struct Store {
+    session: SessionDir,
+    lock: Option<SessionLock>,
+    writer: Option<Writer>,
+    retention: Retention,
+    ledger: Arc<Ledger>,
+    /// Sources that were still being read when their slice was written.
+    late: Vec<Arc<Source>>,
+    chores_at: Instant,
+}
+
+impl Store {
+    pub(super) fn new(session: SessionDir, ledger: Arc<Ledger>) -> Result<Self, Error> {
+        let (lock, retention) = (Some(session.lock()?), Retention::default());
+        let chores_at = Instant::now() + SYNC_INTERVAL;
+        Ok(Self { session, lock, writer: None, retention, ledger, late: Vec::new(), chores_at })
+    }
+
+    /// The session's lock, taken again if the directory was removed.
+    pub(crate) fn lock(&mut self) -> Result<&SessionLock, Error> {
+        let held = self.lock.take().filter(SessionLock::is_in_place);
+        if held.is_none() {
+            self.writer = None;
+        }
+        Ok(self.lock.insert(held.map_or_else(|| self.session.lock(), Ok)?))
+    }
+
+    /// Closes the current store, so that it can be renamed or removed.
+    pub(crate) fn close(&mut self) -> Result<&SessionLock, Error> {
+        self.writer = None;
+        lock(&self.ledger.totals).disk_bytes = 0;
+        self.lock()
+    }
+
+    /// Gives up the directory.
+    pub(crate) fn release(&mut self) {
+        (self.writer, self.lock) = (None, None);
+    }
+
+    /// Drops what could not be written, as part of a reset.
+    pub(crate) fn forget_backlog(&mut self) {
+        lock(&self.ledger.backlog).take();
+        lock(&self.ledger.totals).write_error = None;
+    }
+
+    pub(crate) fn set_retention(&mut self, retention: Retention) {
+        if mem::replace(&mut self.retention, retention) != retention {
+            self.writer.iter_mut().for_each(|writer| writer.set_retention(retention));
+            self.do_chores();
+        }
+    }
+
+    /// The current store, opened or created.
+    pub(crate) fn writer(&mut self) -> Result<&mut Writer, Error> {
+        self.lock()?;
+        let open = self.writer.take().filter(Writer::is_in_place);
+        let writer = open.map_or_else(|| self.open(), Ok)?;
+        lock(&self.ledger.totals).disk_bytes = writer.disk_usage();
+        Ok(self.writer.insert(writer))
+    }
+
+    fn open(&mut self) -> Result<Writer, Error> {
+        self.chores_at = Instant::now();
+        match Writer::open(&self.session.current(), self.retention) {
+            Err(damage @ Error::Damaged { .. }) => {
+                self.set_aside(&damage)?;
+                Writer::open(&self.session.current(), self.retention)
+            }
+            other => other,
+        }
+    }
+
+    fn set_aside(&mut self, damage: &Error) -> Result<(), Error> {
+        let name = format!("damaged-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
+        self.close()?.save(&name)?;
+        tracing::error!("{damage}; the store is kept as the session {name}, and a new one begins");
+        Ok(())
+    }
+
+    /// Names a slice's images, and stores it. If that fails, its samples are counted as lost.
+    pub(crate) fn write(&mut self, delivery: Delivery) -> Result<(), Error> {
+        let Delivery { closed, namer, filter } = delivery;
+        // First, since whether symbols are needed depends on what this store has.
+        let opened = self.writer().map(drop);
+        let mut sources = closed.sources.clone();
+        await_names(&namer, &sources, &self.late);
+        let slice = seal(closed, &filter);
+        self.ledger.count(&slice);
+        if !filter.is_empty() {
+            retain_used(&mut sources, &slice);
+        }
+        if opened.is_ok() {
+            self.save_symbols(sources);
+        }
+        if slice.samples.is_empty() {
+            let mut backlog = lock(&self.ledger.backlog);
+            backlog.push(without_samples(&slice, Cause::WriteFailed));
+            let is_due = backlog.is_due();
+            drop(backlog);
+            return if is_due { self.write_backlog() } else { Ok(()) };
+        }
+        let mut remains = without_samples(&slice, Cause::WriteFailed);
+        let known_losses = slice.losses.len();
+        opened.and_then(|()| self.write_backlog()).and_then(|()| self.append(slice)).inspect_err(
+            |error| {
+                let lost = &mut remains.losses[known_losses..];
+                if error.is_disk_full() {
+                    lost.iter_mut().for_each(|loss| loss.cause = Cause::DiskFull);
+                }
+                self.ledger.count(&Slice { losses: lost.to_vec(), ..Slice::default() });
+                self.note(Some(error));
+                lock(&self.ledger.backlog).push(remains);
+            },
+        )
+    }
+
+    /// Puts everything that was handed over on the disk.
+    pub(crate) fn flush(&mut self) -> Result<(), Error> {
+        self.write_backlog()?;
+        self.writer.as_mut().map_or(Ok(()), Writer::sync)
+    }
+
+    pub(super) fn time_to_chores(&self) -> Duration {
+        self.chores_at.saturating_duration_since(Instant::now())
+    }
+
+    /// Syncs, expires and merges. One epoch is merged at a time, so that slices do not pile up.
+    pub(super) fn do_chores(&mut self) {
+        self.chores_at = Instant::now() + SYNC_INTERVAL;
+        let Some(writer) = self.writer.as_mut().filter(|writer| writer.is_in_place()) else {
+            return;
+        };
+        match writer.sync().and_then(|()| writer.maintain(time_of_day())) {
+            Ok(true) => self.chores_at = Instant::now(),
+            Ok(false) => {}
+            Err(error) => tracing::warn!("cannot tidy the store: {error}"),
+        }
+        lock(&self.ledger.totals).disk_bytes = writer.disk_usage();
+    }
+
+    fn save_symbols(&mut self, mut sources: Vec<Arc<Source>>) {
+        sources.append(&mut self.late);
+        let Some(writer) = &mut self.writer else { return };
+        for source in sources {
+            let is_late = source.is_claimed();
+            let saved = source
+                .settled()
+                .0
+                .save_table(|key, rank, table| writer.save_symbols(key, rank, table));
+            if let Err(error) = &saved {
+                tracing::debug!("cannot save the symbols of {:?}: {error}", source.label);
+            }
+            let is_listed =
+                |late: &[Arc<Source>]| late.iter().any(|other| Arc::ptr_eq(other, &source));
+            if is_late && self.late.len() < MOST_LATE && !is_listed(&self.late) {
+                self.late.push(source);
+            }
+        }
+    }
+
+    fn write_backlog(&mut self) -> Result<(), Error> {
+        let mut waiting = lock(&self.ledger.backlog).take().into_iter();
+        while let Some(slice) = waiting.next() {
+            if let Err(error) = self.append(slice.clone()) {
+                let mut backlog = lock(&self.ledger.backlog);
+                [slice].into_iter().chain(waiting).for_each(|slice| backlog.push(slice));
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, slice: Slice) -> Result<(), Error> {
+        let outcome =
+            self.writer().and_then(|writer| writer.append(slice).map(|()| writer.disk_usage()));
+        self.note(outcome.as_ref().err());
+        match &outcome {
+            Ok(size) => lock(&self.ledger.totals).disk_bytes = *size,
+            Err(damage @ Error::Damaged { .. }) => self.set_aside(damage)?,
+            Err(error) if error.is_disk_full() => {}
+            // A file system that was read-only for a while leaves descriptors that stay useless.
+            Err(_) => self.writer = None,
+        }
+        outcome.map(drop)
+    }
+
+    /// Logs the beginning and the end of a run of failures.
+    fn note(&self, error: Option<&Error>) {
+        let error = error.map(Error::to_string);
+        let before = mem::replace(&mut lock(&self.ledger.totals).write_error, error.clone());
+        match (before, error) {
+            (None, Some(error)) => tracing::error!("samples are being lost: {error}"),
+            (Some(_), None) => tracing::info!("samples are being written again"),
+            _ => {}
+        }
+    }
+}
+
+/// Waits for the readings under way, then tries once more for what is still missing.
+fn await_names(namer: &Namer, sources: &[Arc<Source>], late: &[Arc<Source>]) {
+    let deadline = Instant::now() + NAMING_PATIENCE;
+    let is_late = |source| late.iter().any(|other| Arc::ptr_eq(other, source));
+    let awaited: Vec<_> =
+        sources.iter().filter(|source| !(source.is_claimed() && is_late(*source))).collect();
+    let wait = || {
+        for source in &awaited {
+            while source.is_claimed() && Instant::now() < deadline {
+                thread::sleep(Duration::from_millis(1));
+                namer.submit([]);
+            }
+        }
+    };
+    wait();
+    let unread = awaited.iter().filter(|source| !source.is_claimed() && namer.has_to_read(source));
+    namer.submit(unread.map(|source| Request::Read(source.claim())).collect::<Vec<_>>());
+    wait();
+}
+
+/// Drops the sources that the image filter left nothing of.
+fn retain_used(sources: &mut Vec<Arc<Source>>, slice: &Slice) {
+    let mut is_used = vec![false; sources.len()];
+    let leaves = slice.samples.iter().map(|sample| sample.leaf);
+    leaves
+        .chain(slice.calls.iter().map(|call| call.frame))
+        .for_each(|frame| is_used[frame.image.0 as usize] = true);
+    let mut is_used = is_used.into_iter();
+    sources.retain(|source| is_used.next() == Some(true) || source.is_growing());
+}

@@ -1,0 +1,48 @@
+//! How the daemon is doing.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Settings;
+
+/// What a profiler has done since it was created.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Totals {
+    /// Samples that were taken, those of the open slice included.
+    pub samples: u64,
+    /// Their rate over the last 10 to 20 seconds, on all CPUs together.
+    pub samples_per_second: f64,
+    /// Samples that are missing from closed slices, by cause.
+    pub lost: BTreeMap<String, u64>,
+    /// Time that the kernel held interrupts back, summed over CPUs.
+    pub throttled_seconds: f64,
+    /// The processes that are followed.
+    pub processes: usize,
+    /// The size of the current store.
+    pub disk_bytes: u64,
+    /// Why the last write failed, unless a later one succeeded.
+    pub write_error: Option<String>,
+    /// When the rings were last drained, on the records' clock; `None` while paused.
+    #[serde(skip)]
+    pub(crate) drained_at: Option<u64>,
+}
+
+/// A running daemon's account of itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    /// Its process ID.
+    pub pid: u32,
+    /// Whether it is sampling, rather than paused.
+    pub sampling: bool,
+    /// The settings in force, with each event spelt out.
+    pub settings: Settings,
+    /// What it has recorded.
+    pub totals: Totals,
+    /// For how long it has run.
+    pub uptime_seconds: f64,
+    /// The CPU time that it and its ended parsers have used.
+    pub cpu_seconds: f64,
+    /// Its resident memory, rings included.
+    pub memory_bytes: u64,
+}

@@ -1,0 +1,30 @@
+//! What this kernel can do beyond Linux 5.4, found by trying.
+
+use perf_event::events::Software;
+use perf_event::{Builder, ReadFormat, SampleFlag};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Features {
+    /// Mappings carry their file's build ID.
+    pub(super) build_ids: bool,
+    /// Samples carry their cgroup.
+    pub(super) cgroups: bool,
+    /// A counter can be asked how many records it lost.
+    pub(super) lost_counts: bool,
+}
+
+impl Features {
+    /// `OPROFILE_OLD_KERNEL` turns them all off, so that the fallbacks can be tested anywhere.
+    pub(super) fn probe() -> Self {
+        let accepts = |feature: fn(&mut Builder<'_>)| {
+            let mut builder = Builder::new(Software::DUMMY);
+            feature(&mut builder);
+            std::env::var_os("OPROFILE_OLD_KERNEL").is_none() && builder.build().is_ok()
+        };
+        Self {
+            build_ids: accepts(|builder| _ = builder.mmap2(true).build_id(true)),
+            cgroups: accepts(|builder| _ = builder.cgroup(true).sample(SampleFlag::CGROUP)),
+            lost_counts: accepts(|builder| _ = builder.read_format(ReadFormat::LOST)),
+        }
+    }
+}
