@@ -101,7 +101,11 @@ impl Connection {
 
     /// Returns once the daemon has carried out the request.
     pub fn ask(mut self, request: &Request) -> Result<Answer, ControlError> {
-        let patience = if matches!(request, Request::Status) { 10 } else { 300 };
+        let patience = match request {
+            Request::Status => 10,
+            Request::Stop => 30,
+            _ => 300,
+        };
         self.0.set_read_timeout(Some(Duration::from_secs(patience)))?;
         let mut line = serde_json::to_vec(request).map_err(io::Error::from)?;
         line.push(b'\n');

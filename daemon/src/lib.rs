@@ -6,6 +6,7 @@
 //! and `operf` drives one directly.
 
 pub mod control;
+mod log;
 mod naming;
 mod profiler;
 mod recorder;
@@ -17,6 +18,7 @@ mod status;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use log::Log;
 pub use naming::serve_parser;
 pub use profiler::{Error, Job, Profiler};
 pub use service::{Args, ServiceError, run};

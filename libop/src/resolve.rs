@@ -109,7 +109,9 @@ impl Events {
         purpose: Purpose,
         report: &mut impl FnMut(Fault),
     ) -> Result<Checked, Fault> {
-        let default = (text == "default").then(|| self.default_event());
+        let fields =
+            text.strip_prefix("default").filter(|rest| rest.is_empty() || rest.starts_with(':'));
+        let default = fields.map(|fields| self.default_event() + fields);
         let text = default.as_deref().unwrap_or(text);
         let spec = match purpose.without_count {
             true => Spec::without_count(text, |name| self.in_table(name))?,

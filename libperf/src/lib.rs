@@ -1,5 +1,6 @@
 //! The kernel's side of profiling: counters, rings, records and /proc.
 
+pub mod command;
 pub mod descriptors;
 mod libpfm;
 mod open;

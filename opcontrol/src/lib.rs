@@ -2,4 +2,6 @@
 
 pub mod event_check;
 pub mod host_check;
+pub mod opcontrol;
+pub mod operf;
 pub mod ophelp;

@@ -9,9 +9,10 @@ use libstore::{Retention, SessionDir};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
-use super::{ServiceError, log};
+use super::ServiceError;
 use crate::control::{Answer, Request};
 use crate::lock;
+use crate::log;
 use crate::profiler::{Job, Profiler};
 use crate::settings::Settings;
 use crate::sink::Inlet;

@@ -1,7 +1,6 @@
 //! `oprofiled`: a profiler behind a control socket, with signals and systemd's notifications.
 
 mod daemon;
-mod log;
 mod socket;
 
 use std::fs::File;
@@ -21,10 +20,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::MissedTickBehavior;
 
 use crate::control::{self, Request};
+use crate::log::Log;
 use crate::profiler::Profiler;
 use crate::settings::{Settings, SettingsFile};
 use daemon::Daemon;
-use log::Log;
 use socket::Socket;
 
 /// Sample all processes into a session directory. `opcontrol` or systemd starts this.

@@ -12,7 +12,7 @@ use tracing::Level;
 
 const FILE_LIMIT: u64 = 60 << 10;
 /// What the log, the lock and the directories may take of the disk cap.
-pub(super) const DISK_ALLOWANCE: u64 = 2 * FILE_LIMIT + (24 << 10);
+pub(crate) const DISK_ALLOWANCE: u64 = 2 * FILE_LIMIT + (24 << 10);
 const LINE_LIMIT: usize = 4096;
 
 enum Entry {
@@ -20,13 +20,13 @@ enum Entry {
     Flush(Sender<()>),
 }
 
-/// Lines that find 256 others waiting are dropped.
-#[derive(Clone)]
-pub(super) struct Log(SyncSender<Entry>);
+/// The process's log. Lines that find 256 others waiting are dropped.
+#[derive(Clone, Debug)]
+pub struct Log(SyncSender<Entry>);
 
 impl Log {
     /// Sends all tracing to `path` and to `echo`.
-    pub(super) fn install(
+    pub fn install(
         path: PathBuf,
         verbose: bool,
         mut echo: impl Write + Send + 'static,
@@ -50,7 +50,7 @@ impl Log {
     }
 
     /// Gives the last lines a moment to be written.
-    pub(super) fn settle(&self) {
+    pub fn settle(&self) {
         let (done, flushed) = mpsc::channel();
         if self.0.try_send(Entry::Flush(done)).is_ok() {
             let _ = flushed.recv_timeout(Duration::from_secs(1));

@@ -1,0 +1,5 @@
+//! The profiling daemon.
+
+fn main() -> std::process::ExitCode {
+    oprofile_rs::launch(oprofiled::run)
+}

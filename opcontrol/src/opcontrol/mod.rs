@@ -1,0 +1,277 @@
+//! `opcontrol`: changes the settings, and starts, stops and questions the daemon.
+
+mod args;
+mod changes;
+mod daemon;
+mod service;
+mod status;
+
+use std::io::{self, Write};
+use std::path::{self, PathBuf};
+
+use clap::CommandFactory;
+use libop::Events;
+use libstore::{SessionDir, SessionLock};
+use oprofiled::control::{Answer, ControlError, Request};
+use oprofiled::settings::{Settings, SettingsFile};
+
+pub use args::Args;
+pub(crate) use changes::kernel_file;
+
+use crate::{event_check, host_check, ophelp};
+use args::Action;
+use daemon::Daemon;
+
+/// Why `opcontrol` failed.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    #[error("{0}")]
+    Usage(&'static str),
+    #[error("no daemon is running in {}; start one with `opcontrol --start`", .0.display())]
+    NotRunning(PathBuf),
+    #[error("the daemon did not start: {0}")]
+    NotStarted(String),
+    #[error("cannot run {}: {cause}", program.display())]
+    CannotRun { program: PathBuf, cause: io::Error },
+    #[error("`{command}` failed: {complaint}")]
+    Command { command: String, complaint: String },
+    #[error("cannot change {path}: {cause}; this needs root")]
+    Install { path: &'static str, cause: io::Error },
+    #[error(transparent)]
+    Control(#[from] ControlError),
+    #[error(transparent)]
+    Input(#[from] libop::InputError),
+    #[error(transparent)]
+    Faults(#[from] libop::Faults),
+    #[error(transparent)]
+    Events(#[from] event_check::Error),
+    #[error(transparent)]
+    Help(#[from] ophelp::Error),
+    #[error(transparent)]
+    Open(#[from] libperf::OpenError),
+    #[error(transparent)]
+    Store(#[from] libstore::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Carries out one command line, and gives the exit status.
+pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<u8, Error> {
+    let starts = args.action.start || args.action.start_daemon;
+    let has_action = args.action != Action::default();
+    let has_settings = !args.changes.is_empty() || args.session_dir.is_some();
+    let file = SettingsFile::chosen();
+    if args.version {
+        writeln!(out, "opcontrol: oprofile {} (oprofile-rs)", env!("CARGO_PKG_VERSION"))?;
+    } else if args.help {
+        write!(messages, "{}", Args::command().render_help())?;
+    } else if args.status {
+        show_status(&args, &file, out)?;
+    } else if args.dry_run {
+        dry_run(&args, &file, out, messages)?;
+    } else if args.changes.setup && !has_settings {
+        return Err(Error::Usage("--setup needs a setting to go with it; see `opcontrol --help`"));
+    } else if args.verbose.is_some() && !starts {
+        return Err(Error::Usage("--verbose goes only with --start or --start-daemon"));
+    } else if starts || has_settings && !has_action {
+        configure(&args, &file, out, messages)?;
+    } else if !args.changes.is_empty() {
+        return Err(Error::Usage("settings go alone, or with --start or --start-daemon"));
+    } else if has_action {
+        return act(&args, &file, out, messages);
+    } else {
+        write!(messages, "{}", Args::command().render_help())?;
+    }
+    Ok(0)
+}
+
+/// With `--session-dir` the file is not read, so a mistake in it keeps nobody from a daemon.
+fn daemon_of<'a>(args: &Args, file: &'a SettingsFile) -> Result<Daemon<'a>, Error> {
+    let directory = match &args.session_dir {
+        Some(directory) => path::absolute(directory)?,
+        None => file.load()?.session_dir,
+    };
+    Ok(Daemon { session: SessionDir::new(directory), file })
+}
+
+fn show_status(args: &Args, file: &SettingsFile, out: &mut dyn Write) -> Result<(), Error> {
+    let daemon = daemon_of(args, file)?;
+    let format = args.format.unwrap_or_default();
+    match daemon.ask(&Request::Status)? {
+        Some(Answer::Status(status)) => {
+            status::Report::new(Some(&status), &status.settings).write(format, out)?
+        }
+        _ => {
+            let saved = Settings { session_dir: daemon.session.path().into(), ..file.load()? };
+            status::Report::new(None, &saved).write(format, out)?;
+        }
+    }
+    Ok(())
+}
+
+fn dry_run(
+    args: &Args,
+    file: &SettingsFile,
+    out: &mut dyn Write,
+    messages: &mut dyn Write,
+) -> Result<(), Error> {
+    let machine =
+        args.cpuid_dump.as_deref().map_or_else(libperf::host_events, Events::from_cpuid_dump)?;
+    let mut settings = file.load()?;
+    args.changes.apply(&mut settings, &machine, messages)?;
+    Ok(event_check::dry_run(&machine, &settings.events, settings.callgraph.get() > 0, out)?)
+}
+
+/// Changes the settings and starts the daemon, as far as `args` ask. Nothing is saved unless the
+/// daemon, if there is one, has taken it.
+fn configure(
+    args: &Args,
+    file: &SettingsFile,
+    out: &mut dyn Write,
+    messages: &mut dyn Write,
+) -> Result<(), Error> {
+    let (saved, machine) = (file.load()?, libperf::host_events()?);
+    let daemon = daemon_of(args, file)?;
+    let mut settings = Settings { session_dir: daemon.session.path().into(), ..saved.clone() };
+    args.changes.apply(&mut settings, &machine, messages)?;
+    let events = args.changes.check_events(&mut settings, &machine, file)?;
+    let mut draft = (settings != saved).then(|| file.draft(&settings)).transpose()?;
+
+    let Action { start, start_daemon, .. } = args.action;
+    let is_default = settings.events.is_empty();
+    let (launches, mut is_ours) = ((start || start_daemon) && daemon.pid()?.is_none(), false);
+    if launches {
+        if daemon.is_service() {
+            draft.take().map(|draft| draft.commit()).transpose()?;
+            service::start(&daemon)?;
+            start_daemon.then(|| daemon.ask(&Request::Stop)).transpose()?;
+        } else {
+            is_ours = daemon.spawn(args.verbose.is_some())?;
+        }
+    }
+    let request = if start { Request::Start(settings) } else { Request::Configure(settings) };
+    let outcome = daemon.ask(&request).map_err(Error::from).and_then(|answer| match answer {
+        None if start => Err(ControlError::Ended.into()),
+        answer => Ok(answer),
+    });
+    if is_ours && outcome.is_err() {
+        daemon.pid()?.map(|pid| daemon.end(pid)).transpose()?;
+    }
+    print_notes(outcome?, messages)?;
+    draft.map(|draft| draft.commit()).transpose()?;
+
+    let before = Daemon { session: SessionDir::new(&saved.session_dir), file };
+    if before.session != daemon.session && before.pid().is_ok_and(|pid| pid.is_some()) {
+        let directory = saved.session_dir.display();
+        writeln!(
+            messages,
+            "note: a daemon still runs in {directory}; `opcontrol --session-dir={directory} --shutdown` ends it"
+        )?;
+    }
+    let default = format!("Using default event: {}", events[0].spec);
+    let news = [
+        (start && is_default, &*default),
+        (launches, "Daemon started."),
+        (start, "Profiler running."),
+    ];
+    Ok(news.iter().filter(|(is_so, _)| *is_so).try_for_each(|(_, line)| writeln!(out, "{line}"))?)
+}
+
+fn act(
+    args: &Args,
+    file: &SettingsFile,
+    out: &mut dyn Write,
+    messages: &mut dyn Write,
+) -> Result<u8, Error> {
+    let action = &args.action;
+    let daemon = || daemon_of(args, file);
+    if action.list_events {
+        ophelp::list_events(out)?;
+    } else if action.init {
+        writeln!(messages, "note: --init has nothing to do, since there is no driver to load")?;
+    } else if action.check {
+        return Ok((!host_check::check(daemon()?.session.path(), out)?).into());
+    } else if action.install_service {
+        let file = &SettingsFile::at(SettingsFile::DEFAULT.into());
+        service::install(&Daemon { session: SessionDir::new(SessionDir::DEFAULT), file }, out)?;
+    } else if action.uninstall_service {
+        service::uninstall(out)?;
+    } else if action.dump {
+        let daemon = daemon()?;
+        daemon
+            .ask(&Request::Dump)?
+            .ok_or_else(|| Error::NotRunning(daemon.session.path().into()))?;
+    } else if action.stop {
+        match daemon()?.ask(&Request::Stop)? {
+            Some(_) => writeln!(out, "Stopping profiling.")?,
+            None => writeln!(messages, "Daemon not running")?,
+        }
+    } else if action.reset {
+        if change_store(&daemon()?, &Request::Reset, |lock| lock.reset().map(|()| true), messages)?
+        {
+            writeln!(out, "Signalling daemon... done")?;
+        }
+    } else if let Some(name) = &action.save {
+        change_store(&daemon()?, &Request::Save(name.clone()), |lock| lock.save(name), messages)?;
+    } else {
+        shut_down(&daemon()?, out)?;
+    }
+    Ok(0)
+}
+
+fn shut_down(daemon: &Daemon<'_>, out: &mut dyn Write) -> Result<(), Error> {
+    let Some(pid) = daemon.pid()? else {
+        // It may be between two of systemd's attempts to start it.
+        return if daemon.is_service() {
+            service::systemctl(&["stop", service::UNIT])
+        } else {
+            Ok(())
+        };
+    };
+    let stopped = daemon.ask(&Request::Stop);
+    daemon.end(pid)?;
+    writeln!(out, "Stopping profiling.\nKilling daemon.")?;
+    match stopped {
+        Err(refusal @ ControlError::Refused(_)) => Err(refusal.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Has the daemon change the store, or without one does so here. Returns whether there was one.
+fn change_store(
+    daemon: &Daemon<'_>,
+    request: &Request,
+    change: impl Fn(&SessionLock) -> Result<bool, libstore::Error>,
+    messages: &mut dyn Write,
+) -> Result<bool, Error> {
+    let mut attempts = 0..250;
+    loop {
+        if let answer @ Some(_) = daemon.ask(request)? {
+            return print_notes(answer, messages).map(|()| true);
+        }
+        let exists = daemon
+            .session
+            .samples()
+            .try_exists()
+            .map_err(|_| ControlError::Forbidden(daemon.session.path().into()))?;
+        match if exists { daemon.session.lock().and_then(|lock| change(&lock)) } else { Ok(false) }
+        {
+            // A daemon that is just starting or ending holds the lock and has no socket.
+            Err(libstore::Error::Locked { .. }) if attempts.next().is_some() => {
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+            Ok(false) if matches!(request, Request::Save(_)) => {
+                return Ok(
+                    writeln!(messages, "note: there are no samples to save").map(|()| false)?
+                );
+            }
+            outcome => return Ok(outcome.map(|_| false)?),
+        }
+    }
+}
+
+fn print_notes(answer: Option<Answer>, messages: &mut dyn Write) -> Result<(), Error> {
+    let Some(Answer::Done(notes)) = answer else { return Ok(()) };
+    Ok(notes.iter().try_for_each(|note| writeln!(messages, "note: {note}"))?)
+}

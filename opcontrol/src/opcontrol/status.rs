@@ -1,0 +1,197 @@
+//! `opcontrol --status`, as text, JSON and Prometheus metrics.
+
+use std::io::{self, Write};
+
+use libstore::{Cause, SessionDir};
+use oprofiled::Status;
+use oprofiled::settings::{Settings, Unwind};
+use serde_json::json;
+
+use super::args::Format;
+
+/// The causes that a running daemon can report. Each is listed even at zero, so that a rule which
+/// watches its rate sees the first loss.
+const CAUSES: [Cause; 7] = [
+    Cause::RingOverflow,
+    Cause::NoMapping,
+    Cause::MappingsLost,
+    Cause::DiskFull,
+    Cause::WriteFailed,
+    Cause::WriterBehind,
+    Cause::Guest,
+];
+
+pub(super) struct Report<'a> {
+    daemon: Option<&'a Status>,
+    settings: &'a Settings,
+    disk_bytes: u64,
+}
+
+impl<'a> Report<'a> {
+    /// The daemon's settings take the place of the `saved` ones while it runs.
+    pub(super) fn new(daemon: Option<&'a Status>, saved: &'a Settings) -> Self {
+        let settings = daemon.map_or(saved, |status| &status.settings);
+        let known = daemon.map(|status| status.totals.disk_bytes).filter(|&bytes| bytes > 0);
+        let measure = || libstore::disk_usage(&SessionDir::new(&settings.session_dir).current());
+        Self { daemon, settings, disk_bytes: known.unwrap_or_else(measure) }
+    }
+
+    pub(super) fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
+        match format {
+            Format::Text => self.text(out),
+            Format::Json => self.json(out),
+            Format::Prometheus => self.prometheus(out),
+        }
+    }
+
+    fn state(&self) -> &'static str {
+        match self.daemon {
+            Some(Status { sampling: true, .. }) => "running",
+            Some(_) => "paused",
+            None => "not running",
+        }
+    }
+
+    fn text(&self, out: &mut dyn Write) -> io::Result<()> {
+        let settings = self.settings;
+        let mut line =
+            |text: String| writeln!(out, "{}", text.replace(char::is_control, "\u{fffd}"));
+        let pid = self.daemon.map(|status| format!(": pid {}", status.pid)).unwrap_or_default();
+        line(format!("Daemon {}{pid}", self.state()))?;
+        line(format!("Session-dir: {}", settings.session_dir.display()))?;
+        for (index, spec) in settings.events.iter().enumerate() {
+            line(format!("Event {index}: {spec}"))?;
+        }
+        line(format!("Separate options: {}", settings.separate))?;
+        line(format!(
+            "vmlinux file: {}",
+            settings.vmlinux.as_deref().unwrap_or("none".as_ref()).display()
+        ))?;
+        let images: Vec<_> = settings.image.iter().map(|path| path.to_string_lossy()).collect();
+        line(format!(
+            "Image filter: {}",
+            if images.is_empty() { "none".into() } else { images.join(",") }
+        ))?;
+        line(format!("Call-graph depth: {}", settings.callgraph.get()))?;
+        if settings.cpu_buffer_size > 0 {
+            line(format!("CPU buffer size: {}", settings.cpu_buffer_size))?;
+        }
+        if settings.callgraph.get() > 0 {
+            line(format!(
+                "Unwinding: {}",
+                if settings.unwind == Unwind::Fp { "fp" } else { "dwarf" }
+            ))?;
+        }
+        line(format!("Retention: age {}, size {}", settings.max_age, settings.max_size))?;
+        line(format!("Disk used: {}", mebibytes(self.disk_bytes)))?;
+        let Some(Status { totals, uptime_seconds, cpu_seconds, memory_bytes, .. }) = self.daemon
+        else {
+            return Ok(());
+        };
+        line(format!(
+            "Sample rate: {:.0} a second, {} in all",
+            totals.samples_per_second, totals.samples
+        ))?;
+        let lost: Vec<_> =
+            totals.lost.iter().map(|(cause, samples)| format!("{samples} to {cause}")).collect();
+        line(format!(
+            "Samples lost: {}",
+            if lost.is_empty() { "none".into() } else { lost.join(", ") }
+        ))?;
+        if totals.throttled_seconds > 0.0 {
+            line(format!("Throttled: {:.2} s", totals.throttled_seconds))?;
+        }
+        let share = 100.0 * cpu_seconds / uptime_seconds.max(1e-3);
+        line(format!(
+            "Daemon CPU: {cpu_seconds:.2} s in {uptime_seconds:.0} s, {share:.2}% of one CPU"
+        ))?;
+        line(format!("Daemon memory: {}", mebibytes(*memory_bytes)))?;
+        totals
+            .write_error
+            .iter()
+            .try_for_each(|error| line(format!("Cannot write samples: {error}")))
+    }
+
+    fn json(&self, out: &mut dyn Write) -> io::Result<()> {
+        let (daemon, totals) = (self.daemon, self.daemon.map(|status| &status.totals));
+        let status = json!({
+            "state": self.state(),
+            "pid": daemon.map(|status| status.pid),
+            "settings": serde_json::to_value(self.settings)?,
+            "disk_bytes": self.disk_bytes,
+            "samples": totals.map(|totals| totals.samples),
+            "samples_per_second": totals.map(|totals| totals.samples_per_second),
+            "lost": totals.map(|totals| &totals.lost),
+            "throttled_seconds": totals.map(|totals| totals.throttled_seconds),
+            "processes": totals.map(|totals| totals.processes),
+            "write_error": totals.and_then(|totals| totals.write_error.as_ref()),
+            "uptime_seconds": daemon.map(|status| status.uptime_seconds),
+            "cpu_seconds": daemon.map(|status| status.cpu_seconds),
+            "memory_bytes": daemon.map(|status| status.memory_bytes),
+        });
+        writeln!(out, "{status:#}")
+    }
+
+    fn prometheus(&self, out: &mut dyn Write) -> io::Result<()> {
+        let flag = |is_set: bool| f64::from(u8::from(is_set));
+        let mut metrics = vec![
+            ("up", "Whether the daemon runs", flag(self.daemon.is_some())),
+            (
+                "sampling",
+                "Whether it samples",
+                flag(self.daemon.is_some_and(|status| status.sampling)),
+            ),
+            ("disk_bytes", "Size of the current store", self.disk_bytes as f64),
+        ];
+        metrics.extend(
+            self.settings
+                .max_size
+                .get()
+                .map(|cap| ("disk_limit_bytes", "Cap on that size", cap as f64)),
+        );
+        if let Some(Status { totals, uptime_seconds, cpu_seconds, memory_bytes, .. }) = self.daemon
+        {
+            metrics.extend([
+                ("samples_total", "Samples taken", totals.samples as f64),
+                (
+                    "samples_per_second",
+                    "Recent rate of samples on all CPUs",
+                    totals.samples_per_second,
+                ),
+                (
+                    "throttled_seconds_total",
+                    "CPU time for which the kernel held samples back",
+                    totals.throttled_seconds,
+                ),
+                (
+                    "write_failing",
+                    "Whether the last write to the store failed",
+                    flag(totals.write_error.is_some()),
+                ),
+                ("processes", "Processes that are followed", totals.processes as f64),
+                ("uptime_seconds", "Time since the daemon started", *uptime_seconds),
+                ("cpu_seconds_total", "CPU time of the daemon", *cpu_seconds),
+                ("resident_memory_bytes", "Memory of the daemon", *memory_bytes as f64),
+            ]);
+        }
+        for (name, help, value) in metrics {
+            describe(name, help, out)?;
+            writeln!(out, "oprofile_{name} {value}")?;
+        }
+        let Some(status) = self.daemon else { return Ok(()) };
+        describe("lost_samples_total", "Samples that are not in the profile", out)?;
+        CAUSES.map(|cause| cause.to_string()).iter().try_for_each(|cause| {
+            let samples = status.totals.lost.get(cause).unwrap_or(&0);
+            writeln!(out, "oprofile_lost_samples_total{{cause=\"{cause}\"}} {samples}")
+        })
+    }
+}
+
+fn describe(name: &str, help: &str, out: &mut dyn Write) -> io::Result<()> {
+    let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+    writeln!(out, "# HELP oprofile_{name} {help}.\n# TYPE oprofile_{name} {kind}")
+}
+
+fn mebibytes(bytes: u64) -> String {
+    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
+}

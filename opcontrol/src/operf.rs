@@ -1,0 +1,212 @@
+//! `operf`: profiles one command, one process or the system, with the daemon's recorder and store.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{self, PathBuf};
+use std::time::Duration;
+
+use clap::{ArgAction, ArgGroup};
+use libop::{ResolvedEvent, split_specs};
+use libperf::command::{CannotRun, HeldCommand, Signals};
+use libperf::procfs;
+use libperf::sampling::Target;
+use libstore::SessionDir;
+use oprofiled::settings::{Depth, Separate, Settings, StackSize, Unwind};
+use oprofiled::{Job, Log, Profiler};
+
+use crate::event_check;
+use crate::opcontrol::kernel_file;
+
+/// How often an attached process is checked for its end.
+const POLL: Duration = Duration::from_millis(100);
+
+/// Profile a command with its children and threads, a running process, or the system. `opreport`
+/// shows the result.
+#[derive(Debug, clap::Parser)]
+#[command(name = "operf", version, disable_version_flag = true, args_override_self = true)]
+#[command(group = ArgGroup::new("target").required(true).args(["command", "pid", "system_wide", "serve_parser"]))]
+pub struct Args {
+    /// The command and its arguments. Its exit status becomes ours
+    #[arg(trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+    /// Profile this process and all that it starts, until it ends or until Ctrl-C
+    #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
+    pid: Option<u32>,
+    /// Profile every process until Ctrl-C
+    #[arg(short, long)]
+    system_wide: bool,
+    /// Events to sample, as NAME:COUNT[:MASK[:KERNEL[:USER]]], with commas between
+    #[arg(short, long, alias = "event", value_name = "SPECS")]
+    events: Vec<String>,
+    /// Sample the events that this file lists
+    #[arg(long, value_name = "FILE", conflicts_with = "events")]
+    event_file: Option<PathBuf>,
+    /// Record callers, up to DEPTH or 1024
+    #[arg(short = 'g', long, value_name = "DEPTH", num_args = 0..=1, require_equals = true, default_missing_value = "1024")]
+    callgraph: Option<Depth>,
+    /// How callers are found
+    #[arg(long, value_enum, default_value_t)]
+    unwind: Unwind,
+    /// How much of a stack is copied for --unwind=dwarf, up to 64K
+    #[arg(long, value_name = "SIZE", default_value = "32K")]
+    stack_size: StackSize,
+    /// Tell CPUs apart
+    #[arg(short = 'c', long)]
+    separate_cpu: bool,
+    /// Tell threads apart
+    #[arg(short = 't', long)]
+    separate_thread: bool,
+    /// File the kernel's samples under this file, for its source lines
+    #[arg(short = 'k', long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+    /// Where samples are kept
+    #[arg(short = 'd', long, value_name = "DIR", default_value = "oprofile_data")]
+    session_dir: PathBuf,
+    /// Add to the current samples, which otherwise become the session `previous`
+    #[arg(short, long)]
+    append: bool,
+    /// Nothing: samples are always stored as they come
+    #[arg(short, long)]
+    lazy_conversion: bool,
+    /// Log more to samples/operf.log
+    #[arg(short = 'V', long, value_name = "TOPICS")]
+    verbose: Option<String>,
+    /// Print the version
+    #[arg(short, long, action = ArgAction::Version)]
+    version: (),
+    /// Print a short help
+    #[arg(short, long, action = ArgAction::HelpShort)]
+    usage: (),
+    #[arg(long, hide = true)]
+    serve_parser: bool,
+}
+
+/// Why `operf` failed.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each only passes on its cause")]
+pub enum Error {
+    #[error(transparent)]
+    Input(#[from] libop::InputError),
+    #[error(transparent)]
+    Faults(#[from] libop::Faults),
+    #[error(transparent)]
+    Events(#[from] event_check::Error),
+    #[error(transparent)]
+    Open(#[from] libperf::OpenError),
+    #[error(transparent)]
+    Command(#[from] CannotRun),
+    #[error(transparent)]
+    Profiler(#[from] oprofiled::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Profiles, and gives the exit status.
+pub fn run(args: Args, _results: &mut dyn Write, messages: &mut dyn Write) -> Result<u8, Error> {
+    if args.serve_parser {
+        return Ok(oprofiled::serve_parser().map(|()| 0)?);
+    }
+    let (machine, settings) = (libperf::host_events()?, settings(&args)?);
+    let has_stacks = settings.callgraph.get() > 0;
+    let specs: Vec<_> = args.events.iter().flat_map(|list| split_specs(list)).collect();
+    let mut events = match &args.event_file {
+        Some(path) => {
+            let specs = event_check::read_event_file(path, &machine, has_stacks, messages)?;
+            machine.resolve_multiplexed(&specs, has_stacks)?
+        }
+        None if args.events.is_empty() => settings.resolve(&machine)?,
+        None => {
+            machine.resolve(if specs.is_empty() { &args.events } else { &specs }, has_stacks)?
+        }
+    };
+    let mut notes = Vec::from_iter(fit_to_privileges(&mut events)?);
+    if args.lazy_conversion {
+        notes.push("--lazy-conversion has no effect, since samples are stored as they come".into());
+    }
+    if args.events.is_empty() && args.event_file.is_none() && events[0].encodings[0].is_clock() {
+        notes.push(format!(
+            "this machine counts no cycles, so the default event is {}",
+            events[0].spec
+        ));
+    }
+
+    let signals = Signals::hold()?;
+    let command =
+        (!args.command.is_empty()).then(|| HeldCommand::new(&args.command)).transpose()?;
+    let target = match (&command, args.pid) {
+        (Some(command), _) => Target::Command(command.pid()),
+        (None, Some(pid)) => Target::Process(pid),
+        (None, None) => Target::System,
+    };
+    let session = SessionDir::new(path::absolute(&args.session_dir)?);
+    let mut profiler = Profiler::open(session.clone())?;
+    let log =
+        Log::install(session.samples().join("operf.log"), args.verbose.is_some(), io::sink())?;
+    let job = Job::new(target, events, settings, &machine);
+    notes.extend(if args.append { profiler.start(&job) } else { profiler.start_afresh(&job) }?);
+    notes.iter().try_for_each(|note| writeln!(messages, "operf: note: {note}"))?;
+    if command.is_none() {
+        writeln!(
+            messages,
+            "operf: Press Ctrl-C or `kill -INT {}` to stop profiling",
+            std::process::id()
+        )?;
+    }
+    writeln!(messages, "operf: Profiler started")?;
+
+    let status = wait(command, args.pid, &signals);
+    let stopped = profiler.stop();
+    log.settle();
+    let status = status?;
+    stopped?;
+    for (cause, samples) in profiler.totals().lost {
+        writeln!(messages, "operf: {samples} samples were lost to {cause}")?;
+    }
+    writeln!(messages, "\nProfiling done.")?;
+    Ok(status)
+}
+
+fn settings(args: &Args) -> Result<Settings, Error> {
+    Ok(Settings {
+        separate: Separate {
+            library: true,
+            kernel: true,
+            thread: args.separate_thread,
+            cpu: args.separate_cpu,
+        },
+        callgraph: args.callgraph.unwrap_or_default(),
+        unwind: args.unwind,
+        stack_size: args.stack_size,
+        vmlinux: args.vmlinux.as_deref().map(kernel_file).transpose()?,
+        ..Settings::default()
+    })
+}
+
+/// Leaves out kernel mode where only user mode is allowed, and gives a note if it did.
+fn fit_to_privileges(events: &mut [ResolvedEvent]) -> Result<Option<String>, libperf::OpenError> {
+    let mut note = None;
+    for event in events {
+        match libperf::probe(event) {
+            Err(refusal) if refusal.is_permission() && event.kernel && event.user => {
+                event.kernel = false;
+                libperf::probe(event)?;
+                note = Some("only user mode is sampled; kernel mode needs root, or kernel.perf_event_paranoid=1".into());
+            }
+            outcome => outcome?,
+        }
+    }
+    Ok(note)
+}
+
+fn wait(command: Option<HeldCommand>, pid: Option<u32>, signals: &Signals) -> Result<u8, Error> {
+    let Some(command) = command.map(HeldCommand::release).transpose()? else {
+        let timeout = if pid.is_some() { POLL } else { Duration::MAX };
+        while pid.is_none_or(procfs::is_running) && !signals.wait(timeout)? {}
+        return Ok(0);
+    };
+    loop {
+        if let Some(status) = command.wait(signals, Duration::MAX)? {
+            return Ok(status);
+        }
+    }
+}
