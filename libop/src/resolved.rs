@@ -43,6 +43,11 @@ impl Encoding {
         self.pmu_type == SOFTWARE && self.config <= 1
     }
 
+    /// Whether it never happens in user mode: a tracepoint, a context switch or a migration.
+    pub fn is_kernel_only(&self) -> bool {
+        matches!((self.pmu_type, self.config), (TRACEPOINT, _) | (SOFTWARE, 3 | 4))
+    }
+
     /// Whether the kernel counts it with no help from hardware.
     pub fn is_software(&self) -> bool {
         matches!(self.pmu_type, SOFTWARE | TRACEPOINT)

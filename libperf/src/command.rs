@@ -16,7 +16,6 @@ use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{AccessFlags, ForkResult, Pid, access, fork};
 
 /// A command that could not be started.
@@ -113,16 +112,32 @@ impl RunningCommand {
     /// Waits for up to `timeout`, passing signals on. Once the command has ended, gives its status
     /// as a shell would.
     pub fn wait(&self, signals: &Signals, timeout: Duration) -> io::Result<Option<u8>> {
-        if let Some(received) = signals.next(timeout)?.filter(|received| received.needs_passing_on)
-        {
-            kill(self.0, received.signal)?;
-        }
-        Ok(match waitpid(self.0, Some(WaitPidFlag::WNOHANG))? {
-            WaitStatus::Exited(_, status) => Some(status as u8),
-            WaitStatus::Signaled(_, signal, _) => Some(128 + signal as u8),
-            _ => None,
-        })
+        self.pass_on(signals, timeout)?;
+        let mut status = 0;
+        // SAFETY: `status` is valid for the one integer that the call writes. Not nix's `waitpid`,
+        // which fails on a child that died of a real-time signal.
+        let ended = unsafe { libc::waitpid(self.0.as_raw(), &raw mut status, libc::WNOHANG) };
+        Ok((Errno::result(ended)? != 0).then(|| shell_status(status)))
     }
+
+    /// Waits for up to `timeout` and passes signals on, but leaves the command to be reaped.
+    pub fn pass_on(&self, signals: &Signals, timeout: Duration) -> io::Result<()> {
+        match signals.next(timeout)?.filter(|received| received.needs_passing_on) {
+            Some(received) => Ok(kill(self.0, received.signal)?),
+            None => Ok(()),
+        }
+    }
+
+    /// Ends the command, if it still runs.
+    pub fn kill(&self) {
+        let _ = kill(self.0, Signal::SIGKILL);
+    }
+}
+
+/// The wait status of a process that has ended, as a shell reports it.
+pub(crate) fn shell_status(status: libc::c_int) -> u8 {
+    (if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) })
+        as u8
 }
 
 struct Received {

@@ -1,13 +1,17 @@
 //! The kernel's side of profiling: counters, rings, records and /proc.
 
 pub mod command;
+mod counting;
 pub mod descriptors;
 mod libpfm;
 mod open;
 pub mod procfs;
+mod regions;
 pub mod sampling;
 mod trial;
 
+pub use counting::{Counters, Place, Tally, allow_many_counters};
 pub use libpfm::{Libpfm, host_events};
 pub use open::{OpenError, kernel_setting, probe};
-pub use trial::{Trial, opens, try_counting};
+pub use regions::{ProbeCost, RegionError, RegionTotals, Regions, Totals, probe_cost};
+pub use trial::{Trial, permitted, run_together, try_counting};

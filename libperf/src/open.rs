@@ -88,7 +88,9 @@ fn explain(errno: Errno, encoding: &Encoding, host: &Circumstances) -> Option<St
             host.paranoid.map_or("?".into(), |level| level.to_string())
         ),
         Errno::ENOENT if hardware => {
-            format!("the PMU {pmu} has no such event; choose one from `ophelp`, {USE_THE_CLOCK}")
+            format!(
+                "the PMU {pmu} has no such event; `ophelp` lists those it has, and {USE_THE_CLOCK}"
+            )
         }
         Errno::EOPNOTSUPP if hardware => {
             format!("the PMU {pmu} cannot sample it or tell modes apart; {USE_THE_CLOCK}")

@@ -40,7 +40,8 @@ pub struct Module {
     pub range: Range<Address>,
 }
 
-pub(crate) fn online_cpus() -> io::Result<Vec<u32>> {
+/// The CPUs that are online now.
+pub fn online_cpus() -> io::Result<Vec<u32>> {
     let list = fs::read_to_string("/sys/devices/system/cpu/online")?;
     libop::parse_cpu_list(list.trim())
         .ok_or_else(|| io::Error::other("the list of online CPUs is malformed"))
@@ -94,8 +95,7 @@ impl Status {
 
 /// Whether any thread of a process still runs. One that only waits to be reaped does not.
 pub fn is_running(pid: u32) -> bool {
-    let is_live = |tid| Status::read(pid, tid).is_some_and(|status| !status.is_ending);
-    threads(pid).is_ok_and(|threads| threads.into_iter().any(is_live))
+    threads(pid).is_ok_and(|threads| threads.into_iter().any(is_alive))
 }
 
 /// How long ago a process began, rounded up to the next tick of 10 ms.
@@ -110,6 +110,11 @@ pub fn status_numbers(tid: u32, key: &str) -> Vec<u64> {
     let status = String::from_utf8_lossy(&status);
     let line = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
     line.unwrap_or_default().split_ascii_whitespace().map_while(|word| word.parse().ok()).collect()
+}
+
+/// Whether a thread exists, and has not begun to exit.
+pub fn is_alive(tid: u32) -> bool {
+    Status::read(tid, tid).is_some_and(|status| !status.is_ending)
 }
 
 /// Reads one process. It has no threads if it has ended. This can block for as long as the process

@@ -1,36 +1,51 @@
-//! Trying an event on this machine, because one that opens may still count nothing.
+//! Trying events on this machine, because one that opens may still count nothing.
 
 use std::hint::black_box;
 
-use libop::{Encoding, Event};
-use perf_event::Builder;
+use libop::Event;
 
-use crate::open::{OpenError, builder};
+use crate::counting::{Counters, Place, Tally};
+use crate::open::OpenError;
 
-/// Runs `attempt` on a counter for this thread, in user mode if kernel mode is forbidden.
-fn attempt<T>(
-    event: &Event,
-    encoding: &Encoding,
-    attempt: impl Fn(&Builder<'_>) -> std::io::Result<T>,
-) -> Result<T, OpenError> {
-    let in_modes = |kernel| {
-        let mut builder = builder(encoding, kernel, event.user);
-        builder.attrs_mut().set_precise_ip(0);
-        if let Some(&cpu) = encoding.cpus.iter().flatten().next().filter(|_| event.per_package) {
-            builder.any_pid().one_cpu(cpu as usize);
+fn open_here(events: &[Event]) -> Result<Counters, OpenError> {
+    let package_cpu = events
+        .iter()
+        .filter(|event| event.per_package)
+        .find_map(|event| event.encodings.first()?.cpus.as_ref()?.first().copied());
+    let group = (0..events.len()).collect();
+    Counters::open(events, &[group], package_cpu.map_or(Place::Thread(0), Place::Cpu))
+}
+
+/// The event as this user may count it: in user mode alone, if kernel mode is forbidden.
+pub fn permitted(event: &Event) -> Result<Event, OpenError> {
+    let open = |event: Event| open_here(std::slice::from_ref(&event)).map(|_| event);
+    open(event.clone()).or_else(|denied| {
+        // An event that happens only in the kernel would read as a plausible zero.
+        if !denied.is_permission() || !event.user || event.encodings[0].is_kernel_only() {
+            return Err(denied);
         }
-        attempt(&builder).map_err(|cause| OpenError::new(&event.name, encoding, cause))
-    };
-    in_modes(event.kernel).or_else(|denied| match denied.is_permission() && event.user {
-        true => in_modes(false).map_err(|_| denied),
-        false => Err(denied),
+        let mut narrowed = event.clone();
+        narrowed.kernel = false;
+        open(narrowed).map_err(|_| denied)
     })
 }
 
-/// Checks that this user can count the event on each of its PMUs.
-pub fn opens(event: &Event) -> Result<(), OpenError> {
-    let open = |builder: &Builder<'_>| builder.build().map(drop);
-    event.encodings.iter().try_for_each(|encoding| attempt(event, encoding, open))
+/// Counts the events as one group over a short loop, and returns the first one's tally.
+fn count_briefly(events: &[Event]) -> Result<Option<Tally>, OpenError> {
+    let mut counters = open_here(events)?;
+    let tallies = counters.enable().and_then(|()| {
+        black_box((0..10_000u64).map(black_box).sum::<u64>());
+        counters.read()
+    });
+    Ok(tallies.ok().and_then(|tallies| *tallies.first()?))
+}
+
+/// Whether the PMU really takes these events at once. A watchdog may hold one of its counters.
+pub fn run_together(events: &[&Event]) -> bool {
+    let mut events: Vec<_> = events.iter().copied().cloned().collect();
+    events.retain(|event| !event.encodings[0].is_software());
+    let runs = |tally: Tally| tally.estimate().is_some() || events[0].some_cores_only;
+    events.is_empty() || count_briefly(&events).is_ok_and(|tally| tally.is_some_and(runs))
 }
 
 /// What became of an event while this thread did some work.
@@ -46,19 +61,9 @@ pub enum Trial {
 
 /// Counts the event over a short loop.
 pub fn try_counting(event: &Event) -> Result<Trial, OpenError> {
-    let count = |builder: &Builder<'_>| {
-        let mut counter = builder.build()?;
-        counter.enable()?;
-        black_box((0..100_000u64).map(black_box).sum::<u64>());
-        counter.read_count_and_time()
-    };
-    let mut trial = Trial::NeverRan;
-    for encoding in &event.encodings {
-        match attempt(event, encoding, count)? {
-            reading if reading.count > 0 => return Ok(Trial::Counted),
-            reading if reading.time_running > 0 => trial = Trial::NeverFired,
-            _ => {}
-        }
-    }
-    Ok(trial)
+    Ok(match count_briefly(&[permitted(event)?])?.and_then(|tally| tally.estimate()) {
+        None => Trial::NeverRan,
+        Some(0.0) => Trial::NeverFired,
+        Some(_) => Trial::Counted,
+    })
 }

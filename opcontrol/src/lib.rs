@@ -2,6 +2,7 @@
 
 pub mod event_check;
 pub mod host_check;
+pub mod ocount;
 pub mod opcontrol;
 pub mod operf;
 pub mod ophelp;

@@ -47,7 +47,8 @@ pub(super) fn event(record: &Record, name: &str, arm: bool) -> Result<VendorEven
         return Err("its name cannot be typed in an event specification".into());
     }
     let description = record.field(&["BriefDescription", "description", "PublicDescription"]);
-    let description = description.unwrap_or_default().replace(char::is_control, " ");
+    let description = description.filter(|text| !text.is_empty()).unwrap_or(name.into());
+    let description = description.replace(char::is_control, " ");
     let mut event = VendorEvent {
         stem: stem.into(),
         mask_name: mask_name.map(str::to_owned),

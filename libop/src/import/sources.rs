@@ -105,7 +105,14 @@ fn arm_file(core: &Core, source: &Path) -> Result<Option<Vec<Record>>, InputErro
 
 /// The events that the first matching row of `mapfile.csv` points to.
 fn mapped(core: &Core, root: &Path) -> Result<Option<Vec<Record>>, InputError> {
-    let text = read_text(&root.join("mapfile.csv"), TEXT_LIMIT)?;
+    let path = root.join("mapfile.csv");
+    let text = read_text(&path, TEXT_LIMIT)?;
+    if !text.lines().any(|line| line.split(',').nth(3).is_some_and(|kind| kind.contains("core"))) {
+        return Err(InputError::invalid(
+            &path,
+            "it has no line of the form MODEL,VERSION,FILE,core",
+        ));
+    }
     let target = content_lines(&text).find_map(|(_, line)| {
         let cells: Vec<_> = line.split(',').map(|cell| cell.trim().trim_matches('"')).collect();
         let suits = match cells[..] {

@@ -15,6 +15,7 @@ pub use synonyms::same_event;
 
 use crate::events::Events;
 use crate::fault::Fault;
+use crate::machine::Core;
 use crate::number::c_number;
 use crate::resolved::Encoding;
 use crate::spec::Spec;
@@ -78,6 +79,8 @@ pub struct Event {
     pub unit: String,
     /// Whether it belongs to a package, so that it cannot follow a process.
     pub per_package: bool,
+    /// Whether one of the machine's core types lacks it.
+    pub some_cores_only: bool,
     /// Its table's `ext:` word.
     pub extension: Option<String>,
     /// The name and mask fields of a specification that finds it again.
@@ -108,6 +111,7 @@ impl Event {
             scale: 1.0,
             unit: String::new(),
             per_package: false,
+            some_cores_only: false,
             extension: None,
             spelling: name.into(),
             mask_field: "0".into(),
@@ -170,6 +174,9 @@ impl Events {
             Ok(counted)
         })?;
         for (_, event) in &mut counted.terms {
+            let has_it = |core: &&Core| event.encodings.iter().any(|e| e.pmu == core.pmu);
+            event.some_cores_only =
+                (1..self.cores.len()).contains(&self.cores.iter().filter(has_it).count());
             event.kernel &= spec.kernel.unwrap_or(true);
             event.user &= spec.user.unwrap_or(true);
             if !event.kernel && !event.user {
@@ -191,8 +198,9 @@ impl Events {
         let sources: [&dyn Fn() -> Answer; 5] = [
             &|| self.table_event(Source::Table, name, mask),
             &|| unmasked(self.kernel_event(name)),
-            &|| unmasked(self.native_event(name)),
+            // The vendor's word comes first, since libpfm4 has some events wrong.
             &|| self.table_event(Source::Imported, name, mask),
+            &|| unmasked(self.native_event(name)),
             &|| unmasked(self.raw_event(name)),
         ];
         let mut first_fault = None;
@@ -200,7 +208,10 @@ impl Events {
             match answer {
                 Ok(event) => return Ok(event.into()),
                 // `A:B` may be an event of a later source, whatever masks this one has for `A`.
-                Err(fault @ (Fault::InvalidMask { .. } | Fault::Malformed(_))) => {
+                Err(
+                    fault
+                    @ (Fault::InvalidMask { .. } | Fault::MaskNeeded(_) | Fault::Malformed(_)),
+                ) => {
                     first_fault.get_or_insert(fault);
                 }
                 Err(fault) => return Err(first_fault.unwrap_or(fault)),

@@ -103,7 +103,7 @@ impl Events {
                 Fault::MissingPart { part: part.into(), cause: Box::new(cause) }
             })?;
             // A sum that left out a core type would look complete, and be too small.
-            if event.encodings.len() < self.cores.len() {
+            if event.some_cores_only {
                 let cause = Fault::NoEquivalent { cpu: "one of the core types".into() };
                 return Err(Fault::MissingPart { part: part.into(), cause: Box::new(cause) });
             }

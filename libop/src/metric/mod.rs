@@ -103,7 +103,11 @@ impl Metric {
     pub fn refuse(&self, input: &Input, cause: impl ToString) -> MetricError {
         let index = self.inputs.iter().position(|own| own == input);
         let place = index.map_or(0, |index| self.formula.symbols[index].place);
-        mistake(&self.name, &self.text, place, cause.to_string())
+        let after = self.text[place..].trim_start_matches(char::is_alphanumeric);
+        let hyphenated =
+            after.strip_prefix('-').is_some_and(|rest| rest.starts_with(char::is_lowercase));
+        let hint = if hyphenated { " (a name with `-` goes in braces: {page-faults})" } else { "" };
+        mistake(&self.name, &self.text, place, cause.to_string() + hint)
     }
 
     /// The metric's value. It is undefined where an input is, and after a division by zero.

@@ -16,6 +16,7 @@ mod stream;
 pub use plan::{Plan, SamplingError, Stacks, Target};
 pub use reader::Layout;
 pub use record::{Address, Backing, Change, Mapping, Mode, Name, Sample, Task, UserStack};
+pub(crate) use ring::redirect;
 pub use sampler::{Sampler, Waker};
 pub use stream::{Batch, Usage};
 

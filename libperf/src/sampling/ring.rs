@@ -26,7 +26,7 @@ pub(super) fn descriptor(counter: &Counter) -> BorrowedFd<'_> {
 }
 
 /// Makes `counter` write to the ring of `owner`.
-pub(super) fn redirect(counter: &Counter, owner: &Counter) -> io::Result<()> {
+pub(crate) fn redirect(counter: &Counter, owner: &Counter) -> io::Result<()> {
     // SAFETY: this request takes a descriptor by value and touches no memory.
     let status =
         unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(counter.as_raw_fd(), owner.as_raw_fd()) };

@@ -58,7 +58,7 @@ impl Entry {
 
 fn refusal(events: &Events, counted: &Counted) -> Option<String> {
     let mut tried = counted.terms.iter().filter(|_| !events.is_acting());
-    tried.find_map(|(_, event)| Some(libperf::opens(event).err()?.explanation().to_owned()))
+    tried.find_map(|(_, event)| Some(libperf::permitted(event).err()?.explanation().to_owned()))
 }
 
 /// Every name that can be listed, with its description.

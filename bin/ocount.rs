@@ -1,0 +1,5 @@
+//! Counts events.
+
+fn main() -> std::process::ExitCode {
+    oprofile_rs::launch(opcontrol::ocount::run)
+}

@@ -1,0 +1,19 @@
+# shellcheck shell=dash
+echo 2 >/proc/sys/kernel/kptr_restrict
+step check opcontrol --check
+must opcontrol --event=CPU_CLK_UNHALTED:1000000 --start
+profile hidden work kernel 100
+must opcontrol --shutdown
+
+# The kernel accepts a new limit only while it may also lower it.
+echo 99 >/proc/sys/kernel/perf_cpu_time_max_percent
+echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
+must opcontrol --event=CPU_CLK_UNHALTED:500000 --start
+profile throttled work ratio 10
+must opcontrol --shutdown
+
+mkdir -m 777 /tmp/mine
+cd /tmp/mine || exit
+step paranoid_3 su stranger -c 'operf work ratio 1'
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+step paranoid_2 su stranger -c 'operf -e cycles:1000000 work ratio 5 && opreport -l --format=json'

@@ -1,0 +1,46 @@
+/* work ratio|stacks|kernel N: a fixed amount of work, in functions whose shares are known. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FUNCTION __attribute__((noipa))
+#define SPIN(turns) for (long turn = (turns); turn > 0; turn--) __asm__ volatile("")
+
+FUNCTION void heavy(void) { SPIN(3 * 1234567); }
+FUNCTION void light(void) { SPIN(1234567); }
+
+FUNCTION int compare(const void *a, const void *b) {
+    SPIN(20000);
+    return *(const int *)a - *(const int *)b;
+}
+
+FUNCTION void descend(int depth) {
+    if (depth > 1) {
+        descend(depth - 1);
+        return;
+    }
+    int numbers[64];
+    for (int i = 0; i < 64; i++)
+        numbers[i] = i * 37 % 64;
+    qsort(numbers, 64, sizeof *numbers, compare);
+}
+
+FUNCTION void read_zeros(void) {
+    static char buffer[1 << 20];
+    int zeros = open("/dev/zero", O_RDONLY);
+    if (read(zeros, buffer, sizeof buffer) < 0)
+        exit(1);
+    close(zeros);
+}
+
+int main(int count, char **words) {
+    for (long round = count == 3 ? atol(words[2]) : 0; round > 0; round--) {
+        if (!strcmp(words[1], "ratio"))
+            heavy(), light();
+        if (!strcmp(words[1], "stacks"))
+            descend(20);
+        if (!strcmp(words[1], "kernel"))
+            read_zeros();
+    }
+}
