@@ -25,6 +25,8 @@ pub enum Error {
     #[error("{} is not a usable archive: {fault}", path.display())]
     Archive { path: PathBuf, fault: String },
     #[error(transparent)]
+    Metric(#[from] libop::MetricError),
+    #[error(transparent)]
     Store(#[from] libstore::Error),
     #[error("{}: {source}", path.display())]
     File { path: PathBuf, source: io::Error },

@@ -14,4 +14,4 @@ mod tools;
 mod view;
 
 pub use error::Error;
-pub use tools::opreport;
+pub use tools::{opannotate, oparchive, opgprof, opimport, opreport};

@@ -1,10 +1,12 @@
 //! An archive as one file: a tar, compressed with zstd or gzip.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Component, Path};
+use std::time::{Duration, UNIX_EPOCH};
 
-use tempfile::TempDir;
+use flate2::write::GzEncoder;
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::error::{At, Error};
 
@@ -15,6 +17,49 @@ const MAX_UNPACKED_BYTES: u64 = 16 << 30;
 const MAX_EXPANSION: u64 = 200;
 const EXPANSION_ALLOWANCE: u64 = 64 << 20;
 const MAX_ENTRIES: usize = 1_000_000;
+
+/// The compression that a file name asks for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Packing {
+    Plain,
+    Gzip,
+    Zstd,
+}
+
+impl Packing {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()? {
+            "tar" => Some(Self::Plain),
+            "gz" | "tgz" => Some(Self::Gzip),
+            "zst" | "tzst" => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}
+
+/// Packs what `root` holds into a new file, which appears whole or not at all.
+pub(crate) fn pack(root: &Path, target: &Path, packing: Packing) -> io::Result<()> {
+    fn tar<W: Write>(root: &Path, out: W) -> io::Result<W> {
+        let mut tar = tar::Builder::new(out);
+        tar.sparse(false);
+        tar.append_dir_all(".", root)?;
+        tar.into_inner()
+    }
+    let draft = NamedTempFile::new_in(root.parent().unwrap_or(root))?;
+    let mut out = BufWriter::new(draft.as_file());
+    match packing {
+        Packing::Plain => tar(root, &mut out),
+        Packing::Gzip => tar(root, GzEncoder::new(&mut out, flate2::Compression::fast()))?.finish(),
+        Packing::Zstd => {
+            let mut encoder = zstd::Encoder::new(&mut out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+            encoder.include_checksum(true)?;
+            tar(root, encoder)?.finish()
+        }
+    }?;
+    out.into_inner()?.sync_all()?;
+    draft.persist_noclobber(target)?;
+    Ok(())
+}
 
 /// Unpacks into a private directory. Only plain files are made, so no entry can lead out of it.
 pub(crate) fn unpack(archive: &Path) -> Result<TempDir, Error> {
@@ -67,9 +112,13 @@ fn unpack_into(file: File, root: &Path) -> io::Result<()> {
         if kind.is_file() {
             let path = root.join(name);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            if io::copy(&mut entry, &mut File::create(path)?)? != entry.size() {
+            let mut file = File::create(path)?;
+            if io::copy(&mut entry, &mut file)? != entry.size() {
                 return Err(io::Error::other("it is cut short"));
             }
+            // A tar keeps whole seconds; rounding up keeps a binary newer than its source.
+            let modified = Duration::from_secs(entry.header().mtime()?.saturating_add(1));
+            UNIX_EPOCH.checked_add(modified).map_or(Ok(()), |time| file.set_modified(time))?;
         }
     }
     // The compressor's checksum comes after the tar's end.

@@ -32,13 +32,29 @@ pub(crate) fn write_table(out: &mut dyn Write, table: &Table, lines: bool) -> io
         table.columns.list.iter().map(|column| column.full_label(profile)).collect();
     let old =
         labels.iter().filter(|_| table.old_totals.is_some()).map(|label| format!("old {label}"));
-    let counted = labels.iter().cloned().chain(old).map(|label| text(&label));
-    record(out, names(None).map(|(heading, _)| heading.into()).chain(counted))?;
+    let metrics = table.metrics.iter().map(|metric| metric.name.clone());
+    let has_metrics = !table.metrics.is_empty();
+    let values = labels
+        .iter()
+        .cloned()
+        .chain(old)
+        .chain(metrics)
+        .chain(has_metrics.then(|| "few_samples".into()));
+    record(
+        out,
+        names(None).map(|(heading, _)| heading.into()).chain(values.map(|label| text(&label))),
+    )?;
     for row in &table.rows {
         for row in if row.parts.is_empty() { std::slice::from_ref(row) } else { &row.parts } {
             let counts =
                 row.weights.iter().chain(&row.old_weights).map(|weight| weight.count.to_string());
-            record(out, names(Some(row)).map(|(_, cell)| cell).chain(counts))?;
+            let measures = row
+                .measures
+                .iter()
+                .map(|measure| measure.value.map(|value| value.to_string()).unwrap_or_default());
+            let is_rough = row.measures.iter().any(|measure| measure.is_rough);
+            let values = counts.chain(measures).chain(has_metrics.then(|| is_rough.to_string()));
+            record(out, names(Some(row)).map(|(_, cell)| cell).chain(values))?;
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! A table or a timeline as JSON, with all that is known about how it was recorded.
 //! `docs/opreport.md` lists the fields.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -47,6 +48,8 @@ struct JsonRow<'a> {
     old_samples: Vec<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     changes: Vec<Value>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    metrics: BTreeMap<&'a str, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     parts: Vec<JsonRow<'a>>,
 }
@@ -179,11 +182,17 @@ fn counts(weights: &[Weight]) -> Vec<u64> {
     weights.iter().map(|weight| weight.count).collect()
 }
 
-fn json_row<'a>(table: &Table, row: &Row<'a>) -> JsonRow<'a> {
+fn json_row<'a>(table: &Table<'a>, row: &Row<'a>) -> JsonRow<'a> {
     let changes = (0..table.columns.len()).filter_map(|column| Change::of(table, row, column));
     let changes = changes.map(|(change, is_noise)| {
         let percent = if let Change::By(percent) = change { Some(percent) } else { None };
         json!({ "percent": percent, "within_noise": is_noise })
+    });
+    let metrics = table.metrics.iter().zip(&row.measures).map(|(metric, measure)| {
+        (
+            &*metric.name,
+            json!({ "value": measure.value, "unit": metric.unit, "few_samples": measure.is_rough }),
+        )
     });
     let inlined = row.location.iter().flat_map(|location| &location.inlined);
     JsonRow {
@@ -199,6 +208,7 @@ fn json_row<'a>(table: &Table, row: &Row<'a>) -> JsonRow<'a> {
         periods: row.weights.iter().map(|weight| weight.period).collect(),
         old_samples: counts(&row.old_weights),
         changes: changes.collect(),
+        metrics: metrics.collect(),
         parts: row.parts.iter().map(|part| json_row(table, part)).collect(),
     }
 }

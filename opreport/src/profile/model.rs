@@ -128,6 +128,14 @@ impl Event {
         self.account.enabled > 0 && self.account.running == 0 && self.total.count == 0
     }
 
+    /// What corrects its counts for the time that multiplexing kept it from a counter.
+    pub(crate) fn scale(&self) -> f64 {
+        match self.account.running {
+            0 => 1.0,
+            running => (self.account.enabled as f64 / running as f64).max(1.0),
+        }
+    }
+
     /// Its period, or the mean one if it was sampled at a rate or with another event.
     pub(crate) fn period(&self) -> u64 {
         match self.stored.sampling {

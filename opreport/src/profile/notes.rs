@@ -164,8 +164,7 @@ fn unnamed(profile: &Profile, figures: &Completeness) -> Option<String> {
 fn remedy(image: &Image) -> &'static str {
     match (image.stored.kind, &image.stored.key) {
         (ImageKind::HiddenKernel, _) => {
-            "kernel addresses were hidden, or --no-vmlinux was set; record as root with \
-             kernel.kptr_restrict below 2"
+            "kallsyms hid or lacked these addresses; record as root, with kernel.kptr_restrict below 2"
         }
         (ImageKind::Anonymous | ImageKind::Jit, _) => {
             "generated code; have its runtime write a perf map or a jitdump (node --perf-basic-prof, \

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use clap::{ArgAction, ValueEnum};
 use libstore::SessionDir;
 
+use super::settings::usual_session_dir;
 use super::{Request, Sources, Spec};
 use crate::Error;
 use crate::escape::{label, printable};
-
-const OPERF_SESSION: &str = "oprofile_data";
 
 /// Where the samples and binaries are, and which samples are wanted.
 #[derive(Clone, Debug, clap::Args)]
@@ -21,7 +20,7 @@ pub(crate) struct SelectionArgs {
     /// container, host, since, until
     #[arg(value_name = "SPECIFICATION")]
     pub(crate) words: Vec<String>,
-    /// The session directory [default: ./oprofile_data if it exists, else /var/lib/oprofile]
+    /// The session directory [default: ./oprofile_data if it exists, else the daemon's]
     #[arg(long, value_name = "DIR")]
     session_dir: Option<PathBuf>,
     /// Leave out earlier samples: 15m, 03:10, "yesterday 22:00", "2026-12-25 03:10" or RFC 3339
@@ -62,11 +61,7 @@ impl SelectionArgs {
 
     /// Finds the stores that `spec` names.
     pub(crate) fn sources(&self, spec: &Spec, messages: &mut dyn Write) -> Result<Sources, Error> {
-        let usual = || {
-            let local = std::path::absolute(OPERF_SESSION).ok().filter(|path| path.is_dir());
-            local.unwrap_or_else(|| SessionDir::DEFAULT.into())
-        };
-        let session = SessionDir::new(self.session_dir.clone().unwrap_or_else(usual));
+        let session = SessionDir::new(self.session_dir.clone().unwrap_or_else(usual_session_dir));
         let shown = |path: &Path| printable(&label(path)).into_owned();
         if self.session_dir.is_none() && spec.archives.is_empty() {
             writeln!(messages, "Using {}/ for samples directory.", shown(&session.samples()))?;

@@ -3,11 +3,13 @@
 mod args;
 mod cgroup;
 mod pattern;
+mod settings;
 mod sources;
 mod spec;
 mod time;
 
 pub(crate) use args::{Demangle, Merge, NamingArgs, SelectionArgs, percentage};
 pub(crate) use cgroup::{Container, container_of, unit_of};
+pub(crate) use pattern::Patterns;
 pub(crate) use sources::Sources;
 pub(crate) use spec::{Origin, Request, Spec};

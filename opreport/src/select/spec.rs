@@ -47,6 +47,12 @@ impl Request {
             )),
         }
     }
+
+    /// The specification of a tool that cannot compare.
+    pub(crate) fn single(self) -> Result<Spec, Error> {
+        Error::refuse(&[(self.baseline.is_some(), "only opreport compares two profiles")])?;
+        Ok(self.spec)
+    }
 }
 
 /// Which samples are wanted. An empty list selects everything.

@@ -3,6 +3,7 @@
 mod columns;
 mod diff;
 mod graph;
+mod metrics;
 mod order;
 mod stacks;
 mod table;
@@ -11,6 +12,7 @@ mod timeline;
 pub(crate) use columns::{Axis, Column, Columns};
 pub(crate) use diff::{Change, compare};
 pub(crate) use graph::{Arc, Graph};
+pub(crate) use metrics::{Formulas, Measure, NO_CALLS, TRUSTED_SAMPLES};
 pub(crate) use order::{Order, SortKey};
 pub(crate) use stacks::{Direction, Frame, FrameKind, Frames, Node, Stacks};
 pub(crate) use table::{Row, Table};

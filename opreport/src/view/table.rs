@@ -1,9 +1,10 @@
 //! Rows of images or symbols, with a weight for each group of columns.
 
 use indexmap::IndexMap;
+use libop::Metric;
 use rustc_hash::FxBuildHasher;
 
-use super::{Columns, Order};
+use super::{Columns, Measure, Order};
 use crate::profile::{
     By, Function, FunctionId, Grain, Image, ImageId, Line, Location, LocationId, OwnerId, Profile,
     Sample, Weight, percent,
@@ -18,6 +19,9 @@ pub(crate) struct Table<'p> {
     pub(crate) totals: Vec<Weight>,
     /// The same for the old profile of a comparison.
     pub(crate) old_totals: Option<Vec<Weight>>,
+    pub(crate) metrics: &'p [Metric],
+    /// Whether text shows the metrics alone.
+    pub(crate) hides_counts: bool,
     pub(crate) rows: Vec<Row<'p>>,
 }
 
@@ -33,6 +37,8 @@ pub(crate) struct Row<'p> {
     pub(crate) weights: Vec<Weight>,
     /// Empty unless profiles are compared.
     pub(crate) old_weights: Vec<Weight>,
+    /// One for each of the table's metrics.
+    pub(crate) measures: Vec<Measure>,
     pub(crate) parts: Vec<Row<'p>>,
 }
 
@@ -79,6 +85,7 @@ impl<'p> Row<'p> {
             location: key.location.map(|location| &profile[location]),
             weights: vec![Weight::default(); columns],
             old_weights: Vec::new(),
+            measures: Vec::new(),
             parts: Vec::new(),
         }
     }
@@ -120,8 +127,13 @@ impl<'p> Table<'p> {
     pub(crate) fn of(profile: &'p Profile, columns: Columns) -> Self {
         match profile.grain {
             Grain::Image => Self::summary(profile, columns),
-            _ => Self::symbols(profile, columns),
+            _ => Self::symbols(profile, columns, true),
         }
+    }
+
+    /// A row per symbol, whichever applications ran it.
+    pub(crate) fn of_code(profile: &'p Profile) -> Self {
+        Self::symbols(profile, Columns::of(profile), false)
     }
 
     /// A row per application, image or label.
@@ -146,9 +158,10 @@ impl<'p> Table<'p> {
     }
 
     /// A row per symbol, with its instructions if the profile has them.
-    fn symbols(profile: &'p Profile, columns: Columns) -> Self {
+    fn symbols(profile: &'p Profile, columns: Columns, by_owner: bool) -> Self {
         let mut table = Self::group(profile, columns, |columns, sample| {
             let key = Key::of_symbol(profile, columns, sample, sample.location);
+            let key = Key { owner: key.owner.filter(|_| by_owner), ..key };
             let part = Key { location: Some(sample.location), ..key };
             (key, (profile.grain == Grain::Address).then_some(part))
         });
@@ -179,7 +192,15 @@ impl<'p> Table<'p> {
         for ((key, _), part) in parts {
             rows[&key].parts.push(part);
         }
-        Self { profile, columns, totals, old_totals: None, rows: rows.into_values().collect() }
+        Self {
+            profile,
+            columns,
+            totals,
+            old_totals: None,
+            metrics: &[],
+            hides_counts: false,
+            rows: rows.into_values().collect(),
+        }
     }
 
     pub(crate) fn lists_symbols(&self) -> bool {

@@ -10,6 +10,8 @@ mod tree;
 
 use std::borrow::Cow;
 
+use libop::Metric;
+
 pub(crate) use graph::write_graph;
 pub(crate) use header::header;
 pub(crate) use summary::write_summary;
@@ -19,6 +21,7 @@ pub(crate) use tree::write_tree;
 
 use crate::escape::printable;
 use crate::profile::{By, file_name, percent};
+use crate::view::Measure;
 
 /// The flags that change what a table shows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,6 +57,22 @@ pub(crate) fn percentage(part: u64, whole: u64) -> String {
         }
         share => format!("{share:7.4}"),
     }
+}
+
+fn metric_heading(metric: &Metric) -> String {
+    let (name, unit) = (printable(&metric.name), printable(&metric.unit));
+    if unit.is_empty() { name.into() } else { format!("{name}[{unit}]") }
+}
+
+/// About five significant digits; a dash where undefined, and `?` after a rough value.
+fn metric_cell(measure: &Measure) -> String {
+    let Some(value) = measure.value else { return "-".into() };
+    let number = match value.abs() {
+        0.0 => "0".into(),
+        ..0.001 | 1e12.. => format!("{value:.3e}"),
+        size => format!("{value:.*}", (4.0 - size.log10().floor().max(0.0)).max(0.0) as usize),
+    };
+    if measure.is_rough { number + "?" } else { number }
 }
 
 #[cfg(test)]

@@ -2,16 +2,21 @@
 
 use std::io::{self, Write};
 
-use super::Style;
 use super::fields::Layout;
+use super::{Style, metric_cell, metric_heading};
 use crate::profile::Weight;
 use crate::view::{Change, Row, Table};
 
+const METRIC_WIDTH: usize = 12;
+
 pub(crate) fn write_symbols(out: &mut dyn Write, table: &Table, style: Style) -> io::Result<()> {
     let layout = Layout::new(table.profile, table.rows.iter(), style);
-    let groups = table.columns.len();
+    let groups = if table.hides_counts { 0 } else { table.columns.len() };
+    let metrics: Vec<_> = table.metrics.iter().map(metric_heading).collect();
+    let width = |heading: &String| heading.chars().count().max(METRIC_WIDTH) + 1;
     if style.headings {
-        let fields = layout.count_headings(groups, table.old_totals.is_some());
+        let mut fields = layout.count_headings(groups, table.old_totals.is_some());
+        metrics.iter().for_each(|heading| fields.add(width(heading), heading));
         writeln!(out, "{}", layout.name_headings(fields))?;
     }
     let line = |row: &Row, running: &mut [Weight], totals: &[Weight]| {
@@ -31,6 +36,9 @@ pub(crate) fn write_symbols(out: &mut dyn Write, table: &Table, style: Style) ->
                 let mark = if is_noise && style.mark_noise { "~" } else { "" };
                 layout.change(&mut fields, &(describe(change) + mark));
             }
+        }
+        for (heading, measure) in metrics.iter().zip(&row.measures) {
+            fields.add(width(heading), metric_cell(measure));
         }
         layout.end(fields, row)
     };

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
+use libop::{Input, Metrics};
 
 use crate::Error;
 use crate::format::text::Style;
 use crate::profile::{By, Grain, Query};
 use crate::select::{Merge, NamingArgs, SelectionArgs, Spec, percentage};
-use crate::view::{Direction, Order, SortKey};
+use crate::view::{Direction, NO_CALLS, Order, SortKey};
 
 const TEXT_TICKS: u32 = 60;
 const HTML_TICKS: u32 = 240;
@@ -78,6 +79,12 @@ pub struct Args {
     /// In a differential profile, mark with ~ the changes that are within sampling noise
     #[arg(long)]
     mark_noise: bool,
+    /// Add a column computed from the events, such as ipc=instructions/cycles
+    #[arg(long, value_name = "NAME=FORMULA")]
+    metric: Vec<String>,
+    /// Add the metrics of a TOML or Vftrace file
+    #[arg(long, value_name = "FILE")]
+    metric_file: Option<PathBuf>,
     #[command(flatten)]
     pub(super) naming: NamingArgs,
     #[command(flatten)]
@@ -150,7 +157,13 @@ impl Args {
         let is_plain = !views.contains(&true);
         let needs_symbols =
             self.debug_info || self.show_address || self.accumulated || self.naming.filters();
+        let has_metrics = !self.metric.is_empty() || self.metric_file.is_some();
+        let has_rows = is_table && (is_plain || self.details) && !compared;
         Error::refuse(&[
+            (
+                has_metrics && !has_rows,
+                "metrics are columns of one profile's binaries or symbols, as text, json or csv",
+            ),
             (
                 views.iter().filter(|&&view| view).count() > 1,
                 "choose one of --details, --callgraph, --tree and --timeline",
@@ -217,6 +230,15 @@ impl Args {
             all_symbols: self.callgraph && matches!(format, Format::Text | Format::Xml),
             ..Query::new(spec, self.grain())?
         })
+    }
+
+    /// The formulas, checked before any samples are read.
+    pub(super) fn metrics(&self) -> Result<Metrics, Error> {
+        let metrics = Metrics::gather(self.metric_file.as_deref(), &self.metric)?;
+        match metrics.metrics.iter().find(|metric| metric.inputs().contains(&Input::Calls)) {
+            Some(metric) => Err(metric.refuse(&Input::Calls, NO_CALLS).into()),
+            None => Ok(metrics),
+        }
     }
 
     pub(super) fn order(&self) -> Order {

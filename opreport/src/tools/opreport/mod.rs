@@ -18,13 +18,14 @@ use crate::error::{At, Error};
 pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<(), Error> {
     let request = args.selection.request()?;
     args.check(request.baseline.is_some())?;
+    let metrics = &args.metrics()?;
     let to_terminal = args.output_file.is_none() && io::stdout().is_terminal();
     Error::refuse(&[(
         to_terminal && args.format() == Format::Pprof,
         "pprof's format is binary; add -o FILE",
     )])?;
     if let Some(seconds) = args.watch {
-        return watch::run(&args, &request.spec, seconds, out, messages);
+        return watch::run(&args, metrics, &request.spec, seconds, out, messages);
     }
     if args.format() == Format::Xml && !args.sort.is_empty() {
         warn(messages, ["XML is not sorted, so --sort is ignored".into()])?;
@@ -46,7 +47,7 @@ pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<
     let old = request.baseline.as_ref().zip(old_sources.as_ref());
     let old = old.map(|(spec, sources)| side(spec, sources, Some("old"))).transpose()?;
     let new = side(&request.spec, &sources, old.as_ref().map(|_| "new"))?;
-    let report = Report { args: &args, new, old };
+    let report = Report { args: &args, metrics, new, old };
     match &args.output_file {
         None => report.write(out, messages),
         Some(path) => {

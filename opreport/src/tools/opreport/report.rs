@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use clap::ValueEnum;
+use libop::Metrics;
 
 use super::args::{Args, Format};
 use crate::Error;
@@ -11,7 +12,9 @@ use crate::format::{callgrind, csv, flamegraph, folded, html, json, pprof, text,
 use crate::profile::{Coverage, EventId, Files, Function, Profile};
 use crate::select::{Sources, Spec};
 use crate::tools::loading::warn;
-use crate::view::{self, Axis, Column, Columns, Graph, Order, Stacks, Table};
+use crate::view::{
+    self, Axis, Column, Columns, Formulas, Graph, Order, Stacks, TRUSTED_SAMPLES, Table,
+};
 
 const TREE_THRESHOLD: f64 = 0.5;
 
@@ -24,6 +27,7 @@ pub(super) struct Side<'a> {
 
 pub(super) struct Report<'a> {
     pub(super) args: &'a Args,
+    pub(super) metrics: &'a Metrics,
     pub(super) new: Side<'a>,
     pub(super) old: Option<Side<'a>>,
 }
@@ -44,8 +48,8 @@ impl Report<'_> {
             Format::Csv if args.timeline => {
                 csv::write_timeline(out, profile, &view::steps(profile))
             }
-            Format::Json => json::write_table(out, &self.table()?),
-            Format::Csv => csv::write_table(out, &self.table()?, args.debug_info),
+            Format::Json => json::write_table(out, &self.table(messages)?),
+            Format::Csv => csv::write_table(out, &self.table(messages)?, args.debug_info),
             Format::Folded => folded::write(out, &self.stacks(messages)?.1),
             Format::Flamegraph => self.flamegraph(out, self.stacks(messages)?),
             Format::Pprof => pprof::write(out, profile),
@@ -77,7 +81,7 @@ impl Report<'_> {
             self.header(out, &graph.columns.list, graph.columns.axis()?)?;
             text::write_graph(out, &graph, style)?;
         } else {
-            let table = self.table()?;
+            let table = self.table(messages)?;
             let axis = table.columns.axis()?;
             self.header(out, &table.columns.list, axis)?;
             if table.lists_symbols() {
@@ -116,12 +120,24 @@ impl Report<'_> {
         lines.iter().filter(|_| !self.args.no_header).try_for_each(|line| writeln!(out, "{line}"))
     }
 
-    fn table(&self) -> Result<Table<'_>, Error> {
+    fn table(&self, messages: &mut dyn Write) -> Result<Table<'_>, Error> {
         let mut table = Table::of(&self.new.profile, Columns::of(&self.new.profile));
         if let Some(old) = &self.old {
             table = view::compare(Table::of(&old.profile, Columns::of(&old.profile)), table)?;
         }
         table.arrange(&self.args.order(), self.args.threshold.unwrap_or(0.0));
+        let formulas = Formulas::bind(&self.new.profile, self.metrics)?;
+        formulas.apply(&mut table);
+        if self.args.sort.is_empty() {
+            formulas.sort(&mut table);
+        }
+        let is_rough =
+            table.rows.iter().flat_map(|row| &row.measures).any(|measure| measure.is_rough);
+        let rough = format!(
+            "? marks a value that rests on fewer than {TRUSTED_SAMPLES} samples of an event"
+        );
+        warn(messages, formulas.meaning_of_time())?;
+        warn(messages, (is_rough && self.args.format() == Format::Text).then_some(rough))?;
         Ok(table)
     }
 

@@ -5,6 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use console::Term;
+use libop::Metrics;
 use libstore::{SECOND, Snapshot, Time};
 
 use super::Args;
@@ -21,6 +22,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 /// Shows a new table whenever samples were added, until interrupted or the reader leaves.
 pub(super) fn run(
     args: &Args,
+    metrics: &Metrics,
     spec: &Spec,
     seconds: u32,
     out: &mut dyn Write,
@@ -51,7 +53,7 @@ pub(super) fn run(
             match load(&sources, &query, &mut notes) {
                 Ok(profile) => {
                     let new = Side { profile, sources: &sources, spec };
-                    Report { args, new, old: None }.write(&mut table, &mut notes)?;
+                    Report { args, metrics, new, old: None }.write(&mut table, &mut notes)?;
                 }
                 Err(error @ (Error::NoSamples(_) | Error::NoSession { .. })) => {
                     writeln!(table, "Waiting: {}", printable(&error.to_string()))?;

@@ -1,0 +1,103 @@
+//! Lines of source or assembly with their samples in the margin.
+
+use std::io::{self, Write};
+
+use super::text::percentage;
+use crate::escape::printable;
+use crate::profile::{Weight, percent};
+
+const MARGIN: usize = 15;
+/// In percent of the listing's own samples.
+const HOT_REGION: f64 = 1.0;
+/// The least percentage of all samples for bold red, and for yellow.
+const COLOURS: [(f64, &str); 2] = [(5.0, "\x1b[1;31m"), (0.5, "\x1b[33m")];
+const PLAIN: &str = "\x1b[0m";
+
+/// One line. Its weights are empty where it has no samples.
+#[derive(Debug, Default)]
+pub(crate) struct Annotated {
+    pub(crate) text: String,
+    pub(crate) weights: Vec<Weight>,
+}
+
+/// Writes listings of one profile.
+#[derive(Clone, Copy)]
+pub(crate) struct Lister<'a> {
+    pub(crate) totals: &'a [Weight],
+    pub(crate) coloured: bool,
+    /// Keeps only the hot lines, and this many around each.
+    pub(crate) context: Option<usize>,
+}
+
+impl Lister<'_> {
+    pub(crate) fn counts(self, weights: &[Weight]) -> String {
+        let cell = |(weight, total): (&Weight, &Weight)| {
+            format!("{:>6} {}", weight.count, percentage(weight.count, total.count))
+        };
+        weights.iter().zip(self.totals).map(cell).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The remark that follows a function's first line.
+    pub(crate) fn function_total(self, name: &str, weights: &[Weight]) -> String {
+        format!(" /* {} total: {} */", commented(name), self.counts(weights))
+    }
+
+    pub(crate) fn write(self, out: &mut dyn Write, lines: &[Annotated]) -> io::Result<()> {
+        let blank = " ".repeat(MARGIN * self.totals.len());
+        let shown = self.shown(lines);
+        for (index, line) in lines.iter().enumerate().filter(|&(index, _)| shown[index]) {
+            if index > 0 && !shown[index - 1] {
+                writeln!(out, "{blank}: ...")?;
+            }
+            let text = line.text.split('\t').map(printable).collect::<Vec<_>>().join("\t");
+            let share = largest_share(&line.weights, self.totals);
+            match COLOURS.iter().find(|&&(least, _)| self.coloured && share >= least) {
+                _ if line.weights.is_empty() => writeln!(out, "{blank}:{text}"),
+                Some((_, colour)) => {
+                    writeln!(out, "{colour}{} :{text}{PLAIN}", self.counts(&line.weights))
+                }
+                None => writeln!(out, "{} :{text}", self.counts(&line.weights)),
+            }?;
+        }
+        Ok(())
+    }
+
+    fn shown(self, lines: &[Annotated]) -> Vec<bool> {
+        let Some(context) = self.context else { return vec![true; lines.len()] };
+        let mut own = Vec::new();
+        lines.iter().for_each(|line| add_weights(&mut own, &line.weights));
+        let mut shown = vec![false; lines.len()];
+        for (index, line) in lines.iter().enumerate() {
+            if largest_share(&line.weights, &own) >= HOT_REGION {
+                let last = index.saturating_add(context).min(lines.len() - 1);
+                shown[index.saturating_sub(context)..=last].fill(true);
+            }
+        }
+        shown
+    }
+}
+
+fn largest_share(weights: &[Weight], totals: &[Weight]) -> f64 {
+    weights
+        .iter()
+        .zip(totals)
+        .map(|(weight, total)| percent(weight.count, total.count))
+        .fold(0.0, f64::max)
+}
+
+/// Adds to sums that may still be empty.
+pub(crate) fn add_weights(sums: &mut Vec<Weight>, weights: &[Weight]) {
+    sums.resize(sums.len().max(weights.len()), Weight::default());
+    sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += *weight);
+}
+
+pub(crate) fn write_comment(out: &mut dyn Write, lines: &[String]) -> io::Result<()> {
+    writeln!(out, "/* ")?;
+    lines.iter().try_for_each(|line| writeln!(out, " * {}", commented(line)))?;
+    writeln!(out, " */")
+}
+
+/// Text that cannot end the comment that it is in.
+pub(crate) fn commented(text: &str) -> String {
+    printable(text).replace("*/", "* /")
+}

@@ -1,0 +1,98 @@
+//! Disassembly by binutils or LLVM, of the very file whose identity was checked.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::ops::Range;
+use std::process::Command;
+
+use libimage::debug::Found;
+
+/// Each instruction's lines by its address. Its own is the last; options may put others before it.
+pub(super) type Instructions = BTreeMap<u64, Vec<String>>;
+
+/// The disassemblers to try, and their arguments.
+pub(super) struct Objdump {
+    programs: Vec<OsString>,
+    arguments: Vec<String>,
+}
+
+impl Objdump {
+    /// `OBJDUMP` if it is set; else the usual one, then those for the other `architectures`.
+    pub(super) fn new<'a>(
+        architectures: impl Iterator<Item = &'a str>,
+        arguments: Vec<String>,
+    ) -> Self {
+        // The names come from the samples, and must not choose a program of their own.
+        let known = architectures.filter(|name| ["x86_64", "aarch64"].contains(name));
+        let cross = known.map(|name| format!("{name}-linux-gnu-objdump"));
+        let usual = ["objdump".into()].into_iter().chain(cross).chain(["llvm-objdump".into()]);
+        let programs = match std::env::var_os("OBJDUMP") {
+            Some(program) => vec![program],
+            None => usual.map(OsString::from).collect(),
+        };
+        Self { programs, arguments }
+    }
+
+    /// The instructions at link-time `addresses`, or the first complaint.
+    pub(super) fn disassemble(
+        &self,
+        binary: &Found,
+        addresses: &Range<u64>,
+    ) -> Result<Instructions, String> {
+        let mut complaint = None;
+        for program in &self.programs {
+            match self.run(program, binary, addresses) {
+                Ok(listing) => return Ok(parse(&listing)),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => complaint = complaint.or(Some(error.to_string())),
+            }
+        }
+        Err(complaint.unwrap_or("objdump was not found; install binutils, or set OBJDUMP".into()))
+    }
+
+    fn run(
+        &self,
+        program: &OsString,
+        binary: &Found,
+        addresses: &Range<u64>,
+    ) -> io::Result<String> {
+        let output = Command::new(program)
+            .args(["--disassemble", "--disassemble-zeroes", "--no-show-raw-insn"])
+            .arg(format!("--start-address={:#x}", addresses.start))
+            .arg(format!("--stop-address={:#x}", addresses.end))
+            .args(&self.arguments)
+            .arg("/proc/self/fd/0")
+            .stdin(binary.file.try_clone()?)
+            .env("LC_ALL", "C")
+            .env_remove("DEBUGINFOD_URLS")
+            .output()?;
+        if !output.status.success() {
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            return Err(io::Error::other(
+                complaint.lines().next().unwrap_or("objdump failed").to_owned(),
+            ));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into())
+    }
+}
+
+fn parse(listing: &str) -> Instructions {
+    let address = |text: &str| u64::from_str_radix(text.trim_start(), 16).ok();
+    let is_heading = |line: &str| line.starts_with("Disassembly of section");
+    let is_label =
+        |line: &str| line.split_once(" <").is_some_and(|(start, _)| address(start).is_some());
+    let (mut instructions, mut lines) = (Instructions::new(), Vec::new());
+    for line in listing.lines().skip_while(|line| !is_heading(line)) {
+        if line.is_empty() || is_heading(line) || is_label(line) {
+            continue;
+        }
+        lines.push(line.to_owned());
+        let parts =
+            line.split_once(':').filter(|(_, rest)| rest.trim_start_matches(' ').contains('\t'));
+        if let Some(address) = parts.and_then(|(start, _)| address(start)) {
+            instructions.insert(address, std::mem::take(&mut lines));
+        }
+    }
+    instructions
+}
