@@ -11,6 +11,8 @@ mod naming;
 mod profiler;
 mod recorder;
 mod recording;
+#[cfg(any(test, feature = "replay"))]
+pub mod replay;
 mod service;
 pub mod settings;
 mod sink;

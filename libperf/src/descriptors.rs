@@ -32,13 +32,12 @@ pub fn receive(socket: &UnixStream) -> io::Result<Option<File>> {
         Some(&mut space),
         MsgFlags::MSG_CMSG_CLOEXEC,
     )?;
-    Ok(message.cmsgs()?.find_map(|control| match control {
-        // SAFETY: the kernel has just made this descriptor, and nothing else knows of it.
-        ControlMessageOwned::ScmRights(new) => {
-            new.first().map(|&new| unsafe { File::from_raw_fd(new) })
-        }
+    let new = message.cmsgs()?.find_map(|control| match control {
+        ControlMessageOwned::ScmRights(descriptors) => descriptors.first().copied(),
         _ => None,
-    }))
+    });
+    // SAFETY: the kernel has just made this descriptor, and nothing else knows of it.
+    Ok(new.map(|new| unsafe { File::from_raw_fd(new) }))
 }
 
 /// Closes what this process inherited besides its standard streams, so that a daemon keeps no pipe

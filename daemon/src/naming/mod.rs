@@ -63,9 +63,39 @@ pub(crate) enum Reply {
     /// A scan that began at this time is complete.
     Scanned {
         began: u64,
-        whole_system: bool,
+        pid: Option<u32>,
     },
     Cgroups(Vec<(u64, std::path::PathBuf)>),
+}
+
+/// What a request asks for and its reply gives, where sampling has to wait for that.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Topic {
+    Kernel,
+    Scan(Option<u32>),
+    Cgroups,
+}
+
+impl Request {
+    pub(crate) fn topic(&self) -> Option<Topic> {
+        match self {
+            Self::Kernel(_) => Some(Topic::Kernel),
+            Self::Scan(pid) => Some(Topic::Scan(*pid)),
+            Self::Cgroups => Some(Topic::Cgroups),
+            _ => None,
+        }
+    }
+}
+
+impl Reply {
+    pub(crate) fn topic(&self) -> Option<Topic> {
+        match self {
+            Self::Kernel(_) => Some(Topic::Kernel),
+            Self::Scanned { pid, .. } => Some(Topic::Scan(*pid)),
+            Self::Cgroups(_) => Some(Topic::Cgroups),
+            _ => None,
+        }
+    }
 }
 
 /// Carries out requests.

@@ -110,7 +110,7 @@ impl Worker {
         let began = sampling::now();
         let pids = pid.map_or_else(|| procfs::pids().unwrap_or_default(), |pid| vec![pid]);
         pids.into_iter().for_each(|pid| self.reply(Reply::Process(procfs::process(pid))));
-        self.reply(Reply::Scanned { began, whole_system: pid.is_none() });
+        self.reply(Reply::Scanned { began, pid });
     }
 
     fn capture(&mut self, source: &Arc<Source>) {

@@ -106,8 +106,8 @@ impl Recorder {
             }
             Reply::Kernel(layout) => self.kernel.set_layout(layout),
             Reply::Process(process) => self.updates.push((process.time, Update::Process(process))),
-            Reply::Scanned { began, whole_system } => {
-                self.updates.push((now, Update::Scanned { began, whole_system }))
+            Reply::Scanned { began, pid } => {
+                self.updates.push((now, Update::Scanned { began, whole_system: pid.is_none() }))
             }
             Reply::Cgroups(list) => {
                 list.into_iter().for_each(|(id, path)| _ = self.contexts.add_cgroup(id, path))

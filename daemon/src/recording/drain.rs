@@ -11,7 +11,7 @@ use libstore::{Account, Cause, EventId, Loss};
 
 use super::overload::Overload;
 use super::slice_clock::SliceClock;
-use crate::naming::{Reply, Request};
+use crate::naming::{Reply, Request, Topic};
 use crate::recorder::Recorder;
 use crate::sink::{Delivery, Inlet, time_of_day};
 
@@ -44,7 +44,7 @@ pub(super) struct Drain {
     clock: Option<SliceClock>,
     /// All that happened before this time has been recorded.
     horizon: u64,
-    unanswered: usize,
+    unanswered: Vec<Topic>,
     had_changes: bool,
     is_pressed: bool,
     devices: DeviceEvents,
@@ -71,7 +71,7 @@ impl Drain {
             overload: can_shed.then(Overload::default),
             clock: None,
             horizon: 0,
-            unanswered: 0,
+            unanswered: Vec::new(),
             had_changes: false,
             is_pressed: false,
             devices: DeviceEvents::open(),
@@ -82,11 +82,11 @@ impl Drain {
 
     /// Takes commands once `questions` are answered, until told to finish or left alone.
     pub(super) fn run(&mut self, questions: Vec<Request>, commands: &Receiver<Command>) {
-        self.unanswered = questions.len();
+        self.unanswered = questions.iter().filter_map(Request::topic).collect();
         self.template.namer.submit(questions);
         self.recorder.set_modules(procfs::modules());
         let deadline = now() + LONGEST_START;
-        while self.unanswered > 0 && now() < deadline {
+        while !self.unanswered.is_empty() && now() < deadline {
             self.step();
         }
         loop {
@@ -160,9 +160,7 @@ impl Drain {
 
     fn round(&mut self, limit: u64) {
         for reply in self.replies.try_iter().take(1024) {
-            let is_awaited =
-                matches!(reply, Reply::Kernel(_) | Reply::Cgroups(_) | Reply::Scanned { .. });
-            self.unanswered = self.unanswered.saturating_sub(is_awaited.into());
+            self.unanswered.retain(|&topic| Some(topic) != reply.topic());
             self.recorder.add_reply(reply, now());
         }
         // Whatever a sample from before now depends on was in its ring before now.

@@ -148,7 +148,7 @@ impl FromStr for Size {
     fn from_str(text: &str) -> Result<Self, String> {
         match if text == "none" { 0 } else { bytes(text)? } {
             0 => Ok(Self::NONE),
-            ..1_000_000 => Err("a store needs at least 1 MB".into()),
+            1..1_000_000 => Err("a store needs at least 1 MB".into()),
             size => Ok(Self(Some(size))),
         }
     }

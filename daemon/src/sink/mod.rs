@@ -13,7 +13,7 @@ use std::time::SystemTime;
 
 use libstore::{Cause, SessionDir, Slice, Time};
 
-#[cfg(test)]
+#[cfg(any(test, feature = "replay"))]
 pub(crate) use seal::seal;
 pub(crate) use store::Store;
 

@@ -1,0 +1,82 @@
+//! Running the recorder on made-up records, for tests and benchmarks. No kernel is involved.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use libimage::{UnwindSections, UnwindTable};
+use libperf::sampling::{Batch, Change, Layout, Mode, Sample};
+use libstore::Slice;
+
+use crate::naming::{Hierarchies, Origin, Reply, Request, Source};
+use crate::recorder::{Recorder, Setup, StackLimits};
+use crate::settings::Separate;
+
+/// A recorder for one clock event.
+pub struct Replay(pub(crate) Recorder);
+
+impl Replay {
+    /// Where the kernel's code starts.
+    pub const KERNEL: u64 = 0xffff_ffff_8100_0000;
+
+    /// Records up to `depth` callers.
+    pub fn new(depth: usize) -> Self {
+        Self(Recorder::new(Setup {
+            clocks: vec![true],
+            separate: Separate::default(),
+            stacks: StackLimits { depth, longest_chain: 127, copy: 32 << 10 },
+            kernel: Source::new(Path::new("kallsyms"), Origin::Kernel, ()),
+            kernel_text: Some(Self::KERNEL..Self::KERNEL + (16 << 20)),
+            hierarchies: Hierarchies { ids_are_unified: true, has_legacy: false },
+            cgroup_of: |_| None,
+            whole_system: true,
+        }))
+    }
+
+    /// One round. Unwind tables are read on the spot, from the paths in the mappings.
+    pub fn play(&mut self, changes: Vec<(u64, Change)>, batches: &mut [Batch<'_>], horizon: u64) {
+        self.0.add_changes(changes);
+        self.0.advance(batches, horizon);
+        for request in self.0.take_requests().collect::<Vec<_>>() {
+            if let Request::Unwind(source) = request {
+                let table = unwind_table(&source.label);
+                self.0.add_reply(Reply::Unwind { source: source.serial, table, bias: 0 }, horizon);
+            }
+        }
+    }
+
+    /// Closes the slice.
+    pub fn cut(&mut self, horizon: u64) -> Slice {
+        crate::sink::seal(self.0.close_slice(horizon), &[])
+    }
+}
+
+fn unwind_table(path: &Path) -> Option<Arc<UnwindTable>> {
+    let sections = UnwindSections::from_elf(&File::open(path).ok()?).ok()?;
+    UnwindTable::decode(sections.encode()).ok().map(Arc::new)
+}
+
+/// Appends `sample` to `ring` as the kernel would. It has a fixed period and no chain.
+pub fn encode(sample: &Sample<'_>, layout: Layout, ring: &mut Vec<u8>) {
+    const SAMPLE: u64 = 9;
+    const ABI_64: u64 = 2;
+    let task = u64::from(sample.task.tid) << 32 | u64::from(sample.task.pid);
+    let mut words = vec![0, sample.address.0, task, sample.time];
+    words.extend(layout.chain.then_some(0));
+    if let Some(stack) = sample.user_stack.filter(|_| layout.user_stack) {
+        let (content, _) = stack.bytes.as_chunks();
+        let size = 8 * content.len() as u64;
+        words.extend([ABI_64, stack.fp]);
+        words.extend(cfg!(target_arch = "aarch64").then_some(stack.lr));
+        words.extend([stack.sp, stack.ip, size]);
+        words.extend(content.iter().copied().map(u64::from_ne_bytes).chain([size]));
+    }
+    words.extend(layout.cgroup.then_some(sample.cgroup));
+    let mode = match sample.mode {
+        Mode::Kernel => 1,
+        Mode::User => 2,
+        Mode::Guest => 4,
+    };
+    words[0] = SAMPLE | mode << 32 | (8 * words.len() as u64) << 48;
+    ring.extend(words.into_iter().flat_map(u64::to_ne_bytes));
+}
