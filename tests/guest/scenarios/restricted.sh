@@ -1,4 +1,11 @@
 # shellcheck shell=dash
+mkdir -m 777 /tmp/mine
+cd /tmp/mine || exit
+step paranoid_3 su stranger -c 'operf work ratio 1'
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+step paranoid_2 su stranger -c 'operf -e cycles:1000000 work ratio 5 && opreport -l --format=json'
+cd /tmp || exit
+
 echo 2 >/proc/sys/kernel/kptr_restrict
 step check opcontrol --check
 must opcontrol --event=CPU_CLK_UNHALTED:1000000 --start
@@ -11,9 +18,3 @@ echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
 must opcontrol --event=CPU_CLK_UNHALTED:500000 --start
 profile throttled work ratio 10
 must opcontrol --shutdown
-
-mkdir -m 777 /tmp/mine
-cd /tmp/mine || exit
-step paranoid_3 su stranger -c 'operf work ratio 1'
-echo 2 >/proc/sys/kernel/perf_event_paranoid
-step paranoid_2 su stranger -c 'operf -e cycles:1000000 work ratio 5 && opreport -l --format=json'

@@ -10,7 +10,7 @@ step status opcontrol --status
 busy() { timeout 3 taskset -c "$1" work "$2" 1000000 || true; }
 
 profile kernel busy 0 kernel
-must addgroup member oprofile
+must sed -i '/^oprofile:/ s/$/member/' /etc/group
 step member su member -c 'opreport -l --format=json'
 step stranger su stranger -c 'opreport -l'
 step stranger_files su stranger -c 'ls /var/lib/oprofile/samples/current'
