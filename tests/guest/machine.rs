@@ -9,14 +9,15 @@ use harness::{Missing, Outcome, run};
 use serde_json::Value;
 use tempfile::TempDir;
 
-const MACHINE: &str = "-M virt -accel tcg -cpu cortex-a57 -smp 2 -m 1024 -nic none -display none \
+const MACHINE: &str = "-M virt -accel tcg -cpu cortex-a57 -m 1024 -nic none -display none \
                        -monitor none -serial stdio -no-reboot";
 const SECONDS_ALLOWED: &str = "400";
 
 pub(crate) enum Init {
-    /// The scenario is the first process, and time is counted in instructions.
+    /// The scenario is the first process, and time is counted in instructions. There is one CPU,
+    /// since QEMU would count the instructions of each CPU on both.
     Bare,
-    /// The scenario is a service, and time is real.
+    /// The scenario is a service, there are two CPUs, and time is real.
     Systemd,
 }
 
@@ -27,10 +28,10 @@ pub(crate) fn boot(scenario: &str, init: Init) -> Result<Results, Missing> {
     let guest = std::env::var_os("OPROFILE_GUEST").map(PathBuf::from);
     let guest =
         guest.ok_or(Missing::Prerequisite("the machine that scripts/guest builds".into()))?;
-    let (system, timing, first_process) = match init {
-        Init::Bare => (None, "-icount shift=3,sleep=off", "/scenarios/init"),
+    let (system, processors, first_process) = match init {
+        Init::Bare => (None, "-smp 1 -icount shift=3,sleep=off", "/scenarios/init"),
         Init::Systemd => {
-            (Some("systemd.cpio"), "", "/lib/systemd/systemd systemd.unit=scenario.service")
+            (Some("systemd.cpio"), "-smp 2", "/lib/systemd/systemd systemd.unit=scenario.service")
         }
     };
     let results = Results(TempDir::new().unwrap());
@@ -40,7 +41,7 @@ pub(crate) fn boot(scenario: &str, init: Init) -> Result<Results, Missing> {
     }
     let mut qemu = Command::new("timeout");
     qemu.args([SECONDS_ALLOWED, "qemu-system-aarch64"]).stdin(Stdio::null());
-    qemu.args(MACHINE.split_whitespace().chain(timing.split_whitespace()));
+    qemu.args(MACHINE.split_whitespace().chain(processors.split_whitespace()));
     qemu.arg("-kernel").arg(guest.join("vmlinuz")).arg("-initrd").arg(results.path("initrd"));
     qemu.arg("-append")
         .arg(format!("console=ttyAMA0 quiet panic=-1 scenario={scenario} rdinit={first_process}"));

@@ -80,6 +80,7 @@ fn counting() {
 fn sampling() {
     let results = need!(boot("sampling", Init::Bare));
     assert_three_to_one(&results.json("ratio"), 0);
+    assert!(samples(&results.json("kernel"), "__arch_clear_user", 0) > 100.0);
     assert_archive_reads_here(&results);
 
     let together = results.json("together");
@@ -89,7 +90,7 @@ fn sampling() {
     let report = results.json("ipc");
     for symbol in ["heavy", "light"] {
         let row = rows(&report).find(|row| row["symbol"] == symbol).unwrap();
-        assert_near(number(&row["metrics"]["ipc"]), IPC, 0.1);
+        assert_near(number(&row["metrics"]["ipc"]["value"]), IPC, 0.1);
     }
 
     let folded = results.step("stacks").success().stdout;
@@ -124,7 +125,7 @@ fn restricted() {
     let hidden = results.json("hidden");
     let top = &hidden["rows"][0];
     assert!(top["image"].as_str().unwrap().contains("hidden") && top["symbol"].is_null(), "{top}");
-    assert_eq!(results.step("hidden").stderr.matches("addresses were hidden").count(), 1);
+    assert_eq!(results.step("hidden").stderr.matches("kptr_restrict").count(), 1);
 
     results.assert_says("throttled", "the kernel throttled");
     assert!(samples(&results.json("throttled"), "heavy", 0) > 20.0);

@@ -8,13 +8,11 @@ cd /tmp || exit
 
 echo 2 >/proc/sys/kernel/kptr_restrict
 step check opcontrol --check
-must opcontrol --event=CPU_CLK_UNHALTED:1000000 --start
+restart --event=CPU_CLK_UNHALTED:1000000
 profile hidden work kernel 100
-must opcontrol --shutdown
 
 # The kernel accepts a new limit only while it may also lower it.
 echo 99 >/proc/sys/kernel/perf_cpu_time_max_percent
 echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
-must opcontrol --event=CPU_CLK_UNHALTED:500000 --start
+restart --event=CPU_CLK_UNHALTED:500000
 profile throttled work ratio 10
-must opcontrol --shutdown

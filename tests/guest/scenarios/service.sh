@@ -17,9 +17,10 @@ step stranger_files su stranger -c 'ls /var/lib/oprofile/samples/current'
 step stranger_stop su stranger -c 'opcontrol --stop'
 
 echo 1 >/sys/devices/system/cpu/cpu1/online
+must opcontrol --reset
 profile first_online busy 1 ratio
 echo 0 >/sys/devices/system/cpu/cpu1/online
 echo 1 >/sys/devices/system/cpu/cpu1/online
+must opcontrol --reset
 profile back_online busy 1 ratio
 step unit_after systemctl show --property=ActiveState,MainPID,NRestarts oprofiled
-step journal journalctl --no-pager --unit oprofiled
