@@ -1,7 +1,9 @@
 //! Comparing two tables of symbols. Functions match by name, whatever their build or address.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Column, Row, Table};
 use crate::Error;
@@ -45,20 +47,11 @@ pub(crate) fn compare<'p>(old: Table<'p>, mut new: Table<'p>) -> Result<Table<'p
     let project = |weights: &[Weight]| -> Vec<Weight> {
         sources.iter().map(|source| source.iter().map(|&index| weights[index]).sum()).collect()
     };
-    // A binary that only one side has may be the other's under a new name or version.
-    let names = |table: &Table<'p>| -> FxHashSet<&'p str> {
-        table.rows.iter().flat_map(|row| [row.owner, row.image_path()].map(file_name)).collect()
-    };
-    let shared = &names(&old) & &names(&new);
+    let renamed = renamed_files(&old, &new);
     let files_own = new.profile.by.names_files();
     let key = |row: &Row<'p>| {
-        let is_named = row.function.is_some_and(|function| function.symbol.is_some());
-        let file = |path| Some(file_name(path)).filter(|name| !is_named || shared.contains(name));
-        (
-            if files_own { file(row.owner) } else { Some(row.owner) },
-            file(row.image_path()),
-            row.symbol(),
-        )
+        let file = |path| renamed.get(file_name(path)).copied().unwrap_or(file_name(path));
+        (if files_own { file(row.owner) } else { row.owner }, file(row.image_path()), row.symbol())
     };
 
     let nothing = vec![Weight::default(); sources.len()];
@@ -83,6 +76,29 @@ pub(crate) fn compare<'p>(old: Table<'p>, mut new: Table<'p>) -> Result<Table<'p
         .collect();
     new.old_totals = Some(project(&old.totals));
     Ok(new)
+}
+
+/// The new names of binaries that only the old profile has: those that differ only in their
+/// digits, as versions do, or else the single one that is left on each side.
+fn renamed_files<'p>(old: &Table<'p>, new: &Table<'p>) -> FxHashMap<&'p str, &'p str> {
+    let names = |table: &Table<'p>| -> BTreeSet<&'p str> {
+        let owners =
+            table.rows.iter().map(|row| row.owner).filter(|_| table.profile.by.names_files());
+        table.rows.iter().map(Row::image_path).chain(owners).map(file_name).collect()
+    };
+    let (before, after) = (names(old), names(new));
+    let mut by_stem: FxHashMap<String, [Vec<&str>; 2]> = FxHashMap::default();
+    for &name in before.symmetric_difference(&after) {
+        let stem = name.replace(|c: char| c.is_ascii_digit() || c == '.', "");
+        by_stem.entry(stem).or_default()[usize::from(after.contains(name))].push(name);
+    }
+    let pair = |[old, new]: &[Vec<&'p str>; 2]| match (&old[..], &new[..]) {
+        (&[old], &[new]) => Some((old, new)),
+        _ => None,
+    };
+    let unpaired = by_stem.values().filter(|sides| pair(sides).is_none());
+    let rest = [0, 1].map(|side| unpaired.clone().flat_map(|sides| sides[side].clone()).collect());
+    by_stem.values().chain([&rest]).filter_map(pair).collect()
 }
 
 /// For each new group, the old ones that count the same thing.

@@ -8,7 +8,7 @@ use crate::profile::{EventId, LocationId, Profile, Sample, file_name};
 
 const TRUNCATED: &str = "[truncated]";
 
-/// One level of a stack. Frames of two builds are equal if their names are.
+/// One level of a stack, known by its name so that those of two builds are equal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Frame {
     pub(crate) name: String,
@@ -31,12 +31,15 @@ pub(crate) struct Frames {
     pub(crate) list: IndexSet<Frame, FxBuildHasher>,
     /// For the profile at hand, innermost first.
     at: FxHashMap<LocationId, Vec<u32>>,
+    /// Set in a comparison, where a library may have changed its name with its version.
+    omits_images: bool,
 }
 
 impl Frames {
     /// A sample's frames from the root, which is its owner, with inlined calls spelt out.
     pub(crate) fn path(&mut self, profile: &Profile, sample: &Sample) -> Vec<u32> {
         let mut number = |name: &str, image: &str, kind| {
+            let image = if self.omits_images { "" } else { image };
             self.list.insert_full(Frame { name: name.into(), image: image.into(), kind }).0 as u32
         };
         let mut path = Vec::new();
@@ -107,6 +110,7 @@ type Position = (u32, u32);
 impl Stacks {
     pub(crate) fn new(new: (&Profile, EventId), old: Option<(&Profile, EventId)>) -> Self {
         let mut stacks = Self::default();
+        stacks.frames.omits_images = old.is_some();
         stacks.add(new, |count| Counts { new: count, old: 0 });
         old.into_iter().for_each(|old| stacks.add(old, |count| Counts { new: 0, old: count }));
         stacks

@@ -19,7 +19,7 @@ pub(crate) fn write_tree(
         let cells = [node.total.new, node.own]
             .map(|count| format!("{count:>9} {}", percentage(count, total)));
         let image = match node.frame.image.as_str() {
-            "" => String::new(),
+            image if image.is_empty() || node.frame.name.starts_with('[') => String::new(),
             image => format!("  ({})", printable(image)),
         };
         let (indent, name) = ("  ".repeat(node.depth), printable(&node.frame.name));

@@ -11,6 +11,7 @@ use libstore::{Image, ImageKind, SessionDir};
 use rustc_hash::FxHashSet;
 
 use crate::error::{At, Error};
+use crate::escape::label;
 use crate::profile::Files;
 
 /// A file, and the places that would suit it, the best first.
@@ -27,7 +28,7 @@ pub(super) fn needed(image: &Image, offsets: &FxHashSet<u64>, files: &Files) -> 
     if let (None, ImageKind::Binary, Some(path)) = (&binary, image.kind, image.paths.first()) {
         files
             .finder
-            .note(format!("{} is gone, so only its saved symbols are archived", path.display()));
+            .note(format!("{} is gone, so only its saved symbols are archived", label(path)));
     }
     let companions = binary.as_ref().zip(debug.as_ref()).and_then(|(binary, debug)| {
         let (table, lines) =

@@ -1,0 +1,101 @@
+//! The HTML page, as a person would use it.
+
+use harness::{need, program};
+
+use crate::browser::Browser;
+use crate::hostile::SCRIPT;
+use crate::replay::{Binary, Recording, Session, event, plain, workload};
+
+const ROW: f64 = 18.0;
+const TOP_FUNCTION: &str = "#functions tbody tr";
+
+fn open(session: &Session) -> Browser {
+    session.output("opreport --format=html -o page.html");
+    Browser::open(&session.path().join("page.html"))
+}
+
+#[test]
+fn range_zoom_search_inversion_sorting_and_events() {
+    need!(program("chromium"));
+    let (odd, mut last) = (Binary::invented("/opt/odd", &[SCRIPT]), Recording::at(30));
+    last.add(&[odd.at(SCRIPT)], 500).event = event("LLC_MISSES", 6000);
+    last.add(&[odd.at(SCRIPT)], 7);
+    let session = Session::of([workload(0, plain), workload(10, plain), workload(20, plain), last]);
+    let page = &mut open(&session);
+    assert!(page.text("#range").starts_with("3,500 samples"));
+    assert_eq!(page.text(TOP_FUNCTION), "heavydemo1,500 42.9%1,740 49.7%");
+    assert!(page.text("#figures").contains("Unnamed2.6%"));
+
+    page.drag("#timeline", [0.1, 0.4], 30.0);
+    assert_eq!(
+        page.text("#range"),
+        "2,000 samples from 2024-03-01 03:00:00 to 2024-03-01 03:00:20"
+    );
+
+    // Rows: all, command, main, its callees. After the zoom `heavy` fills the width.
+    page.drag("#flame", [0.1, 0.1], 3.5 * ROW);
+    page.drag("#flame", [0.97, 0.97], 3.5 * ROW);
+    assert_eq!(page.text("#frame"), "1,160 samples, 58.0%: heavy in demo");
+    page.press("ArrowDown");
+    assert_eq!(page.text("#frame"), "160 samples, 8.0%: clear_page in kallsyms");
+    page.press("Escape");
+    assert_eq!(page.evaluate("document.querySelector('#unzoom').disabled"), true);
+
+    page.click("#invert");
+    page.drag("#flame", [0.6, 0.6], 1.5 * ROW);
+    assert_eq!(page.text("#frame"), "360 samples, 18.0%: stir in libmix.so");
+    page.click("#functions th:last-child button");
+    assert_eq!(page.text(TOP_FUNCTION), "maindemo0 0.0%1,800 90.0%");
+
+    page.press("/");
+    page.write("WALK");
+    assert_eq!(page.text("#matched"), "180 samples match, 9.0%");
+    assert_eq!(page.text("#functions tbody"), "tree::walk(int, int)demo180 9.0%180 9.0%");
+
+    page.evaluate("document.querySelector('#search').select()");
+    page.write("<script>");
+    page.click("#whole-range");
+    assert_eq!(page.text("#functions td"), SCRIPT);
+    page.evaluate("with (document.querySelector('#event')) selectedIndex = 1, dispatchEvent(new Event('change'))");
+    assert_eq!(page.text("#matched"), "7 samples match, 100.0%");
+
+    let background = "getComputedStyle(document.body).backgroundColor";
+    let light = page.evaluate(background);
+    page.click("#theme");
+    assert_ne!(page.evaluate(background), light);
+    assert_eq!(
+        page.evaluate("[document.title, document.scripts.length, document.images.length].join()"),
+        "Profile of alpha,2,0"
+    );
+    assert_eq!(page.complaints, [""; 0]);
+}
+
+#[test]
+fn the_work_of_drawing_does_not_grow_with_100_000_stacks() {
+    need!(program("chromium"));
+    let names: Vec<_> = (0..1000).map(|index| format!("function_{index:03}")).collect();
+    let binary =
+        Binary::invented("/opt/wide", &names.iter().map(String::as_str).collect::<Vec<_>>());
+    let place = |function: u64| (&binary, 0x1000 + function * 0x100);
+    let recordings = (0..2).map(|half| {
+        let mut recording = Recording::at(half * 10);
+        for stack in (half as u64..100_000).step_by(2) {
+            recording.add(
+                &[stack % 10, stack % 100, stack % 1000, stack / 1000, stack % 997].map(place),
+                1,
+            );
+        }
+        recording
+    });
+    let session = Session::of(recordings);
+    let page = &mut open(&session);
+    assert!(page.text("#range").starts_with("100,000 samples"));
+    assert!(
+        page.evaluate("flame.placed.length + document.querySelectorAll('*').length").as_u64()
+            < Some(5000)
+    );
+    page.click("#invert");
+    page.drag("#timeline", [0.7, 0.8], 30.0);
+    assert!(page.text("#range").starts_with("50,000 samples"));
+    assert_eq!(page.complaints, [""; 0]);
+}
