@@ -12,4 +12,5 @@ mod names;
 mod page;
 mod program;
 mod replay;
+mod scripts;
 mod selection;

@@ -1,5 +1,6 @@
 //! Binaries built from small sources, whose names, lines and stacks are known.
 
+mod agreement;
 mod fixtures;
 mod kernel_and_jit;
 mod lines;
