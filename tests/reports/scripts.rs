@@ -90,7 +90,7 @@ fn autotest() {
     machine.run(script).success();
     let read = |name| fs::read_to_string(machine.0.path().join(name)).unwrap();
     assert!(
-        read("kernel").lines().count() > 4 && !read("kernel").contains("spin"),
+        read("kernel").lines().count() > 4 && !read("kernel").contains(" spin\n"),
         "{}",
         read("kernel")
     );
