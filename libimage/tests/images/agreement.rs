@@ -107,7 +107,7 @@ fn judge(name: Option<&str>, frames: &[SourceFrame], llvm: &Answer, holders: &[&
     }
 }
 
-fn compare(binary: &Path) -> Result<(), Missing> {
+fn compare(binary: &Path) -> Result<BTreeMap<Verdict, usize>, Missing> {
     program("llvm-symbolizer")?;
     let lacks = || Missing::Prerequisite(format!("{} with its debug package", binary.display()));
     let (finder, paths) = (system_finder(), [binary.canonicalize().map_err(|_| lacks())?]);
@@ -148,22 +148,24 @@ fn compare(binary: &Path) -> Result<(), Missing> {
         );
         *verdicts.entry(verdict).or_default() += 1;
     }
-    eprintln!("{}: {verdicts:?}", binary.display());
     assert!(verdicts[&Verdict::Padding] < ADDRESSES / 20, "{verdicts:?}");
-    Ok(())
+    Ok(verdicts)
 }
 
 #[test]
 fn libc() {
-    need!(compare(Path::new(&format!("/lib/{}-linux-gnu/libc.so.6", std::env::consts::ARCH))));
+    println!(
+        "libc: {:?}",
+        need!(compare(Path::new(&format!("/lib/{}-linux-gnu/libc.so.6", std::env::consts::ARCH))))
+    );
 }
 
 #[test]
 fn python() {
-    need!(compare(Path::new("/usr/bin/python3")));
+    println!("python3: {:?}", need!(compare(Path::new("/usr/bin/python3"))));
 }
 
 #[test]
 fn one_of_our_own_binaries() {
-    need!(compare(&std::env::current_exe().unwrap()));
+    println!("our own: {:?}", need!(compare(&std::env::current_exe().unwrap())));
 }
