@@ -152,6 +152,6 @@ fn service() {
     assert_eq!(results.step("stranger_stop").status, Some(1));
 
     for step in ["first_online", "back_online"] {
-        assert!(samples(&results.json(step), "heavy", 0) > 20.0, "{step}");
+        assert!(samples(&results.json(step), "heavy", 0) > 20.0, "{:?}", results.step(step));
     }
 }

@@ -4,7 +4,8 @@ profile ratio work ratio 20
 must oparchive -o /out/archive
 profile kernel work kernel 100
 
-restart --event=cycles:8000000 --event=instructions:2000000 --event=r37:6000
+# Reading the kernel's symbols is the slowest part of a start under emulation.
+restart --no-vmlinux --event=cycles:8000000 --event=instructions:2000000 --event=r37:6000
 profile together work ratio 60
 step ipc opreport -l --format=json --metric=ipc=instructions/cycles
 

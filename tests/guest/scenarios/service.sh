@@ -6,10 +6,17 @@ must opcontrol --start
 step unit systemctl show --property=ActiveState,MainPID,NRestarts oprofiled
 step status opcontrol --status
 
-# Keeps a CPU busy for a few hundred of the service's samples.
-busy() { timeout 3 taskset -c "$1" work "$2" 1000000 || true; }
+# busy CPU WORK SYMBOL: works on a CPU until the profile has 20 samples of the symbol. The clock is
+# real here, so how long that takes depends on the host.
+busy() {
+    for _ in 1 2 3 4 5 6 7 8 9 10; do
+        timeout 2 taskset -c "$1" work "$2" 1000000
+        must opcontrol --dump
+        opreport -l | awk -v name="$3" '$NF == name && $1 > 20 { found = 1 } END { exit !found }' && return
+    done
+}
 
-profile kernel busy 0 kernel
+profile kernel busy 0 kernel __arch_clear_user
 must sed -i '/^oprofile:/ s/$/member/' /etc/group
 step member su member -c 'opreport -l --format=json'
 step stranger su stranger -c 'opreport -l'
@@ -18,9 +25,9 @@ step stranger_stop su stranger -c 'opcontrol --stop'
 
 echo 1 >/sys/devices/system/cpu/cpu1/online
 must opcontrol --reset
-profile first_online busy 1 ratio
+profile first_online busy 1 ratio heavy
 echo 0 >/sys/devices/system/cpu/cpu1/online
 echo 1 >/sys/devices/system/cpu/cpu1/online
 must opcontrol --reset
-profile back_online busy 1 ratio
+profile back_online busy 1 ratio heavy
 step unit_after systemctl show --property=ActiveState,MainPID,NRestarts oprofiled
