@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use harness::{need, program};
+
 use crate::program::{SOURCE, profiled, shell};
 
 /// The annotated lines, the hottest first, as samples and text.
@@ -94,4 +96,16 @@ fn an_output_directory_keeps_paths_and_line_numbers() {
     session.run("opannotate -s --exclude-file demo.c").refused("no selected sample");
     session.run("opannotate -s -o /").refused("would overwrite the source");
     assert_eq!(fs::read_to_string(source).unwrap(), SOURCE);
+}
+
+#[test]
+fn hot_lines_are_coloured_on_a_terminal_unless_that_is_declined() {
+    need!(program("script"));
+    let (session, _) = profiled(&[]);
+    let command = concat!(env!("CARGO_BIN_EXE_opannotate"), " -s --session-dir=.");
+    let on_terminal = |no_color| {
+        shell(session.path(), &format!("NO_COLOR={no_color} script -qec '{command}' /dev/null"))
+    };
+    assert!(on_terminal("").contains("\x1b[1;31m   700 70.0000 :    sink += i * i;\x1b[0m"));
+    assert!(!on_terminal("1").contains("\x1b[1;31m"));
 }

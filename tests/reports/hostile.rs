@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use harness::{need, program};
+use harness::{need, program, run};
 
 use crate::program::shell;
 use crate::replay::{Binary, Recording, Session};
@@ -13,8 +13,10 @@ pub(crate) const SCRIPT: &str =
 const NAMES: [&str; 5] =
     [SCRIPT, "=cmd|'/c calc'!A1", "a;b 5\nc", "\x1b]0;owned\x07\u{9b}31m\u{202e}", "\"q\",&]]>"];
 
+const PATH: &[u8] = b"/odd \xff\n{dir}/\x1b[2J@<b>";
+
 fn session() -> Session {
-    let path = OsStr::from_bytes(b"/odd \xff\n{dir}/\x1b[2J@<b>");
+    let path = OsStr::from_bytes(PATH);
     let (binary, mut recording) = (Binary::invented(path, &NAMES), Recording::at(0));
     recording.slice.host.name = SCRIPT.into();
     recording.slice.host.cpu_name = NAMES[3].into();
@@ -48,6 +50,12 @@ fn nothing_reaches_a_terminal_as_a_control() {
         session.output("opreport -nf"),
         "       55 100.000 /odd \\xff\\n{dir}/\\u{1b}[2J@<b>\n"
     );
+}
+
+#[test]
+fn a_path_that_is_not_utf8_can_be_selected() {
+    let report = run(session().command("opreport").arg("-n").arg(OsStr::from_bytes(PATH)));
+    assert!(report.success().stdout.starts_with("       55 100.000"));
 }
 
 #[test]

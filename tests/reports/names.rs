@@ -80,6 +80,7 @@ fn a_vmlinux_gives_the_kernel_its_lines_and_addresses() {
     let address = shell(session.path(), "nm vmlinux | sed -n 's/^0*\\(.*\\) T idle/0x\\1/p'");
     let row = &session.json("-lg vmlinux")["rows"][0];
     assert_eq!((row["line"].as_u64(), row["address"].as_str()), (Some(3), Some(address.trim())));
+    assert_eq!(session.json("-lw")["rows"][0]["address"], address.trim());
     shell(session.path(), "rm samples/current/symbols/*");
     assert_eq!(session.rows("-l"), "idle=5");
 }

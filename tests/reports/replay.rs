@@ -286,5 +286,5 @@ pub(crate) fn by_thread(recording: &mut Recording, group: u32) {
 
 pub(crate) fn two_events(recording: &mut Recording, group: u32) {
     recording.event =
-        if group % 2 == 0 { event(CYCLES, 100_000) } else { event("LLC_MISSES", 6000) };
+        if group.is_multiple_of(2) { event(CYCLES, 100_000) } else { event("LLC_MISSES", 6000) };
 }

@@ -5,7 +5,9 @@ use std::process::Command;
 
 use harness::run;
 
-use crate::replay::{Session, by_cpu, by_library, by_thread, plain, two_events, workload};
+use crate::replay::{
+    Binary, Recording, Session, by_cpu, by_library, by_thread, plain, two_events, workload,
+};
 
 #[test]
 fn images_are_chosen_by_path_glob_or_name() {
@@ -154,4 +156,16 @@ fn the_original_oprofiles_files_are_recognised() {
     fs::write(session.path().join("file"), "ours").unwrap();
     assert!(run(&mut opimport).success().stdout.starts_with("No conversion is needed"));
     assert_eq!(fs::read(session.path().join("copy")).unwrap(), b"ours");
+}
+
+#[test]
+fn a_table_too_large_for_memory_is_refused_with_a_remedy() {
+    let (binary, mut recording) = (Binary::invented("/opt/demo", &[]), Recording::at(0));
+    for thread in 1..8000 {
+        recording.context.thread = Some((thread, thread));
+        recording.add(&[(&binary, thread.into())], 1);
+    }
+    let session = Session::of([recording]);
+    session.run("opreport -d").refused("7999 groups of columns");
+    assert_eq!(session.rows("-d --merge=tgid"), "?=7999");
 }

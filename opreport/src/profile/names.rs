@@ -95,8 +95,8 @@ impl<'a> Namer<'a> {
         }
         (profile.images, profile.functions, profile.locations) =
             (self.images, self.functions, self.locations);
-        if self.query.lines {
-            source_lines::add(profile, &saved_tables, &self.files, self.query.demangle());
+        if self.query.lines || self.query.addresses {
+            source_lines::add(profile, &saved_tables, &self.files, self.query);
         }
         profile.warnings.extend(self.files.finder.take_notes());
     }

@@ -6,8 +6,10 @@ use libstore::{Cause, ImageKey, ImageKind, SECOND, Sampling, Stack};
 use serde::Serialize;
 
 use super::{Event, Grain, Image, Profile, percent};
+use crate::escape::printable;
 
 const LISTED_IMAGES: usize = 5;
+const LISTED_WARNINGS: usize = 10;
 
 /// The figures, in samples.
 #[derive(Debug, Default, Serialize)]
@@ -50,13 +52,24 @@ impl Completeness {
 /// All that a reader of the profile should know, a sentence each.
 pub(crate) fn notes(profile: &Profile) -> Vec<String> {
     let figures = Completeness::of(profile);
-    let mut notes: Vec<String> = profile.warnings.clone();
+    let mut notes = abridged(profile.warnings.clone());
     notes.extend(losses(profile, &figures));
     notes.extend(profile.events.iter().flat_map(|event| counting(event, profile, &figures)));
     notes.extend(unnamed(profile, &figures));
     notes.extend(truncated(profile, &figures));
     notes.extend(rebuilt(profile));
     notes
+}
+
+/// The first few of what may be a warning for each of thousands of files.
+pub(crate) fn abridged(mut warnings: Vec<String>) -> Vec<String> {
+    let others = warnings.len().saturating_sub(LISTED_WARNINGS);
+    warnings.truncate(LISTED_WARNINGS);
+    warnings.extend(
+        (others > 0)
+            .then(|| format!("{others} more notes on files; select fewer binaries to see them")),
+    );
+    warnings
 }
 
 fn sum(numbers: impl IntoIterator<Item = u64>) -> u64 {
@@ -110,13 +123,15 @@ fn counting(event: &Event, profile: &Profile, figures: &Completeness) -> Vec<Str
         ));
     }
     if account.throttled > 0 {
-        let achieved = match event.stored.sampling {
-            Sampling::Rate(rate) => {
-                let kept = 1.0 - percent(account.throttled, account.enabled).min(100.0) / 100.0;
-                format!(", leaving about {:.0} of {rate} samples a second", rate as f64 * kept)
-            }
-            _ => String::new(),
+        let rate = match event.stored.sampling {
+            Sampling::Rate(rate) => Some(rate),
+            Sampling::Period(period) if event.stored.clock => (SECOND as u64).checked_div(period),
+            _ => None,
         };
+        let kept = 1.0 - percent(account.throttled, account.enabled).min(100.0) / 100.0;
+        let achieved = rate.map_or(String::new(), |rate| {
+            format!(", leaving about {:.0} of {rate} samples a second", rate as f64 * kept)
+        });
         notes.push(format!(
             "the kernel throttled {name} for {} of the time{achieved}; sample less often, or raise \
              kernel.perf_event_max_sample_rate",
@@ -152,7 +167,7 @@ fn unnamed(profile: &Profile, figures: &Completeness) -> Option<String> {
     images.sort_by_key(|&(count, image)| (std::cmp::Reverse(count), &image.path));
     let mut note = format!("{} of the samples are unnamed:", share(total, figures.samples));
     for &(count, image) in images.iter().take(LISTED_IMAGES) {
-        let path = crate::escape::printable(&image.path);
+        let path = printable(&image.path);
         note += &format!("\n  {} in {path}: {}", share(count, figures.samples), remedy(image));
     }
     if images.len() > LISTED_IMAGES {
@@ -220,9 +235,8 @@ fn rebuilt(profile: &Profile) -> Option<String> {
         *builds.entry(&image.path).or_default() += 1;
     }
     let paths = builds.into_iter().filter(|&(_, count)| count > 1).take(LISTED_IMAGES);
-    let paths: Vec<_> = paths
-        .map(|(path, count)| format!("{} ({count})", crate::escape::printable(path)))
-        .collect();
+    let paths: Vec<_> =
+        paths.map(|(path, count)| format!("{} ({count})", printable(path))).collect();
     (!paths.is_empty()).then(|| {
         format!("different builds ran from one path, and are kept apart: {}", paths.join(", "))
     })

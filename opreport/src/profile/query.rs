@@ -66,6 +66,8 @@ pub(crate) struct Query<'a> {
     pub(crate) stacks: bool,
     /// Source lines and inlined calls, which take the debug files.
     pub(crate) lines: bool,
+    /// The kernel's link-time addresses, which take its `vmlinux`. Lines bring them too.
+    pub(crate) addresses: bool,
     /// Each sample's command and cgroup.
     pub(crate) labels: bool,
     /// The most steps that a timeline may have, if one is wanted.
@@ -84,6 +86,7 @@ impl<'a> Query<'a> {
             by: By::Image,
             stacks: false,
             lines: false,
+            addresses: false,
             labels: false,
             ticks: None,
             naming: None,

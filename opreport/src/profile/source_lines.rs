@@ -5,15 +5,14 @@ use libimage::{LinkAddress, SymbolTable, symbol_address};
 use libstore::ImageKind;
 
 use super::model::{Inlined, Line};
-use super::{Files, Grain, Profile};
-use crate::select::Demangle;
+use super::{Files, Grain, Profile, Query};
 
-/// Fills in the lines of every function and location. `kernel_tables` goes by image.
+/// Fills in the kernel's addresses and, if asked, all lines. `kernel_tables` goes by image.
 pub(super) fn add(
     profile: &mut Profile,
     kernel_tables: &[Option<SymbolTable>],
     files: &Files,
-    demangle: Demangle,
+    query: &Query,
 ) {
     let mut by_image: Vec<Vec<_>> = profile.images.iter().map(|_| Vec::new()).collect();
     for location in &mut profile.locations {
@@ -21,6 +20,9 @@ pub(super) fn add(
     }
     for ((image, locations), saved) in profile.images.iter().zip(by_image).zip(kernel_tables) {
         let image = &image.stored;
+        if !query.lines && image.kind != ImageKind::Kernel {
+            continue;
+        }
         let binary = files.local_binary(image);
         let Some(source) = files.debug_file(image, binary.as_ref()).or(binary) else { continue };
         let base = match image.kind {
@@ -28,7 +30,7 @@ pub(super) fn add(
             _ => Some(0),
         };
         let Some(base) = base else { continue };
-        let lines = files.lines(image, &source);
+        let lines = query.lines.then(|| files.lines(image, &source)).flatten();
         for location in locations {
             let function = &mut profile.functions[location.function.index()];
             let is_start = location.offset == function.offset;
@@ -46,7 +48,7 @@ pub(super) fn add(
             // At a coarser grain the start stands for the whole function.
             if profile.grain == Grain::Address {
                 let inlined = frames.iter().map(|frame| Inlined {
-                    name: demangle.apply(frame.function.as_deref().unwrap_or("(inlined)")),
+                    name: query.demangle().apply(frame.function.as_deref().unwrap_or("(inlined)")),
                     line: line(frame),
                 });
                 location.inlined = inlined.collect();

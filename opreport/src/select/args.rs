@@ -1,5 +1,6 @@
 //! The flags that every report tool takes.
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -19,7 +20,7 @@ pub(crate) struct SelectionArgs {
     /// lib-image, image-exclude, event, count, unit-mask, cpu, tgid, tid, app, comm, cgroup, unit,
     /// container, host, since, until
     #[arg(value_name = "SPECIFICATION")]
-    pub(crate) words: Vec<String>,
+    words: Vec<OsString>,
     /// The session directory [default: ./oprofile_data if it exists, else the daemon's]
     #[arg(long, value_name = "DIR")]
     session_dir: Option<PathBuf>,
@@ -56,7 +57,7 @@ impl SelectionArgs {
         base.since.clone_from(&self.since);
         base.until.clone_from(&self.until);
         base.exclude_dependent = self.exclude_dependent;
-        Request::parse(&self.words, base)
+        Request::parse(&self.words.iter().map(label).collect::<Vec<_>>(), base)
     }
 
     /// Finds the stores that `spec` names.

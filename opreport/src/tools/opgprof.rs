@@ -35,8 +35,7 @@ pub struct Args {
 pub fn run(args: Args, _: &mut dyn Write, messages: &mut dyn Write) -> Result<(), Error> {
     let spec = args.selection.request()?.single()?;
     let sources = args.selection.sources(&spec, messages)?;
-    // A kernel's link-time addresses come with its lines.
-    let query = Query { stacks: true, lines: true, ..Query::new(&spec, Grain::Address)? };
+    let query = Query { stacks: true, addresses: true, ..Query::new(&spec, Grain::Address)? };
     let mut profile = load(&sources, &query, messages)?;
     let image = only_image(&profile)?;
     let events: Vec<_> = profile
@@ -47,7 +46,7 @@ pub fn run(args: Args, _: &mut dyn Write, messages: &mut dyn Write) -> Result<()
         return Err(Error::Usage(format!("gprof shows one event; add {}", events.join(" or "))));
     }
     profile.retain_functions(|function| function.image == image);
-    let mut table = Table::of_code(&profile);
+    let mut table = Table::of_code(&profile)?;
     table.arrange(&Order::default(), args.threshold);
 
     let binary = Files::new(sources.finder(), &profile.hosts).local_binary(&profile[image].stored);

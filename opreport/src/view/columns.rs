@@ -7,6 +7,9 @@ use libstore::Sampling;
 use crate::Error;
 use crate::profile::{EventId, Profile, Sample};
 
+/// Keeps a table under a gigabyte when thousands of threads were separated.
+const MAX_CELLS: usize = 50_000_000;
+
 /// The samples that one group of columns counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Column {
@@ -34,21 +37,27 @@ pub(crate) struct Columns {
 
 impl Columns {
     /// A group for everything that was separated and not merged.
-    pub(crate) fn of(profile: &Profile) -> Self {
+    pub(crate) fn of(profile: &Profile) -> Result<Self, Error> {
         Self::new(profile, true)
     }
 
     /// For layouts that have rows for threads.
-    pub(crate) fn without_threads(profile: &Profile) -> Self {
+    pub(crate) fn without_threads(profile: &Profile) -> Result<Self, Error> {
         Self::new(profile, false)
     }
 
-    fn new(profile: &Profile, by_thread: bool) -> Self {
+    fn new(profile: &Profile, by_thread: bool) -> Result<Self, Error> {
         let mut columns = Self { list: Vec::new(), by_thread };
         let found: BTreeSet<_> =
             profile.samples.iter().map(|(sample, _)| columns.column(profile, sample)).collect();
         columns.list.extend(found);
-        columns
+        if columns.len().saturating_mul(profile.locations.len()) > MAX_CELLS {
+            return Err(Error::Usage(format!(
+                "the table would have {} groups of columns, too many for its rows; add --merge=tgid,cpu, or choose with tgid: or cpu:",
+                columns.len()
+            )));
+        }
+        Ok(columns)
     }
 
     fn column(&self, profile: &Profile, sample: &Sample) -> Column {

@@ -5,6 +5,7 @@ use libop::Metric;
 use rustc_hash::FxBuildHasher;
 
 use super::{Columns, Measure, Order};
+use crate::Error;
 use crate::profile::{
     By, Function, FunctionId, Grain, Image, ImageId, Line, Location, LocationId, OwnerId, Profile,
     Sample, Weight, percent,
@@ -132,8 +133,8 @@ impl<'p> Table<'p> {
     }
 
     /// A row per symbol, whichever applications ran it.
-    pub(crate) fn of_code(profile: &'p Profile) -> Self {
-        Self::symbols(profile, Columns::of(profile), false)
+    pub(crate) fn of_code(profile: &'p Profile) -> Result<Self, Error> {
+        Ok(Self::symbols(profile, Columns::of(profile)?, false))
     }
 
     /// A row per application, image or label.

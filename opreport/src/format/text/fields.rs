@@ -157,7 +157,8 @@ impl Layout {
         if self.has_owners {
             fields.add(NAME, self.style.owner(row.owner, self.by));
         }
-        let is_anonymous = row.image.is_some_and(|image| image.stored.kind == ImageKind::Anonymous);
+        let is_anonymous = row.image.is_some_and(|image| image.stored.kind == ImageKind::Anonymous)
+            && row.function.is_some_and(|function| function.symbol.is_none());
         fields.add(0, printable(if is_anonymous { row.image_path() } else { row.symbol() }));
         fields.text
     }

@@ -14,7 +14,7 @@ use crate::Error;
 use crate::escape::label;
 use crate::format::listing::Lister;
 use crate::format::text;
-use crate::profile::{Files, Grain, Query};
+use crate::profile::{Files, Grain, Query, abridged};
 use crate::select::{NamingArgs, SelectionArgs, percentage};
 use crate::view::{Order, Table};
 
@@ -77,7 +77,7 @@ pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<
     let query =
         Query { lines: true, naming: Some(&args.naming), ..Query::new(&spec, Grain::Address)? };
     let profile = load(&sources, &query, messages)?;
-    let mut table = Table::of_code(&profile);
+    let mut table = Table::of_code(&profile)?;
     table.arrange(&Order::default(), args.threshold);
     Error::refuse(&[(table.rows.is_empty(), "no symbol reaches the threshold")])?;
 
@@ -92,9 +92,8 @@ pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<
 
     let outcome =
         if args.assembly { assembly::annotate(&job, out) } else { source::annotate(&job, out) };
-    warn(
-        messages,
-        files.finder.take_notes().into_iter().filter(|note| !profile.warnings.contains(note)),
-    )?;
+    let mut notes = files.finder.take_notes();
+    notes.retain(|note| !profile.warnings.contains(note));
+    warn(messages, abridged(notes))?;
     outcome
 }

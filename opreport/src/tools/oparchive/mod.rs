@@ -13,7 +13,7 @@ use libstore::{Retention, Writer};
 use super::loading::{load, warn};
 use crate::error::{At, Error};
 use crate::escape::{label, printable};
-use crate::profile::{Files, Grain, Query};
+use crate::profile::{Files, Grain, Query, abridged};
 use crate::select::{SelectionArgs, Sources};
 use crate::tarball::{self, Packing};
 use samples::Used;
@@ -58,7 +58,7 @@ pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<
             }
         }
     }
-    Ok(warn(messages, files.finder.take_notes())?)
+    Ok(warn(messages, abridged(files.finder.take_notes()))?)
 }
 
 fn refuse_occupied(target: &Path) -> Result<(), Error> {

@@ -220,6 +220,7 @@ impl Args {
             by: self.by.unwrap_or(if self.shows_stacks() { By::Comm } else { By::Image }),
             stacks: self.callgraph || self.shows_stacks() || self.exports_addresses(),
             lines: self.debug_info || self.exports_addresses(),
+            addresses: self.style().addresses || format == Format::Xml,
             labels: format == Format::Pprof,
             ticks: if format == Format::Html {
                 Some(HTML_TICKS)

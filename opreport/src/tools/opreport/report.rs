@@ -77,7 +77,7 @@ impl Report<'_> {
             text::write_timeline(out, profile, &view::steps(profile), style)?;
         } else if args.callgraph {
             self.note_missing_stacks(messages)?;
-            let graph = self.graph(Columns::of(profile), &args.order())?;
+            let graph = self.graph(Columns::of(profile)?, &args.order())?;
             self.header(out, &graph.columns.list, graph.columns.axis()?)?;
             text::write_graph(out, &graph, style)?;
         } else {
@@ -121,9 +121,9 @@ impl Report<'_> {
     }
 
     fn table(&self, messages: &mut dyn Write) -> Result<Table<'_>, Error> {
-        let mut table = Table::of(&self.new.profile, Columns::of(&self.new.profile));
+        let mut table = Table::of(&self.new.profile, Columns::of(&self.new.profile)?);
         if let Some(old) = &self.old {
-            table = view::compare(Table::of(&old.profile, Columns::of(&old.profile)), table)?;
+            table = view::compare(Table::of(&old.profile, Columns::of(&old.profile)?), table)?;
         }
         table.arrange(&self.args.order(), self.args.threshold.unwrap_or(0.0));
         let formulas = Formulas::bind(&self.new.profile, self.metrics)?;
@@ -196,7 +196,7 @@ impl Report<'_> {
 
     fn xml(&self, out: &mut dyn Write) -> Result<(), Error> {
         let (args, profile) = (self.args, &self.new.profile);
-        let columns = Columns::without_threads(profile);
+        let columns = Columns::without_threads(profile)?;
         let graph =
             args.callgraph.then(|| self.graph(columns.clone(), &Order::default())).transpose()?;
         let mut table = Table::of(profile, columns);
