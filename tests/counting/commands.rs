@@ -65,6 +65,7 @@ fn nothing_runs_until_everything_is_checked() {
         ("--metric=a=(T", "column 3: `)` is missing"),
         ("--metric=a=T/CALLS", "CALLS needs --region"),
         ("--metric=scope=T", "already taken"),
+        ("--region=_start", "would overwrite argc"),
         ("--set=l9", "there are branch, flops"),
         ("-i 0", "milliseconds above 0"),
         ("-f /absent/out", "cannot create"),

@@ -131,3 +131,20 @@ fn llc_misses_opens_and_counts_wherever_there_is_a_pmu() {
     std::hint::black_box(&memory);
     assert!(counters.read().unwrap()[0].unwrap().counted() > 100_000.0);
 }
+
+#[test]
+fn opcontrol_acts_as_the_dumped_cpu_and_saves_nothing() {
+    let machine = Machine::haswell();
+    let dry_run = |event: &str| {
+        let mut opcontrol = std::process::Command::new(env!("CARGO_BIN_EXE_opcontrol"));
+        opcontrol.env("OPROFILE_CONFIG", machine.path("settings.toml"));
+        harness::run(
+            opcontrol
+                .args(["--dry-run", "--event", event, "--cpuid-dump"])
+                .arg(machine.path("dump")),
+        )
+    };
+    assert!(dry_run("LLC_MISSES:6000").success().stdout.contains("config=0x412e period=6000"));
+    dry_run("LLC_MISSES:5999").refused("below the minimum 6000");
+    assert!(!machine.path("settings.toml").exists());
+}

@@ -1,5 +1,7 @@
 //! Dividing a thread's counts among the regions on its stack.
 
+use std::ops::Range;
+
 /// On x86 a function starts with its return address pushed, and returns with it popped.
 const RETURN_ADDRESS: u64 = 8;
 
@@ -72,6 +74,11 @@ impl Ledger {
                 None => totals.rest[column] += change,
             }
         }
+    }
+
+    /// Credits nobody with the time in this span.
+    pub(super) fn skip_time(&mut self, span: Range<u64>) {
+        self.last[0] += span.end.saturating_sub(span.start.max(self.last[0]));
     }
 
     pub(super) fn enter(&mut self, region: usize, stack_pointer: u64, totals: &mut Totals) {
@@ -157,6 +164,15 @@ mod tests {
         let history =
             [(10, true, 0, 900), (20, true, 1, 900), (30, false, 1, 908), (30, false, 0, 908)];
         assert_eq!(summary(&replay(&history)), [[20, 10, 0], [10, 10, 0]]);
+    }
+
+    #[test]
+    fn time_spent_held_is_left_out() {
+        let (mut totals, mut ledger) = (Totals::new(0, 0), Ledger::starting_at(vec![10]));
+        ledger.skip_time(5..20);
+        ledger.skip_time(50..80);
+        ledger.advance(&[100], &mut totals);
+        assert_eq!(totals.rest, [50]);
     }
 
     #[test]

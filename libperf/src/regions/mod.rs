@@ -27,7 +27,7 @@ use sites::{Site, Sites};
 use crate::command::shell_status;
 use crate::open::OpenError;
 use crate::procfs;
-use crate::sampling::Address;
+use crate::sampling::{Address, now};
 
 /// The first threads get rings that outlast a long wait for the CPU; a crowd gets small ones.
 const LARGE_RINGS: usize = 32;
@@ -140,6 +140,7 @@ impl Regions {
         // Bounded, so that a storm of stops leaves time for the rings.
         for _ in 0..64 {
             let Some((tid, stop)) = ptrace::next_stop()? else { break };
+            let held_since = now();
             match stop {
                 Stop::Ended(status) => {
                     self.retire(tid)?;
@@ -150,6 +151,11 @@ impl Regions {
                 Stop::SystemCall => self.watch_loader(tid)?,
                 _ if !self.threads.contains_key(&tid) => self.adopt(tid)?,
                 _ => {}
+            }
+            if let Some(probes) =
+                self.threads.get_mut(&tid).and_then(|thread| thread.probes.as_mut())
+            {
+                probes.excuse_wait(held_since, &mut self.totals);
             }
             let loading = self.threads.get(&tid).is_some_and(|thread| thread.loading.is_some());
             ptrace::resume(tid, stop, loading);

@@ -129,6 +129,12 @@ impl ThreadProbes {
         }
     }
 
+    /// Leaves out of the thread's time the wait since `start`, which was our doing.
+    pub(super) fn excuse_wait(&mut self, start: u64, totals: &mut Totals) {
+        self.drain(totals);
+        self.ledger.skip_time(start..now());
+    }
+
     /// Settles what is left, when the thread has ended or counting has.
     pub(super) fn finish(&mut self, totals: &mut Totals) -> io::Result<()> {
         self.leader.disable()?;

@@ -52,6 +52,11 @@ fn check(args: &Args, plan: &Plan) -> Result<(), Error> {
     if let Some(at) = (0..names.len()).find(|&at| names[..at].contains(&names[at])) {
         return refuse(format!("{} is given twice", names[at]));
     }
+    if names.iter().any(|name| name.split('@').next() == Some("_start")) {
+        return refuse(
+            "cannot probe _start, which is jumped to: a return probe would overwrite argc".into(),
+        );
+    }
     if !args.command.is_empty() && !args.process_list.is_empty() {
         return refuse("takes a command or --process-list, not both".into());
     }
