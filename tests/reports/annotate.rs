@@ -109,3 +109,11 @@ fn hot_lines_are_coloured_on_a_terminal_unless_that_is_declined() {
     assert!(on_terminal("").contains("\x1b[1;31m   700 70.0000 :    sink += i * i;\x1b[0m"));
     assert!(!on_terminal("1").contains("\x1b[1;31m"));
 }
+
+#[test]
+fn jumps_in_a_stripped_binary_are_named_from_the_saved_table() {
+    let (session, _) = profiled(&[]);
+    shell(session.path(), "strip demo");
+    let assembly = session.output("opannotate -a -i heavy");
+    assert!(assembly.contains(" <heavy+0x"), "{assembly}");
+}

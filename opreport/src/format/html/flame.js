@@ -137,7 +137,7 @@ class Flame {
     this.canvas.style.height = `${rows * Flame.ROW}px`;
     const { pen, theme } = beginDrawing(this.canvas);
     const colours = { label: theme("label"), match: theme("match"), shade: Number(theme("shade")) };
-    const ink = theme("text");
+    const ink = theme("ink");
     pen.font = "12px ui-monospace, monospace";
     const letter = pen.measureText("m").width;
     for (const { box, x, width, depth } of this.placed) {

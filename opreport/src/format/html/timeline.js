@@ -96,7 +96,7 @@ class Timeline {
     if (!this.isWhole) pen.fillRect(first * step, 0, (end - first) * step, floor);
     this.counts.forEach((count, tick) => {
       const recorded = this.steps.recorded[tick];
-      const top = recorded ? Math.ceil((count / peak) * (floor - 2)) : floor;
+      const top = recorded ? Math.ceil((count / peak) * (floor - Timeline.AXIS_HEIGHT)) : floor;
       pen.fillStyle = theme(recorded ? "accent" : "line");
       pen.globalAlpha = recorded && tick >= first && tick < end ? 0.9 : 0.3;
       pen.fillRect(tick * step, floor - top, recorded && step > 4 ? step - 1 : step, top);
@@ -105,6 +105,7 @@ class Timeline {
     pen.fillStyle = theme("quiet");
     pen.fillRect(0, floor, width, 0.5);
     pen.font = "11px system-ui, sans-serif";
+    pen.fillText(`peak ${grouped(peak)}`, 0, 7);
     let day = "";
     for (let tick = 0; tick < this.length; tick += Math.ceil(Timeline.LABEL_WIDTH / step)) {
       const [date, time] = this.steps.labels[tick].split(" ");

@@ -78,6 +78,19 @@ fn regions(row: &Row) -> Vec<Range<u64>> {
     }
 }
 
+/// In a stripped binary objdump names a jump's target after the nearest exported symbol. A target
+/// within the row's own function gets that name instead.
+fn retargeted(line: &str, row: &Row) -> String {
+    let rewritten = || {
+        let (instruction, _) = line.strip_suffix('>')?.split_once(" <")?;
+        let target = instruction.rsplit([' ', '\t']).next()?.trim_start_matches("0x");
+        let offset = u64::from_str_radix(target, 16).ok()?.checked_sub(row.address())?;
+        (offset < row.function?.size)
+            .then(|| format!("{instruction} <{}+{offset:#x}>", row.symbol()))
+    };
+    rewritten().unwrap_or_else(|| line.into())
+}
+
 fn joined(mut ranges: Vec<Range<u64>>, gap: u64) -> Vec<Range<u64>> {
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, kept| {
@@ -136,8 +149,11 @@ impl<'a> Disassembly<'a> {
 
     fn listing(&mut self, row: &Row) -> Vec<Annotated> {
         let listed = regions(row).into_iter().flat_map(|region| self.instructions.range(region));
-        let mut instructions: BTreeMap<u64, (Vec<String>, Vec<_>)> =
-            listed.map(|(&address, lines)| (address, (lines.clone(), Vec::new()))).collect();
+        let mut instructions: BTreeMap<u64, (Vec<String>, Vec<_>)> = listed
+            .map(|(&address, lines)| {
+                (address, (lines.iter().map(|line| retargeted(line, row)).collect(), Vec::new()))
+            })
+            .collect();
         for part in &row.parts {
             let unknown = || {
                 (
