@@ -119,3 +119,14 @@ fn a_bad_archive_is_refused_and_writes_nothing() {
         assert_eq!(fs::read_dir(session.path().join(directory)).unwrap().count(), 0);
     }
 }
+
+/// The file is `workload(0, by_library)` as release 0.1.0 archived it. Never write it anew.
+#[test]
+fn a_store_of_format_1_keeps_opening() {
+    let session = Session::of([workload(0, by_library)]);
+    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/reports/format-1.tar.gz");
+    fs::copy(stored, session.path().join("old.tar.gz")).unwrap();
+    for report in ["opreport", "opreport -c", "opreport -d --format=json"] {
+        assert_eq!(session.output(&format!("{report} archive:old.tar.gz")), session.output(report));
+    }
+}
