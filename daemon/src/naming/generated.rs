@@ -11,10 +11,11 @@ use libperf::procfs;
 use libperf::sampling::{self, Task};
 
 use super::binary::Binary;
+use super::files::wanted;
 use super::parser::{Answer, Question};
 use super::reach::{self, Opened};
 use super::source::Source;
-use super::worker::{Worker, wanted};
+use super::worker::Worker;
 
 /// Past this, a process's perf map is read only while the process lives.
 const MOST_DIRECTORIES: usize = 256;
@@ -91,11 +92,10 @@ impl Worker {
 
     /// The dump stays open for as long as its process is known, since that may remove it.
     pub(super) fn read_jitdump(&mut self, source: &Source) {
-        let (held, sighting) = {
-            let mut findings = source.findings();
-            (findings.held.take(), findings.sighting.clone())
-        };
-        let Some(dump) = held.or_else(|| wanted(source)?.candidates(&sighting).next()) else {
+        let (held, sighting) = source.held_and_sighting();
+        let Some(dump) =
+            held.or_else(|| wanted(source)?.candidates(&sighting).next().map(Arc::new))
+        else {
             return;
         };
         let size = dump.file.metadata().map_or(0, |file| file.len());

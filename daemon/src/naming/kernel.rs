@@ -47,6 +47,7 @@ impl Worker {
             Some((Answer::Kernel(layout), table)) if layout.text.is_some() => (layout, Some(table)),
             _ => (KernelLayout::default(), None),
         };
+        source.findings().kept = table.clone();
         self.keep_symbols(&binary, table);
         source.findings().binary = Some(binary);
         layout
@@ -67,7 +68,10 @@ impl Worker {
                 );
                 source.findings().binary = Some(binary);
             }
-            _ => _ = self.read_kernel(source),
+            _ => {
+                let table = source.findings().kept.clone();
+                source.binary().inspect(|binary| self.keep_symbols(binary, table));
+            }
         }
     }
 

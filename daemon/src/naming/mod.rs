@@ -6,6 +6,7 @@
 
 mod binary;
 mod cgroups;
+mod files;
 mod generated;
 mod kernel;
 mod parser;

@@ -53,10 +53,12 @@ pub(super) struct Findings {
     pub(super) sighting: Sighting,
     pub(super) is_sampled: bool,
     /// Its file, opened in case it is sampled.
-    pub(super) held: Option<Opened>,
+    pub(super) held: Option<Arc<Opened>>,
     /// For a copy that was confirmed, what turns an address into a file offset.
     pub(super) bias: Option<u64>,
     pub(super) temporary: Option<TemporaryDirectory>,
+    /// The kernel's symbols, which are slow to read again for a new store.
+    pub(super) kept: Option<Vec<u8>>,
     pub(super) loads: Vec<CodeLoad>,
 }
 
@@ -99,6 +101,11 @@ impl Source {
 
     pub(super) fn binary(&self) -> Option<Arc<Binary>> {
         self.findings().binary.clone()
+    }
+
+    pub(super) fn held_and_sighting(&self) -> (Option<Arc<Opened>>, Sighting) {
+        let findings = self.findings();
+        (findings.held.clone(), findings.sighting.clone())
     }
 
     /// Notes where a sample fell in it.

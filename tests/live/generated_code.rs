@@ -1,0 +1,97 @@
+//! Names for code that was made at run time.
+
+use std::fs;
+
+use harness::{need, program, run};
+
+use crate::profile::is_about;
+use crate::session::{Session, source};
+
+/// Runs the JIT, and gives the samples of its command by symbol.
+fn jit(session: &Session, script: &str) -> crate::profile::Profile {
+    let name = format!("jit{}", session.daemon());
+    session.build("jit.c", &name, &[]);
+    let made = session.shell(&script.replace("JIT", &format!("./{name}"))).stdout;
+    let profile = session.profile(&[&format!("comm:{name}")]);
+    if !script.contains("unshare") {
+        fs::remove_file(made.trim()).unwrap();
+    }
+    profile
+}
+
+#[test]
+fn a_perf_map_names_code_after_its_process_has_gone() {
+    let session = need!(Session::as_root());
+    session.start(&[]);
+    jit(&session, "JIT map").assert_burnt("anon", "jitted loop (a b)", 300);
+    session.opcontrol(&["--shutdown"]).success();
+    assert!(
+        session.log().lines().any(|line| line.contains("rejected lines") && line.ends_with(": 2"))
+    );
+    assert!(session.stored(&[]).in_function("anon", "jitted loop (a b)") > 200);
+}
+
+#[test]
+fn a_jit_in_its_own_namespaces_is_named() {
+    let session = need!(Session::as_root());
+    session.start(&[]);
+    let script = "unshare -mpf sh -ec 'mount -t tmpfs none /tmp; JIT map'";
+    jit(&session, script).assert_burnt("anon", "jitted loop (a b)", 300);
+}
+
+#[test]
+fn a_jitdump_tells_the_tenants_of_one_address_apart() {
+    let session = need!(Session::as_root());
+    session.start(&[]);
+    let profile = jit(&session, "JIT dump $PWD");
+    profile.assert_burnt(".dump", "first_tenant", 300);
+    profile.assert_burnt(".dump", "second_tenant", 300);
+}
+
+#[test]
+fn a_perf_map_that_is_a_fifo_or_a_link_is_not_read() {
+    let session = need!(Session::as_root());
+    session.start(&[]);
+    assert!(is_about(jit(&session, "JIT fifo").unnamed("anon"), 300));
+    assert!(is_about(jit(&session, "JIT link $PWD/secret").unnamed("anon"), 600));
+}
+
+#[test]
+fn node_is_named() {
+    let session = need!(Session::as_root());
+    let node = need!(program("node"));
+    let script = "function spinInScript() { let sum = 0; for (let i = 0; i < 1e6; i++) sum = (sum * 31 + i) | 0; return sum }
+                  while (process.cpuUsage().user < 1e6) spinInScript(); console.log(process.pid)";
+    session.start(&[]);
+    let pid =
+        run(session.command(node).args(["--perf-basic-prof", "--no-turbo-inlining", "-e", script]))
+            .success()
+            .stdout;
+    let (profile, image) = (session.profile(&[]), format!("anon (tgid:{})", pid.trim()));
+    fs::remove_file(format!("/tmp/perf-{}.map", pid.trim())).unwrap();
+    assert!(profile.matching(&image, "spinInScript") > 500);
+}
+
+#[test]
+fn java_is_named_by_the_map_that_it_writes_at_exit() {
+    let session = need!(Session::as_root());
+    need!(program("javac"));
+    run(session.command("javac").args(["-d", "."]).arg(source("Spin.java"))).success();
+    session.start(&[]);
+    let output = session.shell(
+        "echo $$; exec java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:-Inline Spin",
+    );
+    let pid = output.stdout.lines().next().unwrap();
+    let (profile, image) = (session.profile(&[]), format!("anon (tgid:{pid})"));
+    fs::remove_file(format!("/tmp/perf-{pid}.map")).unwrap();
+    assert!(profile.matching(&image, "Spin.spin") * 10 > profile.in_image(&image) * 8);
+}
+
+#[test]
+fn a_bpf_program_loaded_later_is_named_after_it_is_unloaded() {
+    let session = need!(Session::as_root());
+    session.build("bpf.c", "bpf-loader", &[]);
+    session.start(&[]);
+    session.shell("./bpf-loader");
+    assert!(session.profile(&["comm:bpf-loader"]).matching("bpf_prog_", "live_test") > 200);
+}

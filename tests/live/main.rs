@@ -1,0 +1,16 @@
+//! The tools on the live kernel. Each test has its own daemon, session directory and settings
+//! file, and asserts only on its own workloads.
+
+#![cfg(test)]
+
+mod control;
+mod faults;
+mod generated_code;
+mod history;
+mod names;
+mod operf;
+mod processes;
+mod profile;
+mod sampling;
+mod session;
+mod stacks;

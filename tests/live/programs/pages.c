@@ -1,0 +1,32 @@
+/* pages N: touches that many fresh pages in `touch`.
+   pages N alternate: does so in short turns with `compute`, which takes as long and faults none. */
+#include "burn.h"
+#include <sys/mman.h>
+
+static long now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+__attribute__((noinline, noipa)) void touch(volatile char *memory, long pages, long size) {
+    for (long page = 0; page < pages; page++) memory[page * size] = 1;
+}
+
+__attribute__((noinline, noipa)) void compute(long nanoseconds) {
+    for (long end = now() + nanoseconds; now() < end;)
+        for (volatile int i = 0; i < 5000; i++) {}
+}
+
+int main(int argc, char **argv) {
+    long pages = atol(argv[1]), size = sysconf(_SC_PAGESIZE), turn = argc > 2 ? 50 : pages;
+    char *memory = mmap(0, pages * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(memory != MAP_FAILED);
+    madvise(memory, pages * size, MADV_NOHUGEPAGE);
+    for (long page = 0; page < pages; page += turn) {
+        long start = now();
+        touch(memory + page * size, turn, size);
+        if (argc > 2) compute(now() - start);
+    }
+    return 0;
+}

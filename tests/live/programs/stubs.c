@@ -1,0 +1,21 @@
+/* Spends its time in a PLT stub, in the vDSO, and in assembly that has no size. */
+#include "burn.h"
+
+void nothing(void);
+void unsized(long turns);
+
+#ifdef __x86_64__
+__asm__(".text\n.globl unsized\nunsized: dec %rdi\n jnz unsized\n ret");
+#else
+__asm__(".text\n.globl unsized\nunsized: subs x0, x0, 1\n b.ne unsized\n ret");
+#endif
+
+int main(void) {
+    struct timespec now;
+    while (cpu_ms() < 400)
+        for (int i = 0; i < 100000; i++) nothing();
+    while (cpu_ms() < 600)
+        for (int i = 0; i < 10000; i++) clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    while (cpu_ms() < 800) unsized(1000000);
+    return 0;
+}
