@@ -1,0 +1,62 @@
+//! What other processes cost.
+
+use std::fs;
+use std::process::{Command, Output};
+use std::time::Instant;
+
+use libperf::procfs;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
+use crate::Outcome;
+
+/// The CPU seconds of the processes that `reap` waits for, with all that they waited for.
+pub(crate) fn cpu_of<T>(reap: impl FnOnce() -> Outcome<T>) -> Outcome<(T, f64)> {
+    let seconds = || {
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN);
+        usage.map(|usage| (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
+    };
+    let before = seconds()?;
+    Ok((reap()?, seconds()? - before))
+}
+
+/// Runs a command to its successful end. Gives its output and the seconds that it took.
+pub(crate) fn run(command: &mut Command) -> Outcome<(String, f64)> {
+    let start = Instant::now();
+    let Output { status, stdout, stderr } =
+        command.output().map_err(|error| format!("{command:?}: {error}"))?;
+    if !status.success() {
+        return Err(format!("{command:?}: {}", String::from_utf8_lossy(&stderr)).into());
+    }
+    Ok((String::from_utf8_lossy(&stdout).into_owned(), start.elapsed().as_secs_f64()))
+}
+
+/// Waits for every child that there is.
+pub(crate) fn reap_all() {
+    while nix::sys::wait::wait().is_ok() {}
+}
+
+pub(crate) fn children(pid: u32) -> Vec<u32> {
+    let of_thread =
+        |tid| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
+    let lists: String =
+        procfs::threads(pid).unwrap_or_default().into_iter().map(of_thread).collect();
+    lists.split_whitespace().filter_map(|word| word.parse().ok()).collect()
+}
+
+/// A line of `/proc/PID/status`, in bytes.
+pub(crate) fn memory(pid: u32, key: &str) -> u64 {
+    procfs::status_numbers(pid, key).first().map_or(0, |kib| kib << 10)
+}
+
+/// A process's resident memory and its children's private memory, or else its own peak.
+pub(crate) fn peak_memory(pid: u32) -> u64 {
+    let private: u64 = children(pid).into_iter().map(|child| memory(child, "RssAnon")).sum();
+    (memory(pid, "VmRSS") + private).max(memory(pid, "VmHWM"))
+}
+
+/// The CPU seconds of a live process, over all threads that it ever had.
+pub(crate) fn cpu_so_far(pid: u32) -> f64 {
+    let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(pid as i32));
+    clock.and_then(|clock| clock.now()).map_or(0.0, |time| time.num_nanoseconds() as f64 / 1e9)
+}
