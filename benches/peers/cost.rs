@@ -67,7 +67,7 @@ fn measure(
     let (pid, busy, start) = (profiler.pid(), Busy::start(directory)?, Instant::now());
     while start.elapsed() < length {
         peak = peak.max(peak_memory(pid));
-        sleep(Duration::from_millis(20));
+        sleep(Duration::from_millis(50));
     }
     let ((), work) = cpu_of(|| {
         drop(busy);

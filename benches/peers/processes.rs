@@ -37,11 +37,11 @@ pub(crate) fn reap_all() {
 }
 
 pub(crate) fn children(pid: u32) -> Vec<u32> {
-    let of_thread =
-        |tid| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
-    let lists: String =
-        procfs::threads(pid).unwrap_or_default().into_iter().map(of_thread).collect();
-    lists.split_whitespace().filter_map(|word| word.parse().ok()).collect()
+    let is_child = |other: &u32| procfs::status_numbers(*other, "PPid") == [u64::from(pid)];
+    let is_ours = |other: &u32| {
+        fs::read(format!("/proc/{other}/comm")).is_ok_and(|name| name.starts_with(b"op"))
+    };
+    procfs::pids().unwrap_or_default().into_iter().filter(is_ours).filter(is_child).collect()
 }
 
 /// A line of `/proc/PID/status`, in bytes.

@@ -41,9 +41,23 @@ pub fn identify(file: &File) -> Result<Identity, Error> {
     if let Some(id) = Elf::parse(source).ok().and_then(|elf| build_id(&elf)) {
         return Ok(Identity::BuildId(id));
     }
+    content_hash(file).map(Identity::Hash)
+}
+
+/// The hash of a whole file, for one that has no build ID or shares it with another build.
+pub fn content_hash(file: &File) -> Result<[u8; 16], Error> {
     let mut hash = Xxh3::new();
-    source.scan(|piece| hash.update(piece))?;
-    Ok(Identity::Hash(hash.digest128().to_be_bytes()))
+    Source::open(file)?.scan(|piece| hash.update(piece))?;
+    Ok(hash.digest128().to_be_bytes())
+}
+
+impl Identity {
+    pub(crate) fn is_of(&self, file: &File) -> bool {
+        match self {
+            Self::BuildId(_) => identify(file).is_ok_and(|actual| actual == *self),
+            Self::Hash(hash) => content_hash(file).is_ok_and(|actual| actual == *hash),
+        }
+    }
 }
 
 pub(crate) fn build_id(elf: &Elf) -> Option<Vec<u8>> {

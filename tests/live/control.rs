@@ -91,7 +91,7 @@ fn a_mistake_in_the_file_is_named_by_line_and_key() {
     let session = Session::new();
     let settings = fs::read_to_string(session.settings()).unwrap();
     fs::write(session.settings(), format!("{settings}\nevents = ['CPU_CLOK:1000000']\n")).unwrap();
-    session.opcontrol(&["--start"]).refused("daemonrc.toml:3: events: ");
+    session.opcontrol(&["--start"]).refused("daemonrc.toml, line 3: events: ");
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn packed_symbols_and_stripped_go_are_named_after_their_files_are_gone() {
 fn an_upgraded_binary_is_two_images_with_their_own_names() {
     let session = need!(Session::as_root());
     session.start(&[]);
-    for id in ["sha1", "none"] {
+    for id in ["uuid", "none"] {
         for upgrade in ["mv", "cp"] {
             let (app, flag) = (format!("app-{id}-{upgrade}"), format!("-Wl,--build-id={id}"));
             session.build("burn.c", &app, &[&format!("-DHOT=old_{upgrade}"), &flag]);
@@ -154,6 +154,23 @@ fn an_upgraded_binary_is_two_images_with_their_own_names() {
             assert_eq!(profile.identities(&image), 2);
         }
     }
+}
+
+#[test]
+fn builds_that_differ_only_in_their_names_are_told_apart_and_a_stripped_copy_is_not() {
+    let session = need!(Session::as_root());
+    let id = format!("-Wl,--build-id=0x{:016x}", u64::from(std::process::id()) + 1);
+    session.build("burn.c", "one", &["-DHOT=first_name", &id]);
+    session.build("burn.c", "two", &["-DHOT=other_name", &id]);
+    session.start(&[]);
+    session.shell("strip one -o bare; ./one 300; ./bare 300");
+    session.opcontrol(&["--shutdown"]).success();
+    session.start(&[]);
+    session.shell("./two 300; rm one two bare");
+    let (profile, directory) = (session.profile(&[]), at(&session, ""));
+    profile.assert_burnt(&directory, "first_name", 600);
+    profile.assert_burnt(&at(&session, "two"), "other_name", 300);
+    assert_eq!(profile.identities(&directory), 2);
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn a_parallel_build_has_a_binary_for_nearly_every_sample() {
     let session = need!(Session::as_root());
     need!(program("make"));
     let rule = format!(
-        "all: $(shell seq -f %g.o 24)\n%.o:\n\tcc -O2 -c {} -o $@\n",
+        ".PHONY: all\nall: $(shell seq -f %g.o 24)\n%.o:\n\tcc -O2 -c {} -o $@\n",
         crate::session::source("family.c").display()
     );
     std::fs::write(session.path("Makefile"), rule).unwrap();

@@ -106,12 +106,12 @@ impl Session {
         self.stored(arguments)
     }
 
-    /// Compiles one of `programs/` to `name`.
+    /// Compiles one of `programs/` to `name`, as an image that no other test runs.
     #[track_caller]
     pub(crate) fn build(&self, program: &str, name: impl AsRef<Path>, flags: &[&str]) -> PathBuf {
         let (output, mut cc) = (self.path(name), self.command("cc"));
         run(cc
-            .args(["-O1", "-fno-toplevel-reorder", "-o"])
+            .args(["-O1", "-fno-toplevel-reorder", "-Wl,--build-id=uuid", "-o"])
             .arg(&output)
             .arg(source(program))
             .args(flags))

@@ -19,7 +19,9 @@ struct Contents {
 /// One file's content. Every mapping of it shares this.
 pub(super) struct Binary {
     pub(super) key: ImageKey,
-    /// The file's size: of two files with one key, the larger has more names.
+    /// The build ID, where that could not be the key.
+    pub(super) shared_id: Option<ImageKey>,
+    /// Of two tables with one key, the one of higher rank is kept.
     pub(super) rank: u64,
     /// Held while its file is parsed, so that this happens once.
     pub(super) parsing: Mutex<()>,
@@ -28,7 +30,17 @@ pub(super) struct Binary {
 
 impl Binary {
     pub(super) fn new(key: ImageKey, rank: u64) -> Arc<Self> {
-        Arc::new(Self { key, rank, parsing: Mutex::default(), contents: Mutex::default() })
+        Self::sharing(None, key, rank)
+    }
+
+    pub(super) fn sharing(shared_id: Option<ImageKey>, key: ImageKey, rank: u64) -> Arc<Self> {
+        Arc::new(Self {
+            key,
+            shared_id,
+            rank,
+            parsing: Mutex::default(),
+            contents: Mutex::default(),
+        })
     }
 
     pub(super) fn lacks_symbols(&self, shelf: &Shelf) -> bool {

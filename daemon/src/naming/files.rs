@@ -24,11 +24,15 @@ use crate::lock;
 const MOST_HELD: usize = 128;
 /// Past this, all files are forgotten, and identified again if need be.
 const MOST_BINARIES: usize = 4096;
+/// A stripped file's rank is its size. An unstripped one's is this and the digest of its names.
+const UNSTRIPPED: u64 = 1 << 63;
 
 /// What all workers know of files.
 #[derive(Default)]
 pub(super) struct Files {
     binaries: Mutex<FxHashMap<Stamp, Arc<Binary>>>,
+    /// For each build ID, the rank of the unstripped build that has it as its key.
+    first_builds: Mutex<FxHashMap<ImageKey, u64>>,
     held: Mutex<VecDeque<(Instant, Arc<Source>)>>,
 }
 
@@ -108,7 +112,7 @@ impl Worker {
             return Some(binary.clone());
         }
         let binary = match self.parse(source, &Question::Identity, &opened.file) {
-            Ok((Answer::BuildId(id), _)) => Binary::new(ImageKey::BuildId(id), opened.stamp.size),
+            Ok((Answer::BuildId(id, names), _)) => self.with_build_id(source, opened, id, names)?,
             Ok((Answer::Hash(hash), _)) => Binary::new(ImageKey::Hash(hash), opened.stamp.size),
             Err(ParseError::NotStarted(_)) => return None,
             Ok(_) | Err(_) => {
@@ -122,9 +126,38 @@ impl Worker {
             let mut binaries = lock(&self.shared.files.binaries);
             if binaries.len() >= MOST_BINARIES {
                 binaries.clear();
+                lock(&self.shared.files.first_builds).clear();
             }
             binaries.entry(opened.stamp).or_insert(binary).clone()
         })
+    }
+
+    /// Builds that differ only in their functions' names can share a build ID. The first that is
+    /// seen keeps it, and the others are known by their content.
+    fn with_build_id(
+        &mut self,
+        source: &Source,
+        opened: &Opened,
+        id: Vec<u8>,
+        names: Option<u64>,
+    ) -> Option<Arc<Binary>> {
+        let key = ImageKey::BuildId(id);
+        let Some(rank) = names.map(|digest| UNSTRIPPED | digest) else {
+            return Some(Binary::new(key, opened.stamp.size));
+        };
+        let saved = self.shared.shelf.rank(&key).filter(|&saved| saved >= UNSTRIPPED);
+        let first = *lock(&self.shared.files.first_builds)
+            .entry(key.clone())
+            .or_insert(saved.unwrap_or(rank));
+        if first == rank {
+            return Some(Binary::new(key, rank));
+        }
+        match self.parse(source, &Question::ContentHash, &opened.file) {
+            Ok((Answer::Hash(hash), _)) => {
+                Some(Binary::sharing(Some(key), ImageKey::Hash(hash), rank))
+            }
+            _ => None,
+        }
     }
 
     /// Reads what the binary lacks. Gives `None` if the file changed meanwhile.
@@ -170,7 +203,10 @@ pub(super) fn wanted(source: &Source) -> Option<Wanted<'_>> {
 fn is_expected(source: &Source, binary: &Binary) -> bool {
     match source.binary() {
         Some(known) => known.key == binary.key,
-        None => !matches!(source.key, ImageKey::BuildId(_)) || source.key == binary.key,
+        None => {
+            !matches!(source.key, ImageKey::BuildId(_))
+                || source.key == *binary.shared_id.as_ref().unwrap_or(&binary.key)
+        }
     }
 }
 

@@ -46,6 +46,7 @@ const IDLE_FUNCTIONS: [&str; 17] = [
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Question {
     Identity,
+    ContentHash,
     Symbols,
     UnwindSections,
     PerfMap,
@@ -58,7 +59,8 @@ pub(super) enum Question {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Answer {
     Table,
-    BuildId(Vec<u8>),
+    /// With the digest of its functions' names, unless it is stripped.
+    BuildId(Vec<u8>, Option<u64>),
     Hash([u8; 16]),
     RejectedLines(u64),
     /// Time, address, size and offset.
@@ -120,9 +122,12 @@ fn answer(question: Question, file: &File) -> Result<(Answer, Vec<u8>), libimage
     let kallsyms = || Kallsyms::parse(BufReader::with_capacity(1 << 16, file));
     Ok(match question {
         Question::Identity => match libimage::identify(file)? {
-            Identity::BuildId(id) => (Answer::BuildId(id), Vec::new()),
+            Identity::BuildId(id) => {
+                (Answer::BuildId(id, libimage::names_digest(file)), Vec::new())
+            }
             Identity::Hash(hash) => (Answer::Hash(hash), Vec::new()),
         },
+        Question::ContentHash => (Answer::Hash(libimage::content_hash(file)?), Vec::new()),
         Question::Symbols => (Answer::Table, SymbolTable::from_elf(file)?.encode()),
         Question::UnwindSections => (Answer::Table, UnwindSections::from_elf(file)?.encode()),
         Question::PerfMap => {

@@ -181,7 +181,7 @@ mod tests {
     #[test]
     fn a_mistake_is_named_by_line_and_key() {
         let mistakes = [
-            ("callgraph = 2000", "2: callgraph: a depth is"),
+            ("callgraph = 2000", "line 2: callgraph: a depth is"),
             ("calgraph = 2", "2: calgraph: unknown field"),
             ("events = [\n  7,\n]", "3: events: invalid type"),
             ("max-size = 1GiB", "2: max-size: "),

@@ -14,7 +14,7 @@ use super::Debuginfod;
 use crate::cursor::Cursor;
 use crate::elf::{Elf, Source};
 use crate::identity::build_id;
-use crate::{Identity, identify};
+use crate::Identity;
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const MAX_LISTED_FILES: usize = 500_000;
@@ -105,7 +105,7 @@ impl Finder {
         let places = paths.iter().flat_map(|path| self.places(path));
         let found =
             places.chain(self.by_build_id(identity, "")).filter_map(Found::open).find(|found| {
-                let same = identify(&found.file).is_ok_and(|actual| actual == *identity);
+                let same = identity.is_of(&found.file);
                 if !same {
                     changed.get_or_insert(found.path.clone());
                 }

@@ -10,6 +10,7 @@ use crate::cursor::string_at;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Binding {
     Exported,
+    Weak,
     Local,
     /// An ifunc: the name belongs to what this code chooses, not to this code.
     Resolver,
@@ -18,7 +19,9 @@ pub(crate) enum Binding {
 impl Binding {
     /// Orders aliases so that the one people know comes first: `malloc` before `__libc_malloc`.
     pub(crate) fn preference(self, name: &[u8]) -> impl Ord {
-        (self, name.iter().take_while(|&&byte| byte == b'_').count(), name.len(), name)
+        // The C library's public names are often the weak ones.
+        let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+        (self.max(Self::Weak), underscores, self, name.len(), name)
     }
 }
 

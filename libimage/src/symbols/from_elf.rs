@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 
 use goblin::elf::Sym;
 use goblin::elf::section_header::{SHF_EXECINSTR, SHT_DYNSYM, SHT_SYMTAB};
-use goblin::elf::sym::{STB_LOCAL, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
+use goblin::elf::sym::{STB_LOCAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
 use xz4rust::{XzDecoder, XzReader};
 
 use super::{Binding, Builder, Overlap, SymbolTable, plt};
@@ -92,6 +92,18 @@ pub fn find_function(file: &File, name: &str) -> Result<Vec<FileOffset>, Error> 
     Ok(starts)
 }
 
+/// A hash of the functions in `.symtab`; `None` for a stripped file. GNU ld leaves that table out
+/// of the build ID, so builds that differ only in their functions' names share one.
+pub fn names_digest(file: &File) -> Option<u64> {
+    let mut digest = None;
+    let mut add = |function: Definition| {
+        let hash = xxhash_rust::xxh3::xxh3_64_with_seed(function.name, function.address.0);
+        digest = Some(hash.wrapping_add(digest.unwrap_or(0)));
+    };
+    visit_table(&Elf::open(file).ok()?, SHT_SYMTAB, &mut add).ok()?;
+    digest
+}
+
 /// The link-time address of the symbol in code that has exactly this name.
 pub fn symbol_address(file: &File, name: &str) -> Result<Option<LinkAddress>, Error> {
     let mut address = None;
@@ -143,6 +155,7 @@ fn function_binding(elf: &Elf, symbol: &Sym) -> Option<Binding> {
         STT_GNU_IFUNC => Some(Binding::Resolver),
         STT_NOTYPE if !in_code => None,
         STT_FUNC | STT_NOTYPE if symbol.st_bind() == STB_LOCAL => Some(Binding::Local),
+        STT_FUNC | STT_NOTYPE if symbol.st_bind() == STB_WEAK => Some(Binding::Weak),
         STT_FUNC | STT_NOTYPE => Some(Binding::Exported),
         _ => None,
     }

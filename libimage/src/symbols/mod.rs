@@ -6,5 +6,5 @@ mod plt;
 mod table;
 
 pub(crate) use builder::{Binding, Builder, Overlap};
-pub use from_elf::{find_function, symbol_address};
+pub use from_elf::{find_function, names_digest, symbol_address};
 pub use table::{Symbol, SymbolTable};

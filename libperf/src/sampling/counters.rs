@@ -35,7 +35,12 @@ impl Opener {
     pub(super) fn changes(&self, cpu: u32) -> Result<Counters, SamplingError> {
         let mut builder = Builder::new(Software::DUMMY);
         builder.mmap(true).mmap2(true).build_id(self.features.build_ids);
-        builder.comm(true).comm_exec(true).task(true).ksymbol(true).cgroup(self.features.cgroups);
+        builder
+            .comm(true)
+            .comm_exec(true)
+            .task(true)
+            .ksymbol(self.plan.events.iter().any(|event| event.kernel))
+            .cgroup(self.features.cgroups);
         builder.sample(SampleFlag::TID | SampleFlag::TIME).sample_id_all(true);
         builder.wakeup_watermark(1).enabled(!matches!(self.plan.target, Target::Command(_)));
         let members = self.attach(&mut builder, cpu).map_err(|error| {

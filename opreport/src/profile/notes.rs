@@ -218,7 +218,7 @@ fn truncated(profile: &Profile, figures: &Completeness) -> Option<String> {
         let cause = match end {
             Stack::NotRecorded | Stack::Complete => return None,
             Stack::TooDeep => "at the --callgraph depth",
-            Stack::CopyEnded => "where the copy of the stack ended",
+            Stack::CopyEnded => "where the copy of the stack ended (raise --stack-size)",
             Stack::Failed => "at a frame that could not be unwound",
             Stack::Shed => "under overload",
         };
