@@ -11,10 +11,10 @@ use std::path::{Component, Path, PathBuf};
 use goblin::elf::section_header::SHT_SYMTAB;
 
 use super::Debuginfod;
+use crate::Identity;
 use crate::cursor::Cursor;
 use crate::elf::{Elf, Source};
 use crate::identity::build_id;
-use crate::Identity;
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const MAX_LISTED_FILES: usize = 500_000;

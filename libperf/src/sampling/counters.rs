@@ -59,7 +59,7 @@ impl Opener {
         let mut builder = open::builder(encoding, event.kernel, event.user);
         let layout = self.describe_samples(&mut builder, event.sampling, stacks);
         let size = self.halved(self.plan.ring_size(event, encoding), self.plan.smallest_ring());
-        builder.wakeup_watermark(size / 4).enabled(false);
+        builder.wakeup_watermark(size / 4).exclude_callchain_kernel(!event.kernel).enabled(false);
 
         let members = self.attach(&mut builder, cpu);
         let members = members.map_err(|error| OpenError::new(&event.name, encoding, error))?;

@@ -26,7 +26,7 @@ pub(super) struct Namer<'a> {
 #[derive(Default)]
 struct ImageState {
     saved: OnceCell<Option<SymbolTable>>,
-    found: OnceCell<Option<SymbolTable>>,
+    found: OnceCell<Vec<SymbolTable>>,
     /// By start, or `None` for the unnamed code. At a coarse grain it has one location.
     functions: FxHashMap<Option<FileOffset>, (FunctionId, LocationId)>,
     instructions: FxHashMap<FileOffset, LocationId>,
@@ -59,9 +59,9 @@ impl<'a> Namer<'a> {
             table = saved.get_or_init(|| saved_table(stored, &self.shelves, &self.files)).as_ref();
             symbol = table.and_then(|table| table.lookup(offset));
             if symbol.is_none() {
-                let better = found.get_or_init(|| table_from_files(stored, table, &self.files));
-                symbol = better.as_ref().and_then(|better| better.lookup(offset));
-                table = table.or(better.as_ref());
+                let better = found.get_or_init(|| tables_from_files(stored, table, &self.files));
+                symbol = better.iter().find_map(|better| better.lookup(offset));
+                table = table.or(better.first());
             }
         }
         let address = |at: FileOffset| table.map_or(LinkAddress(at.0), |t| t.link_address(at));
@@ -88,9 +88,9 @@ impl<'a> Namer<'a> {
     pub(super) fn finish(mut self, profile: &mut Profile) {
         let mut saved_tables = Vec::new();
         for (image, state) in self.images.iter_mut().zip(self.states) {
-            let tables = [state.saved, state.found].map(|table| table.into_inner().flatten());
-            image.has_symbols = tables.iter().flatten().any(|table| !table.is_empty());
-            let [saved, _] = tables;
+            let (saved, found) = (state.saved.into_inner().flatten(), state.found.into_inner());
+            image.has_symbols =
+                saved.iter().chain(found.iter().flatten()).any(|table| !table.is_empty());
             saved_tables.push(saved.filter(|_| image.stored.kind == ImageKind::Kernel));
         }
         (profile.images, profile.functions, profile.locations) =
@@ -130,23 +130,28 @@ fn saved_table(image: &libstore::Image, shelves: &[Shelf], files: &Files) -> Opt
     files.readable(image.paths.first()?, SymbolTable::decode(bytes))
 }
 
-fn table_from_files(
+/// The debug file's table and the binary's own, which alone has the PLT stubs.
+fn tables_from_files(
     image: &libstore::Image,
     saved: Option<&SymbolTable>,
     files: &Files,
-) -> Option<SymbolTable> {
+) -> Vec<SymbolTable> {
     if image.kind == ImageKind::Kernel {
         // kallsyms leaves no function unnamed, so a vmlinux only helps where it was not saved.
-        return saved.is_none().then(|| table_from_vmlinux(image, files))?;
+        return saved
+            .is_none()
+            .then(|| table_from_vmlinux(image, files))
+            .flatten()
+            .into_iter()
+            .collect();
     }
     let binary = if saved.is_some() { files.local_binary(image) } else { files.binary(image) };
     let debug = files.debug_file(image, binary.as_ref());
     let own = binary.and_then(|file| files.readable(&file.path, SymbolTable::from_elf(&file.file)));
-    let segments = own.as_ref().or(saved)?.segments();
-    let separate = debug.and_then(|debug| {
-        files.readable(&debug.path, SymbolTable::from_debug_file(&debug.file, segments))
+    let separate = debug.zip(own.as_ref().or(saved)).and_then(|(debug, table)| {
+        files.readable(&debug.path, SymbolTable::from_debug_file(&debug.file, table.segments()))
     });
-    [own, separate].into_iter().flatten().max_by_key(SymbolTable::len)
+    [separate, own].into_iter().flatten().collect()
 }
 
 fn table_from_vmlinux(image: &libstore::Image, files: &Files) -> Option<SymbolTable> {
