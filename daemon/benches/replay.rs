@@ -83,7 +83,7 @@ fn play<'a>(
             }
         }
         // Threads are renamed at 1,000 a second, so that samples must be ordered against changes.
-        let rename = |index| {
+        let rename = |index: u64| {
             (
                 round * ROUND + index * 1_000_000,
                 Change::Rename(task(random.below(PROCESSES)), Name::new(b"service")),
