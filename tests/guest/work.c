@@ -1,4 +1,4 @@
-/* work ratio|stacks|kernel N: a fixed amount of work, in functions whose shares are known. */
+/* work ratio|calls|stacks|kernel N: a fixed amount of work, in functions whose shares are known. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,8 +7,8 @@
 #define FUNCTION __attribute__((noipa))
 #define SPIN(turns) for (long turn = (turns); turn > 0; turn--) __asm__ volatile("")
 
-FUNCTION void heavy(void) { SPIN(3 * 1234567); }
-FUNCTION void light(void) { SPIN(1234567); }
+FUNCTION void heavy(long n) { SPIN(n * 3000000); }
+FUNCTION void light(long n) { SPIN(n * 1000000); }
 
 FUNCTION int compare(const void *a, const void *b) {
     SPIN(20000);
@@ -35,9 +35,15 @@ FUNCTION void read_zeros(void) {
 }
 
 int main(int count, char **words) {
-    for (long round = count == 3 ? atol(words[2]) : 0; round > 0; round--) {
-        if (!strcmp(words[1], "ratio"))
-            heavy(), light();
+    if (count != 3)
+        return 2;
+    long n = atol(words[2]);
+    /* Each in one stretch: the emulator is so regular that turns would fall in step with samples. */
+    if (!strcmp(words[1], "ratio"))
+        heavy(n), light(n);
+    for (long round = 0; round < n; round++) {
+        if (!strcmp(words[1], "calls"))
+            heavy(1), light(1);
         if (!strcmp(words[1], "stacks"))
             descend(20);
         if (!strcmp(words[1], "kernel"))

@@ -11,4 +11,4 @@ step instructions ocount --format=json -e instructions work ratio 10
 step twelve ocount --format=json -e cycles,CPU_CYCLES,CPU_CLK_UNHALTED,PAPI_TOT_CYC,r11,armv8_pmuv3/cpu_cycles/ \
     -e instructions,INST_RETIRED,PAPI_TOT_INS,r8,armv8_pmuv3/inst_retired/,armv8_pmuv3/event=8/ work ratio 10
 step ipc ocount --format=json --verbose --set=ipc work ratio 1
-step regions ocount --format=json --set=ipc --region=heavy --region=light work ratio 5
+step regions ocount --format=json --set=ipc --region=heavy --region=light work calls 5

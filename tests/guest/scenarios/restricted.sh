@@ -3,7 +3,7 @@ mkdir -m 777 /tmp/mine
 cd /tmp/mine || exit
 step paranoid_3 su stranger -c 'operf work ratio 1'
 echo 2 >/proc/sys/kernel/perf_event_paranoid
-step paranoid_2 su stranger -c 'operf -e cycles:1000000 work ratio 5 && opreport -l --format=json'
+step paranoid_2 su stranger -c 'operf -e cycles:1000000 work ratio 10 && opreport -l --format=json'
 cd /tmp || exit
 
 echo 2 >/proc/sys/kernel/kptr_restrict
