@@ -1,7 +1,7 @@
 # shellcheck shell=dash
 restart --event=CPU_CLK_UNHALTED:1000000
 profile ratio work ratio 20
-must oparchive -o /out/archive
+must oparchive -o /out/archive comm:work
 profile kernel work kernel 100
 
 # Reading the kernel's symbols is the slowest part of a start under emulation.
