@@ -23,6 +23,8 @@ const DAY: i64 = 86_400;
 const RATE: u64 = 97;
 const BINARIES: u32 = 500;
 const FUNCTIONS: u32 = 2000;
+/// Most of a binary's functions never run long enough to be sampled.
+const RUN_ONE_IN: u32 = 10;
 const FUNCTION_BYTES: u64 = 256;
 /// The binaries that every process uses, as it does the kernel and libc.
 const SHARED: u32 = 3;
@@ -73,7 +75,8 @@ impl Machine {
         let binaries = self.images.len() as u32;
         let sample = |_| {
             let image = self.popular(binaries);
-            let offset = u64::from(self.popular(FUNCTIONS)) * FUNCTION_BYTES
+            let offset = u64::from(self.popular(FUNCTIONS / RUN_ONE_IN) * RUN_ONE_IN)
+                * FUNCTION_BYTES
                 + u64::from(self.popular(16)) * 16;
             Sample {
                 event: EventId(0),

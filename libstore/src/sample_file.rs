@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use crate::slice_entry::BlockEntry;
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_OPEN_FILES: usize = 128;
+const MAX_READ_AHEAD: u64 = 256 << 10;
 
 /// Named after the image's first path for people, and after its ID to be unique.
 pub(crate) fn path(epoch_directory: &Path, id: ImageId, image: &Image) -> PathBuf {
@@ -77,7 +79,11 @@ pub(crate) struct BlockReader<'a> {
     directory: PathBuf,
     dictionary: &'a Dictionary,
     files: FxHashMap<ImageId, (File, u64)>,
+    /// Where `bytes` were read from.
+    origin: Option<(ImageId, u64)>,
     bytes: Vec<u8>,
+    /// Up to which position the blocks that follow the next one are wanted too.
+    pub(crate) read_ahead: u64,
     block: Block,
 }
 
@@ -87,7 +93,9 @@ impl<'a> BlockReader<'a> {
             directory,
             dictionary,
             files: FxHashMap::default(),
+            origin: None,
             bytes: Vec::new(),
+            read_ahead: 0,
             block: Block::default(),
         }
     }
@@ -95,20 +103,29 @@ impl<'a> BlockReader<'a> {
     /// The block, or `None` if it is damaged or missing.
     pub(crate) fn read(&mut self, entry: &BlockEntry) -> Result<Option<&Block>, Error> {
         let Some(image) = self.dictionary.images.get(&entry.image.0) else { return Ok(None) };
-        match self.read_bytes(entry, image) {
-            Ok(()) => {}
+        let place = match self.read_bytes(entry, image) {
+            Ok(place) => place,
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 return Err(Error::Forbidden(self.directory.clone()));
             }
             Err(error) if is_our_own_limit(&error) => return Err(error).at(&self.directory),
             Err(_) => return Ok(None),
-        }
-        let intact = crc32fast::hash(&self.bytes) == entry.crc
-            && self.block.decode(entry.image, &self.bytes, self.dictionary) == Some(entry.samples);
+        };
+        let bytes = &self.bytes[place];
+        let intact = crc32fast::hash(bytes) == entry.crc
+            && self.block.decode(entry.image, bytes, self.dictionary) == Some(entry.samples);
         Ok(intact.then_some(&self.block))
     }
 
-    fn read_bytes(&mut self, entry: &BlockEntry, image: &Image) -> io::Result<()> {
+    /// Gives the block's place in `bytes`.
+    fn read_bytes(&mut self, entry: &BlockEntry, image: &Image) -> io::Result<Range<usize>> {
+        let size = entry.length as usize;
+        if let Some((_, start)) = self.origin.filter(|&(image, _)| image == entry.image)
+            && let Some(skipped) = entry.position.checked_sub(start)
+            && skipped.saturating_add(size as u64) <= self.bytes.len() as u64
+        {
+            return Ok(skipped as usize..skipped as usize + size);
+        }
         if !self.files.contains_key(&entry.image) {
             if self.files.len() == MAX_OPEN_FILES {
                 self.files.clear();
@@ -128,8 +145,16 @@ impl<'a> BlockReader<'a> {
         if entry.position.saturating_add(entry.length.into()) > *length {
             return Err(ErrorKind::UnexpectedEof.into());
         }
-        self.bytes.resize(entry.length as usize, 0);
-        file.read_exact_at(&mut self.bytes, entry.position)
+        let ahead = self.read_ahead.min(*length).saturating_sub(entry.position).min(MAX_READ_AHEAD);
+        self.origin = None;
+        self.bytes.resize(size.max(ahead as usize), 0);
+        // An unreadable sector further on must not cost this block.
+        if file.read_exact_at(&mut self.bytes, entry.position).is_err() {
+            self.bytes.truncate(size);
+            file.read_exact_at(&mut self.bytes, entry.position)?;
+        }
+        self.origin = Some((entry.image, entry.position));
+        Ok(0..size)
     }
 }
 

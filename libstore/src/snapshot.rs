@@ -1,5 +1,6 @@
 //! Reading a store as it was at one moment.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,7 @@ use crate::layout;
 use crate::model::{Context, ContextId, Event, EventId, Host, HostId, Image, ImageId, Time, Total};
 use crate::sample_file::BlockReader;
 use crate::shelf::Shelf;
-use crate::slice_entry::{SliceEntry, SliceInfo};
+use crate::slice_entry::{BlockEntry, SliceEntry, SliceInfo};
 
 /// The range that selects every slice.
 pub const ALL_TIME: Range<Time> = Time::MIN..Time::MAX;
@@ -130,21 +131,79 @@ impl Snapshot {
         })
     }
 
+    /// Like [`Self::scan`], but one image after another. On a long history that reads each file in
+    /// one go, and keeps whatever the visitor holds per image in the CPU's cache.
+    pub fn scan_by_image(
+        &self,
+        wanted: impl FnMut(ImageId) -> bool,
+        visit: impl FnMut(&SliceInfo, &Block),
+    ) -> Result<u64, Error> {
+        self.scan_parts_by_image(&Vec::from_iter(&self.parts), wanted, visit)
+    }
+
+    fn scan_parts_by_image(
+        &self,
+        parts: &[&Part],
+        mut wanted: impl FnMut(ImageId) -> bool,
+        mut visit: impl FnMut(&SliceInfo, &Block),
+    ) -> Result<u64, Error> {
+        let slices = parts
+            .iter()
+            .enumerate()
+            .flat_map(|(index, part)| part.slices.iter().map(move |slice| (index, slice)));
+        let mut cursors: Vec<_> =
+            slices.map(|(part, slice)| (part, &slice.info, slice.blocks())).collect();
+        // Each slice waits with its next block under that block's image.
+        let mut waiting: BTreeMap<ImageId, Vec<(usize, BlockEntry)>> = BTreeMap::new();
+        let mut due: Vec<usize> = (0..cursors.len()).collect();
+        let mut damaged = self.damaged;
+        loop {
+            for slice in due.drain(..) {
+                let is_wanted =
+                    |entry: &BlockEntry| wanted(entry.image) || !self.dictionary.image(entry.image);
+                if let Some(entry) = cursors[slice].2.find(is_wanted) {
+                    waiting.entry(entry.image).or_default().push((slice, entry));
+                }
+            }
+            let Some((_, mut blocks)) = waiting.pop_first() else { return Ok(damaged) };
+            blocks.sort_unstable_by_key(|&(slice, _)| slice);
+            for file in blocks.chunk_by(|a, b| cursors[a.0].0 == cursors[b.0].0) {
+                let (epoch, (_, last)) = (&parts[cursors[file[0].0].0].epoch, file[file.len() - 1]);
+                let mut reader = BlockReader::new(epoch.directory(&self.store), &self.dictionary);
+                reader.read_ahead = last.position.saturating_add(last.length.into());
+                let intact_so_far = damaged;
+                for (slice, entry) in file {
+                    match reader.read(entry)? {
+                        Some(block) => visit(cursors[*slice].1, block),
+                        None => damaged = damaged.saturating_add(entry.samples),
+                    }
+                }
+                if damaged > intact_so_far && !self.still_has(epoch) {
+                    return Err(Error::Changed);
+                }
+            }
+            due.extend(blocks.iter().map(|&(slice, _)| slice));
+        }
+    }
+
     /// Visits totals that sum to the selection, reading blocks only where the range cuts an epoch.
     /// Returns how many samples were lost to damage.
     pub fn totals(&self, mut visit: impl FnMut(Total)) -> Result<u64, Error> {
-        let mut damaged = self.damaged;
+        let mut cut = Vec::new();
         for part in &self.parts {
             if let Some(totals) = part.totals.as_ref().filter(|_| part.whole) {
                 totals.iter().copied().for_each(&mut visit);
                 continue;
             }
-            let lost = self.scan_part(part, &mut |_| true, &mut |slice, block| {
-                totals_of(slice.host, &block.samples).for_each(&mut visit);
-            })?;
-            damaged = damaged.saturating_add(lost);
+            cut.push(part);
         }
-        Ok(damaged)
+        self.scan_parts_by_image(
+            &cut,
+            |_| true,
+            |slice, block| {
+                totals_of(slice.host, &block.samples).for_each(&mut visit);
+            },
+        )
     }
 
     fn scan_part(

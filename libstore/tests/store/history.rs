@@ -93,16 +93,16 @@ pub(crate) fn written(slices: &[Slice]) -> Plain {
 
 /// The samples of a snapshot, and how many were damaged.
 pub(crate) fn read(snapshot: &Snapshot) -> Result<(Plain, u64), Error> {
-    let mut plain = Plain::new();
-    let damaged = snapshot.scan(
-        |_| true,
-        |_, block| {
-            for sample in &block.samples {
-                let who = (snapshot.event(sample.event), snapshot.context(sample.context));
-                add(&mut plain, (sample, &block.calls), who, |id| snapshot.image(id));
-            }
-        },
-    )?;
+    let gather = |plain: &mut Plain, block: &Block| {
+        for sample in &block.samples {
+            let who = (snapshot.event(sample.event), snapshot.context(sample.context));
+            add(plain, (sample, &block.calls), who, |id| snapshot.image(id));
+        }
+    };
+    let (mut plain, mut by_image) = (Plain::new(), Plain::new());
+    let damaged = snapshot.scan(|_| true, |_, block| gather(&mut plain, block))?;
+    let also_damaged = snapshot.scan_by_image(|_| true, |_, block| gather(&mut by_image, block))?;
+    assert_eq!((&by_image, also_damaged), (&plain, damaged), "the two orders disagree");
     Ok((plain, damaged))
 }
 

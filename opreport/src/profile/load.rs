@@ -61,8 +61,8 @@ fn load_once(
     };
     for (done, snapshot) in snapshots.iter().enumerate() {
         let mut progress = |share| progress((done as f64 + share) / snapshots.len() as f64);
-        let (events, images, tasks) = Default::default();
-        Reader { sums: &mut sums, snapshot, events, images, tasks }.read(&mut progress)?;
+        let (events, images, tasks, pending) = Default::default();
+        Reader { sums: &mut sums, snapshot, events, images, tasks, pending }.read(&mut progress)?;
     }
     let mut profile = sums.finish(coverage);
     if snapshots.len() > 1 {
@@ -155,7 +155,7 @@ impl Sums<'_> {
             owners: self.owners.into_iter().collect(),
             tasks: self.tasks.into_iter().collect(),
             calls: self.calls.into_iter().collect(),
-            samples: self.samples.into_iter().collect(),
+            samples: self.samples.into_iter().filter(|(_, weight)| weight.count > 0).collect(),
             losses: losses.collect(),
             coverage,
             timeline: self.timeline,
@@ -200,6 +200,8 @@ struct Reader<'a, 'q> {
     events: FxHashMap<libstore::EventId, Option<EventId>>,
     images: FxHashMap<libstore::ImageId, ImageId>,
     tasks: FxHashMap<(libstore::HostId, libstore::ImageId, libstore::ContextId), Option<TaskId>>,
+    /// The current image's samples without stacks, by offset, so that each offset is named once.
+    pending: IndexMap<(ImageId, EventId, TaskId, u32), FxHashMap<u64, Weight>, FxBuildHasher>,
 }
 
 impl Reader<'_, '_> {
@@ -209,32 +211,56 @@ impl Reader<'_, '_> {
         let damaged = if query.grain == Grain::Image && query.ticks.is_none() {
             snapshot.totals(|total| self.add_total(&total))?
         } else {
-            let wanted: Option<FxHashSet<_>> = snapshot.epoch_totals().map(|totals| {
-                let admitted = totals.filter(|total| {
-                    self.event(total.event).is_some()
-                        && query.spec.admits(Origin::of(
-                            snapshot,
-                            total.host,
-                            total.image,
-                            total.context,
-                        ))
-                });
-                admitted.map(|total| total.image).collect()
-            });
-            let (slices, mut seen, mut last) = (snapshot.slices().count(), 0, None);
-            snapshot.scan(
-                |image| wanted.as_ref().is_none_or(|wanted| wanted.contains(&image)),
-                |slice, block| {
-                    if last.replace(slice.start) != Some(slice.start) {
-                        seen += 1;
-                        progress(f64::from(seen) / slices as f64);
-                    }
-                    self.add_block(slice, block);
-                },
-            )?
+            self.scan(progress)?
         };
         self.sums.lose(None, Cause::Damaged, damaged);
         Ok(())
+    }
+
+    /// Reads the blocks of the images that may have selected samples. Gives the damaged samples.
+    fn scan(&mut self, progress: &mut dyn FnMut(f64)) -> Result<u64, Error> {
+        let (snapshot, spec) = (self.snapshot, self.sums.query.spec);
+        let wanted = snapshot.epoch_totals().map(|totals| {
+            let mut sizes: FxHashMap<libstore::ImageId, f64> = FxHashMap::default();
+            for total in totals {
+                let origin = Origin::of(snapshot, total.host, total.image, total.context);
+                if self.event(total.event).is_some() && spec.admits(origin) {
+                    // The work on an image grows more slowly than its samples.
+                    *sizes.entry(total.image).or_default() += (total.count as f64).sqrt();
+                }
+            }
+            sizes
+        });
+        let size = |image| wanted.as_ref().map_or(Some(0.0), |sizes| sizes.get(&image).copied());
+        let work = wanted.iter().flat_map(FxHashMap::values).sum::<f64>().max(1.0);
+        let (mut current, mut done) = (None, 0.0);
+        let damaged = snapshot.scan_by_image(
+            |image| size(image).is_some(),
+            |slice, block| {
+                if let Some(last) = current.replace(block.image).filter(|&last| last != block.image)
+                {
+                    self.name_pending();
+                    done += size(last).unwrap_or(0.0);
+                    progress(done / work);
+                }
+                self.add_block(slice, block);
+            },
+        )?;
+        self.name_pending();
+        Ok(damaged)
+    }
+
+    fn name_pending(&mut self) {
+        for ((image, event, task, tick), offsets) in self.pending.drain(..) {
+            let mut offsets = Vec::from_iter(offsets);
+            offsets.sort_unstable_by_key(|&(offset, _)| offset);
+            for (offset, weight) in offsets {
+                let location = self.sums.namer.locate(image, FileOffset(offset));
+                let sample =
+                    Sample { event, task, location, caller: None, stack: Stack::NotRecorded, tick };
+                *self.sums.samples.entry(sample).or_default() += weight;
+            }
+        }
     }
 
     fn add_ledger(&mut self, slice: &SliceInfo) {
@@ -265,26 +291,28 @@ impl Reader<'_, '_> {
     }
 
     fn add_block(&mut self, slice: &SliceInfo, block: &Block) {
-        let stacks = self.sums.query.stacks;
+        let Query { stacks, grain, .. } = *self.sums.query;
         let tick = self.sums.timeline.map_or(0, |timeline| timeline.tick_of(slice));
+        let weight = |row: &libstore::Sample| Weight { count: row.count, period: row.period };
         let mut calls = None;
         for rows in block.samples.chunk_by(|a, b| (a.event, a.context) == (b.event, b.context)) {
             let Some(event) = self.event(rows[0].event) else { continue };
             let Some(task) = self.task(slice.host, block.image, rows[0].context) else { continue };
             let image = self.image(block.image);
-            let calls =
-                calls.get_or_insert_with(|| if stacks { self.calls(block) } else { Vec::new() });
+            if !stacks {
+                let offsets = self.pending.entry((image, event, task, tick)).or_default();
+                for row in rows {
+                    let offset = if grain == Grain::Image { 0 } else { row.leaf.offset };
+                    *offsets.entry(offset).or_default() += weight(row);
+                }
+                continue;
+            }
+            let calls = calls.get_or_insert_with(|| self.calls(block));
             for row in rows {
-                let sample = Sample {
-                    event,
-                    task,
-                    location: self.sums.namer.locate(image, FileOffset(row.leaf.offset)),
-                    caller: row.caller.and_then(|caller| calls.get(caller.index()).copied()),
-                    stack: if stacks { row.stack } else { Stack::NotRecorded },
-                    tick,
-                };
-                *self.sums.samples.entry(sample).or_default() +=
-                    Weight { count: row.count, period: row.period };
+                let location = self.sums.namer.locate(image, FileOffset(row.leaf.offset));
+                let caller = row.caller.map(|caller| calls[caller.index()]);
+                let sample = Sample { event, task, location, caller, stack: row.stack, tick };
+                *self.sums.samples.entry(sample).or_default() += weight(row);
             }
         }
     }
