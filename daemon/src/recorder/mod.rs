@@ -173,6 +173,13 @@ impl Recorder {
                     self.processes.requests.extend([Request::Scan(None), Request::Cgroups]);
                 }
             }
+            // All processes outside our PID namespace have the ID 0, and cannot be told apart.
+            Change::Map(task, _)
+            | Change::Rename(task, _)
+            | Change::Exec(task, _)
+            | Change::Exit(task)
+            | Change::Fork { child: task, .. }
+                if task.pid == 0 => {}
             Change::Map(task, mapping) => self.processes.map(time, task, &mapping),
             Change::Rename(task, name) => self.processes.rename(time, task, name),
             Change::Exec(task, name) => self.processes.exec(time, task, name),

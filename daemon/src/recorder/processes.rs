@@ -168,7 +168,7 @@ impl Processes {
             return creator.threads.extend(threads);
         }
         let [first, second, third, _] = creator.ancestors;
-        let is_known = creator.application.get().is_some();
+        let is_known = parent.pid != 0 && creator.application.get().is_some();
         let mut process = Process {
             space: creator.space.clone(),
             application: if is_known {

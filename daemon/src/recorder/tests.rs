@@ -134,6 +134,13 @@ fn after_lost_mappings_nothing_is_named_until_a_scan() {
 }
 
 #[test]
+fn processes_outside_our_pid_namespace_get_no_names_from_each_other() {
+    let mut replay = Replay::new(0);
+    play(&mut replay, exec(10, 0, "/outsider").into(), &[&[sample(20, 0, 0x1000)]], 30);
+    assert_outcome(&mut replay, &[("no mapping", 1)]);
+}
+
+#[test]
 fn boots_with_different_layouts_give_one_image_and_offset() {
     let boot = |base: u64| {
         let mut replay = Replay::new(0);

@@ -1,5 +1,5 @@
 //! The recorder's speed on a machine of 256 CPUs and 10,000 processes, from made-up records:
-//! `cargo bench -p oprofiled --features replay`. The time is this thread's CPU time, from decoding
+//! `cargo bench --bench replay`. The time is this thread's CPU time, from decoding
 //! to closing each slice.
 
 #![allow(clippy::print_stdout, reason = "a benchmark's product is what it prints")]
@@ -100,7 +100,7 @@ fn play<'a>(
         spent += cpu_time()? - start;
     }
     let start = cpu_time()?;
-    let slice = replay.cut(ROUNDS * ROUND);
+    let slice = deep.cut(ROUNDS * ROUND);
     spent += cpu_time()? - start;
 
     let is_right = |sample: &&libstore::Sample| {
