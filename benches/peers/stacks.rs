@@ -32,7 +32,22 @@ pub(crate) fn whole_stacks(directory: &Path) -> Outcome {
     let mut perf = Perf::start(directory, RECIPE)?;
     shell(RUN).and_then(|_| perf.stop())?;
 
-    println!("{:12}{:>8}{:>8}", "whole (%)", "ours", "perf");
+    // perf's unwinding fares differently when it follows one command, so that is shown too.
+    let mut alone = Command::new("perf");
+    alone.args([
+        "record",
+        "-e",
+        "cpu-clock",
+        "-c",
+        "1000000",
+        "--call-graph=dwarf,16384",
+        "-N",
+        "-o",
+        "alone.data",
+    ]);
+    run(alone.args(["sh", "-ec", RUN]).current_dir(directory))?;
+
+    println!("{:12}{:>8}{:>10}{:>16}", "whole (%)", "ours", "perf -a", "perf COMMAND");
     for (command, root) in PROGRAMS {
         let is_root = |frame: &str| {
             frame == root
@@ -43,16 +58,22 @@ pub(crate) fn whole_stacks(directory: &Path) -> Outcome {
         let our = folded.lines().filter_map(|line| line.rsplit_once(' '));
         let our =
             our.map(|(stack, count)| (stack.split(';').any(is_root), count.parse().unwrap_or(0)));
-        let (script, _) = run(perf.tool("script").args([
-            "--no-inline",
-            "-F",
-            "comm,ip,sym",
-            "--comms",
-            command,
-        ]))?;
-        let perfs =
-            script.split_terminator("\n\n").map(|stack| (stack.split_whitespace().any(is_root), 1));
-        println!("{command:12}{:8.1}{:8.1}", share(our), share(perfs));
+        let of_perf = |mut script: Command| -> Outcome<f64> {
+            let (text, _) =
+                run(script.args(["--no-inline", "-F", "comm,ip,sym", "--comms", command]))?;
+            Ok(share(
+                text.split_terminator("\n\n")
+                    .map(|stack| (stack.split_whitespace().any(is_root), 1)),
+            ))
+        };
+        let mut alone = Command::new("perf");
+        alone.args(["script", "-i"]).arg(directory.join("alone.data"));
+        println!(
+            "{command:12}{:8.1}{:10.1}{:16.1}",
+            share(our),
+            of_perf(perf.tool("script"))?,
+            of_perf(alone)?
+        );
     }
     Ok(())
 }

@@ -100,7 +100,7 @@ fn play<'a>(
         spent += cpu_time()? - start;
     }
     let start = cpu_time()?;
-    let slice = deep.cut(ROUNDS * ROUND);
+    let slice = replay.cut(ROUNDS * ROUND);
     spent += cpu_time()? - start;
 
     let is_right = |sample: &&libstore::Sample| {
@@ -159,7 +159,7 @@ fn flat() -> Outcome {
 /// Every process has the stack that a real program took of itself.
 fn stacks() -> Outcome {
     let directory = tempfile::tempdir()?;
-    let source = include_str!("replay.c");
+    let source = include_str!("deep.c");
     let program =
         harness::compile_c(directory.path(), "deep", source, &["-O2", "-fomit-frame-pointer"]);
     let mut child = Command::new(program)
