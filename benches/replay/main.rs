@@ -56,24 +56,29 @@ fn processes(mappings_of: impl Fn(u64) -> Vec<Mapping>) -> Vec<(u64, Change)> {
     (0..PROCESSES).flat_map(history).collect()
 }
 
-/// Plays ten seconds at `rate` on every CPU, and prints the speed.
+/// Plays two slices at `rate` on every CPU, and prints the speed of the second.
 fn play<'a>(
     label: &str,
     mut replay: Replay,
     layout: Layout,
     rate: u64,
+    next_process: fn(&mut Random, u64) -> u64,
     mut sample: impl FnMut(u64, &mut Random) -> Sample<'a>,
 ) -> Outcome {
     let cpu_time = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from);
     let (mut random, mut spent) = (Random(1), Duration::ZERO);
     let mut rings = vec![Vec::new(); CPUS as usize];
     let each_round = rate * ROUND / 1_000_000_000;
-    for round in 0..ROUNDS {
+    for round in 0..2 * ROUNDS {
+        if round == ROUNDS {
+            (_, spent) = (replay.cut(ROUNDS * ROUND), Duration::ZERO);
+        }
         for ring in &mut rings {
             ring.clear();
             let mut process = 0;
             for index in 0..each_round {
-                process = if index % TURN == 0 { random.below(PROCESSES) } else { process };
+                process =
+                    if index % TURN == 0 { next_process(&mut random, PROCESSES) } else { process };
                 let time = 1 + round * ROUND + index * (ROUND / each_round);
                 encode(
                     &Sample { time, task: task(process), ..sample(process, &mut random) },
@@ -100,7 +105,7 @@ fn play<'a>(
         spent += cpu_time()? - start;
     }
     let start = cpu_time()?;
-    let slice = replay.cut(ROUNDS * ROUND);
+    let slice = replay.cut(2 * ROUNDS * ROUND);
     spent += cpu_time()? - start;
 
     let is_right = |sample: &&libstore::Sample| {
@@ -119,7 +124,7 @@ fn play<'a>(
 }
 
 /// 100 programs with 20 of 400 libraries each, at addresses of each process's own.
-fn flat() -> Outcome {
+fn flat(label: &str, next_process: fn(&mut Random, u64) -> u64) -> Outcome {
     let base = |process: u64, index: u64| (0x7f00 << 32) + (process << 12) + (index << 28);
     let mapping = |process: u64, index: u64| {
         let name = if index == 0 {
@@ -143,7 +148,7 @@ fn flat() -> Outcome {
         1,
     );
     let layout = Layout { fixed_period: Some(1_000_000), cgroup: true, ..Layout::default() };
-    play("flat samples", replay, layout, 1000, |process, random| match random.below(5) {
+    play(label, replay, layout, 1000, next_process, |process, random| match random.below(5) {
         0 => Sample {
             address: Address(Replay::KERNEL + 4 * random.skewed(2000)),
             mode: Mode::Kernel,
@@ -186,7 +191,7 @@ fn stacks() -> Outcome {
     let layout =
         Layout { fixed_period: Some(10_000_000), chain: true, user_stack: true, cgroup: true };
     let user_stack = Some(UserStack { ip, sp, fp, lr, is_32_bit: false, bytes });
-    play("unwound stacks", replay, layout, 96, |_, _| Sample {
+    play("unwound stacks", replay, layout, 96, Random::below, |_, _| Sample {
         address: Address(ip),
         user_stack,
         ..Sample::default()
@@ -194,5 +199,7 @@ fn stacks() -> Outcome {
 }
 
 fn main() -> Outcome {
-    flat().and_then(|()| stacks())
+    flat("flat samples, all processes equally busy", Random::below)?;
+    flat("flat samples, a few processes busiest", Random::skewed)?;
+    stacks()
 }

@@ -44,7 +44,13 @@ impl<Code> Default for AddressSpace<Code> {
 impl<Code: Clone> AddressSpace<Code> {
     #[inline]
     pub(super) fn find(&self, address: Address) -> Option<&Region<Code>> {
-        let region = self.0.get(self.0.partition_point(|region| region.range.end <= address))?;
+        let is_below = |region: &Region<Code>| region.range.end <= address;
+        // Counting loads all regions at once, where a search would wait for each in turn.
+        let below = match self.0.len() {
+            ..=32 => self.0.iter().filter(|region| is_below(region)).count(),
+            _ => self.0.partition_point(is_below),
+        };
+        let region = self.0.get(below)?;
         (region.range.start <= address).then_some(region)
     }
 

@@ -54,7 +54,13 @@ impl Contexts {
         slice: &mut OpenSlice,
     ) -> ContextId {
         let occasion = (slice.serial, sample.cgroup, self.separate.cpu.then_some(cpu));
-        match process.threads.get(&sample.task.tid).and_then(|thread| thread.context) {
+        let tid = sample.task.tid;
+        if let Some((_, _, context)) =
+            process.last_context.filter(|last| (last.0, last.1) == (tid, occasion))
+        {
+            return context;
+        }
+        let context = match process.threads.get(&tid).and_then(|thread| thread.context) {
             Some((known, context)) if known == occasion => context,
             _ => {
                 let cgroup = self.cgroup(sample, process, slice.serial);
@@ -70,7 +76,9 @@ impl Contexts {
                 thread.context = Some((occasion, context));
                 context
             }
-        }
+        };
+        process.last_context = Some((tid, occasion, context));
+        context
     }
 
     /// Where the sample does not say, `/proc` is asked once in each slice. A process that has gone

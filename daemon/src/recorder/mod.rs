@@ -9,6 +9,7 @@ mod deferred;
 mod kernel_space;
 mod open_slice;
 mod processes;
+mod rows;
 mod sources;
 mod stacks;
 #[cfg(test)]

@@ -4,13 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use libperf::sampling::Name;
-use libstore::{
-    CallId, CallTree, Cause, Context, ContextId, EventId, Frame, ImageId, Loss, Sample, Slice,
-    Stack,
-};
+use libstore::{CallTree, Cause, Context, ContextId, EventId, Frame, ImageId, Loss, Slice, Stack};
 use rustc_hash::FxHashMap;
 
 use super::processes::Application;
+use super::rows::{Row, Rows};
 use crate::naming::{Origin, Request, Sighting, Source};
 use crate::settings::Separate;
 
@@ -30,17 +28,6 @@ pub(super) struct Weight {
     pub(super) event: EventId,
     pub(super) context: ContextId,
     pub(super) period: u64,
-}
-
-/// Packed, since there are many.
-#[derive(PartialEq, Eq, Hash)]
-struct Row {
-    offset: u64,
-    image: ImageId,
-    context: ContextId,
-    caller: Option<CallId>,
-    event: u16,
-    stack: Stack,
 }
 
 /// A frame in generated code, whose function depends on when it ran.
@@ -64,7 +51,7 @@ pub(crate) struct ClosedSlice {
 pub(super) struct OpenSlice {
     pub(super) serial: u32,
     pub(super) requests: Vec<Request>,
-    rows: FxHashMap<Row, (u64, u64)>,
+    rows: Rows,
     calls: CallTree,
     sources: Vec<Arc<Source>>,
     images: FxHashMap<u64, ImageId>,
@@ -143,8 +130,7 @@ impl OpenSlice {
             event: event.0 as u16,
             stack,
         };
-        let (count, sum) = self.rows.entry(row).or_default();
-        (*count, *sum) = (*count + 1, sum.saturating_add(period));
+        self.rows.add(row, period);
     }
 
     pub(super) fn lose(&mut self, event: EventId, cause: Cause) {
@@ -153,12 +139,14 @@ impl OpenSlice {
 
     /// Takes all that was recorded, and begins the next slice.
     pub(super) fn close(&mut self, separate: Separate) -> ClosedSlice {
+        let samples = self.rows.take();
         let next = Self {
+            rows: std::mem::take(&mut self.rows),
             serial: self.serial.wrapping_add(1),
             requests: std::mem::take(&mut self.requests),
             ..Self::default()
         };
-        let Self { rows, calls, sources, mut contexts, awaited, timed, losses, .. } =
+        let Self { calls, sources, mut contexts, awaited, timed, losses, .. } =
             std::mem::replace(self, next);
         for (context, application) in awaited {
             contexts[context.0 as usize].application = application.get().cloned();
@@ -176,23 +164,11 @@ impl OpenSlice {
             separate_libraries: separate.library,
             separate_kernel: separate.kernel,
         };
-        let sample = |(row, (count, period)): (Row, _)| {
-            let Row { offset, image, context, caller, event, stack } = row;
-            Sample {
-                event: EventId(event.into()),
-                context,
-                stack,
-                leaf: Frame { image, offset },
-                caller,
-                count,
-                period,
-            }
-        };
         let loss = |((event, cause), samples)| Loss { event: Some(event), cause, samples };
         let slice = Slice {
             contexts: contexts.into_iter().map(context).collect(),
             calls: calls.into_calls(),
-            samples: rows.into_iter().map(sample).collect(),
+            samples,
             losses: losses.into_iter().map(loss).collect(),
             ..Slice::default()
         };

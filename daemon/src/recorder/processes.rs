@@ -38,6 +38,8 @@ pub(super) struct Process {
     pub(super) space: Space,
     pub(super) application: Application,
     pub(super) threads: FxHashMap<u32, Thread>,
+    /// The context of the thread that was sampled last, which spares a look at `threads`.
+    pub(super) last_context: Option<(u32, Occasion, ContextId)>,
     pub(super) ancestors: [u32; 4],
     /// Its cgroup as `/proc` showed it, and in which slice.
     pub(super) cgroup: Option<(u32, Arc<Path>)>,
@@ -61,7 +63,14 @@ impl Process {
     fn set_application(&mut self, path: Arc<Path>) {
         if self.application.set(path).is_ok() {
             self.threads.values_mut().for_each(|thread| thread.context = None);
+            self.last_context = None;
         }
+    }
+
+    fn name_thread(&mut self, tid: u32, name: Name) -> &mut Thread {
+        let thread = self.threads.entry(tid).or_default();
+        (thread.name, thread.context, self.last_context) = (name, None, None);
+        thread
     }
 
     fn anonymous(&mut self, pid: u32) -> Arc<Source> {
@@ -163,9 +172,9 @@ impl Processes {
     pub(super) fn fork(&mut self, time: u64, child: Task, parent: Task) {
         let creator = self.get(parent.pid, time);
         let name = creator.threads.get(&parent.tid).map(|thread| thread.name).unwrap_or_default();
-        let threads = [(child.tid, Thread { name, ..Thread::default() })];
         if child.pid == parent.pid {
-            return creator.threads.extend(threads);
+            creator.name_thread(child.tid, name).has_exited = false;
+            return;
         }
         let [first, second, third, _] = creator.ancestors;
         let is_known = parent.pid != 0 && creator.application.get().is_some();
@@ -176,7 +185,7 @@ impl Processes {
             } else {
                 Application::default()
             },
-            threads: threads.into_iter().collect(),
+            threads: [(child.tid, Thread { name, ..Thread::default() })].into_iter().collect(),
             ancestors: [parent.pid, first, second, third],
             began: time,
             ..Process::default()
@@ -199,8 +208,7 @@ impl Processes {
     }
 
     pub(super) fn rename(&mut self, time: u64, task: Task, name: Name) {
-        let thread = self.get(task.pid, time).threads.entry(task.tid).or_default();
-        (thread.name, thread.context) = (name, None);
+        self.get(task.pid, time).name_thread(task.tid, name);
     }
 
     pub(super) fn map(&mut self, time: u64, task: Task, mapping: &Mapping) {
@@ -267,9 +275,8 @@ impl Processes {
         let process = self.by_pid.entry(pid).or_default();
         process.ancestors[0] = if process.began == 0 { seen.parent } else { process.ancestors[0] };
         for &(tid, name) in &seen.threads {
-            let thread = process.threads.entry(tid).or_default();
-            if thread.name == Name::default() {
-                (thread.name, thread.context) = (name, None);
+            if process.threads.get(&tid).is_none_or(|thread| thread.name == Name::default()) {
+                process.name_thread(tid, name);
             }
         }
         match seen.executable.as_deref() {
