@@ -30,6 +30,7 @@ impl Cursor<'_> {
         None
     }
 
+    #[inline]
     pub(crate) fn u32(&mut self) -> Option<u32> {
         self.u64()?.try_into().ok()
     }

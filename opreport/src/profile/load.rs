@@ -251,7 +251,8 @@ impl Reader<'_, '_> {
     }
 
     fn name_pending(&mut self) {
-        for ((image, event, task, tick), offsets) in self.pending.drain(..) {
+        let Some((&(image, ..), _)) = self.pending.first() else { return };
+        for ((_, event, task, tick), offsets) in self.pending.drain(..) {
             let mut offsets = Vec::from_iter(offsets);
             offsets.sort_unstable_by_key(|&(offset, _)| offset);
             for (offset, weight) in offsets {
@@ -261,6 +262,7 @@ impl Reader<'_, '_> {
                 *self.sums.samples.entry(sample).or_default() += weight;
             }
         }
+        self.sums.namer.release(image);
     }
 
     fn add_ledger(&mut self, slice: &SliceInfo) {

@@ -85,14 +85,21 @@ impl<'a> Namer<'a> {
         }
     }
 
-    pub(super) fn finish(mut self, profile: &mut Profile) {
-        let mut saved_tables = Vec::new();
-        for (image, state) in self.images.iter_mut().zip(self.states) {
-            let (saved, found) = (state.saved.into_inner().flatten(), state.found.into_inner());
-            image.has_symbols =
-                saved.iter().chain(found.iter().flatten()).any(|table| !table.is_empty());
-            saved_tables.push(saved.filter(|_| image.stored.kind == ImageKind::Kernel));
+    /// Frees an image's tables, which are read again if need be. The kernel's is kept for `finish`.
+    pub(super) fn release(&mut self, image: ImageId) {
+        let (state, image) = (&mut self.states[image.index()], &mut self.images[image.index()]);
+        let mut tables =
+            state.saved.get().into_iter().flatten().chain(state.found.get().into_iter().flatten());
+        image.has_symbols |= tables.any(|table| !table.is_empty());
+        if image.stored.kind != ImageKind::Kernel {
+            (state.saved, state.found) = Default::default();
         }
+    }
+
+    pub(super) fn finish(mut self, profile: &mut Profile) {
+        (0..self.images.len()).for_each(|image| self.release(ImageId::at(image)));
+        let saved_tables: Vec<_> =
+            self.states.into_iter().map(|state| state.saved.into_inner().flatten()).collect();
         (profile.images, profile.functions, profile.locations) =
             (self.images, self.functions, self.locations);
         if self.query.lines || self.query.addresses {
