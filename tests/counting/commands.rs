@@ -66,6 +66,9 @@ fn nothing_runs_until_everything_is_checked() {
         ("--metric=a=T/CALLS", "CALLS needs --region"),
         ("--metric=scope=T", "already taken"),
         ("--region=_start", "would overwrite argc"),
+        ("-e TASK_CLOCK:u", "counts a clock in both modes"),
+        ("-e CPU_CLOCK:0:1:0", "counts a clock in both modes"),
+        ("-e CONTEXT_SWITCHES:u", "would always be zero"),
         ("--set=l9", "there are branch, flops"),
         ("-i 0", "milliseconds above 0"),
         ("-f /absent/out", "cannot create"),
@@ -98,6 +101,7 @@ fn an_ordinary_user_gets_what_the_paranoid_level_allows() {
             let row = rows(&outcome.stdout).remove(0);
             assert_between(&row["PAGE_FAULTS"], 2000.0, 2200.0);
             assert_eq!(outcome.stderr.contains("user mode only"), level >= 2);
+            assert!(!outcome.stderr.contains("for TASK_CLOCK"), "a clock counts both modes");
             assert_eq!(
                 row.get("CONTEXT_SWITCHES").is_none(),
                 level >= 2,

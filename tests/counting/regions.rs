@@ -97,6 +97,13 @@ fn a_function_that_is_inlined_away_is_an_error_and_not_a_zero() {
 }
 
 #[test]
+fn a_function_that_is_never_entered_gets_the_possible_causes() {
+    need!(root());
+    let notes = Bench::new().ocount("-e faults --region=outer ./work").success().stderr;
+    assert!(notes.contains("never entered") && notes.contains("ifunc"), "{notes}");
+}
+
+#[test]
 fn go_programs_are_refused_before_they_run() {
     need!(root().and(program("go")));
     let bench = Bench::new();

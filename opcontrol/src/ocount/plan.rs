@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use libop::{
-    Counted, Event, Events, Faults, Input, Metric, MetricError, Metrics, same_event, split_specs,
+    Counted, Encoding, Event, Events, Fault, Faults, Input, Metric, MetricError, Metrics,
+    same_event, split_specs,
 };
 
 use super::{Args, Error};
@@ -107,10 +108,14 @@ impl Plan {
         }
         let Counted { terms } =
             machine.lookup(spec).map_err(|fault| Faults(vec![(spec.into(), fault)]))?;
+        if let Some(cause) = terms.iter().find_map(|(_, event)| misleading_mode(event)) {
+            return Err(Faults(vec![(spec.into(), Fault::Malformed(cause.into()))]).into());
+        }
         let permitted = terms.iter().map(|(_, event)| libperf::permitted(event));
         let permitted = permitted.collect::<Result<Vec<_>, _>>()?;
-        if terms.iter().zip(&permitted).any(|((_, asked), granted)| asked.kernel != granted.kernel)
-        {
+        let lost_kernel =
+            |asked: &Event, granted: &Event| asked.kernel != granted.kernel && !is_clock(asked);
+        if terms.iter().zip(&permitted).any(|((_, asked), granted)| lost_kernel(asked, granted)) {
             self.narrowed.push(spec.into());
         }
         let terms =
@@ -228,6 +233,25 @@ impl Plan {
             }
         }
         Ok(())
+    }
+}
+
+fn is_clock(event: &Event) -> bool {
+    event.encodings.iter().any(Encoding::is_clock)
+}
+
+/// Why counting this event in one mode alone would give a plausible and wrong number.
+fn misleading_mode(event: &Event) -> Option<&'static str> {
+    let in_scheduler =
+        |encoding: &Encoding| encoding.pmu == "software" && encoding.is_kernel_only();
+    if is_clock(event) && event.kernel != event.user {
+        Some(
+            "the kernel counts a clock in both modes, whichever is asked for; count it whole, or sample it with operf, which tells them apart",
+        )
+    } else if !event.kernel && event.encodings.iter().any(in_scheduler) {
+        Some("it happens only in the kernel, so user mode alone would always be zero")
+    } else {
+        None
     }
 }
 

@@ -133,7 +133,10 @@ fn write_notes(
         names.iter().zip(&totals.regions).filter(|(name, _)| !missing.contains(name))
     {
         if region.calls == 0 {
-            writeln!(messages, "note: {name} was never entered; its callers may have inlined it")?;
+            writeln!(
+                messages,
+                "note: {name} was never entered; its callers may have inlined it, or it may be an ifunc such as memcpy, whose calls go to a variant with another name"
+            )?;
         }
         if region.unmatched > 0 {
             writeln!(
