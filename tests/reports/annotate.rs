@@ -5,6 +5,7 @@ use std::fs;
 use harness::{need, program};
 
 use crate::program::{SOURCE, profiled, shell};
+use crate::replay::{plain, workload};
 
 /// The annotated lines, the hottest first, as samples and text.
 fn ranked(listing: &str) -> Vec<(u64, &str)> {
@@ -116,4 +117,14 @@ fn jumps_in_a_stripped_binary_are_named_from_the_saved_table() {
     shell(session.path(), "strip demo");
     let assembly = session.output("opannotate -a -i heavy");
     assert!(assembly.contains(" <heavy+0x"), "{assembly}");
+}
+
+#[test]
+fn the_share_without_source_lines_is_stated() {
+    let (session, _) = profiled(&[]);
+    assert_eq!(session.run("opannotate -s").success().stderr, "");
+    session.write("current", [workload(10, plain)]);
+    let notes = session.run("opannotate -s").success().stderr;
+    let expected = "50.0% of the samples have no source line and are not shown; /opt/demo has";
+    assert!(notes.contains(expected), "{notes}");
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use harness::{need, outside_data, program};
 
-use crate::program::{profiled, shell};
+use crate::program::{Program, profiled, shell};
 use crate::replay::{
     Recording, Session, by_cpu, by_library, by_thread, plain, two_events, workload,
 };
@@ -121,6 +121,20 @@ fn gprof_reads_the_histogram_and_the_arcs() {
 }
 
 #[test]
+fn opgprof_takes_the_build_that_gprof_will_read() {
+    need!(program("gprof"));
+    let (session, _) = profiled(&["-O0"]);
+    let rebuilt = Program::build(session.path(), &["-O0", "-fstack-protector-all"]);
+    session.write("current", [rebuilt.recording(), rebuilt.recording()]);
+    let notes = session.run("opgprof demo").success().stderr;
+    assert!(notes.contains("only the one that is now"), "{notes}");
+    assert_eq!(fields(&shell(session.path(), "gprof -b -p demo"), "heavy")[2], "1800.00");
+
+    fs::remove_file(rebuilt.path).unwrap();
+    session.run("opgprof demo").refused("choose one with --since or --until");
+}
+
+#[test]
 fn callgrind_annotate_reads_own_and_inclusive_costs() {
     need!(program("callgrind_annotate"));
     let session = Session::of([workload(0, plain)]);
@@ -156,4 +170,8 @@ fn pprof_reads_values_inlined_lines_mappings_and_labels() {
     for expected in [&key[2..], "demo.c:3", "host:[alpha]", "cgroup:[/]", "Duration: 20s"] {
         assert!(raw.contains(expected), "{expected}:\n{raw}");
     }
+
+    // The program has no samples of its own here.
+    session.output("opreport --format=pprof -o profile.pb.gz comm:other");
+    assert_eq!(fields(&pprof("-top"), "File:"), ["File:", "other"]);
 }

@@ -1,8 +1,12 @@
 //! Ranges of time, and what a report says about all that it lacks.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixListener;
 use std::process::Stdio;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use harness::run;
 use libstore::{Cause, EventId, Loss, SECOND, Stack};
@@ -73,6 +77,33 @@ fn watch_shows_each_new_slice() {
 }
 
 #[test]
+fn watch_asks_the_daemon_for_a_dump_before_each_table() {
+    let session = Session::of([only(0, "stale", 1)]);
+    let daemon = UnixListener::bind(session.path().join("control")).unwrap();
+    let mut watch =
+        session.command("opreport").args(["--watch", "-n"]).stdout(Stdio::piped()).spawn().unwrap();
+    let (requests, received) = mpsc::channel();
+    thread::spawn(move || {
+        for client in daemon.incoming().map(Result::unwrap).take(2) {
+            let request = BufReader::new(&client).lines().next().unwrap().unwrap();
+            requests.send((request, client)).unwrap();
+        }
+    });
+    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let refreshes = [(10, "first"), (20, "second")].map(|(seconds, name)| {
+        let (request, mut client) = received.recv_timeout(Duration::from_secs(30)).ok()?;
+        session.write("current", [only(seconds, name, 1)]);
+        writeln!(client, r#"{{"Ok":{{"Done":[]}}}}"#).ok()?;
+        Some(format!("{request} {}", lines.find(|line| !line.is_empty())?.trim()))
+    });
+    watch.kill().and_then(|()| watch.wait()).unwrap();
+    assert_eq!(
+        refreshes.map(Option::unwrap),
+        [r#""Dump" 1 100.000 first"#, r#""Dump" 1 100.000 second"#]
+    );
+}
+
+#[test]
 fn losses_show_in_every_report_of_their_time() {
     let mut overflowed = workload(10, plain);
     overflowed.slice.losses.push(Loss {
@@ -90,6 +121,8 @@ fn losses_show_in_every_report_of_their_time() {
             "{command}: {messages}"
         );
     }
+    let picture = session.output("opreport --format=flamegraph");
+    assert!(picture.contains(" · 20.0% lost · 3.0% unnamed<"), "{picture}");
     assert_eq!(session.run("opreport --until 2024-03-01T03:00:10").success().stderr, "");
 }
 

@@ -2,9 +2,10 @@
 
 use libstore::{Sampling, Stack};
 
-use crate::program::profiled;
+use crate::program::{Program, profiled};
 use crate::replay::{
-    Binary, Recording, Session, by_cpu, by_library, by_thread, event, plain, two_events, workload,
+    Binary, Recording, Session, by_cpu, by_library, by_thread, event, plain, process, two_events,
+    workload,
 };
 
 /// The commands with what they print, as a terminal would show them.
@@ -138,3 +139,27 @@ golden!(
     "opreport --format=folded { session:old } {}",
     "opreport --format=flamegraph { session:old } {}"
 );
+
+#[test]
+fn stacks_are_compared_across_programs_of_different_names() {
+    let mut recording = Recording::at(0);
+    for (path, heavy, light) in [("/opt/slow", 80, 20), ("/opt/fast", 30, 70)] {
+        let binary = Binary::invented(path, &["main", "heavy", "light"]);
+        recording.context = process(path);
+        recording.add(&[binary.at("main"), binary.at("heavy")], heavy);
+        recording.add(&[binary.at("main"), binary.at("light")], light);
+    }
+    let session = Session::of([recording]);
+    let folded = session.run("opreport --format=folded { app:slow } { app:fast }").success();
+    assert_eq!(folded.stdout, "fast;main;heavy 80 30\nfast;main;light 20 70\n");
+    assert!(folded.stderr.contains("count under new names: slow as fast"), "{}", folded.stderr);
+}
+
+#[test]
+fn a_relative_source_path_is_shortened_like_any_other() {
+    let session = Session::new();
+    let map = format!("-fdebug-prefix-map={}=./sources", session.path().display());
+    session.write("current", [Program::build(session.path(), &[&map]).recording()]);
+    let (short, long) = (session.output("opreport -lg"), session.output("opreport -lgf"));
+    assert!(short.contains(" demo.c:5 ") && long.contains("sources/demo.c:5"), "{short}{long}");
+}

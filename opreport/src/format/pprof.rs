@@ -119,6 +119,7 @@ impl<'p> Encoder<'p> {
             .map(|event| kind(event, if event.stored.clock { "nanoseconds" } else { "count" }));
         let samples = self.samples();
         let used: Vec<_> = self.locations.iter().map(|&id| &profile[id]).collect();
+        self.images.extend(main_binary(profile));
         let locations: Vec<_> =
             (1..).zip(&used).map(|(id, location)| self.location(id, location)).collect();
         let mappings = self.mappings(&used, &locations);
@@ -239,4 +240,15 @@ impl<'p> Encoder<'p> {
         }
         mappings
     }
+}
+
+/// pprof names a profile after its first mapping. This is the binary in which the most stacks
+/// begin, which without stacks is the busiest.
+fn main_binary(profile: &profile::Profile) -> Option<profile::ImageId> {
+    let mut weights: BTreeMap<_, profile::Weight> = BTreeMap::new();
+    for (sample, weight) in &profile.samples {
+        let outermost = profile.stack(sample).last().unwrap_or(sample.location);
+        *weights.entry(profile.function_at(outermost).image).or_default() += *weight;
+    }
+    weights.into_iter().max_by_key(|(_, weight)| weight.count).map(|(image, _)| image)
 }

@@ -13,5 +13,5 @@ pub(crate) use coverage::{Coverage, Timeline, local_time};
 pub(crate) use files::Files;
 pub(crate) use load::load;
 pub(crate) use model::*;
-pub(crate) use notes::{Completeness, abridged, notes};
+pub(crate) use notes::{Completeness, abridged, notes, share};
 pub(crate) use query::{By, Grain, Query};

@@ -47,6 +47,17 @@ impl Completeness {
             truncated: (!stacks.is_empty()).then(|| sum(cut.map(|(_, &count)| count))),
         }
     }
+
+    /// The shares that are lost, unnamed and cut short, in a few words each, unless they are zero.
+    pub(crate) fn shortfalls(&self) -> impl Iterator<Item = String> {
+        let figures = [
+            (self.lost, self.taken, "lost"),
+            (self.unnamed.unwrap_or(0), self.samples, "unnamed"),
+            (self.truncated.unwrap_or(0), self.samples, "cut short"),
+        ];
+        let present = figures.into_iter().filter(|&(part, ..)| part > 0);
+        present.map(|(part, whole, what)| format!("{} {what}", share(part, whole)))
+    }
 }
 
 /// All that a reader of the profile should know, a sentence each.
@@ -76,7 +87,7 @@ fn sum(numbers: impl IntoIterator<Item = u64>) -> u64 {
     numbers.into_iter().fold(0, u64::saturating_add)
 }
 
-fn share(part: u64, whole: u64) -> String {
+pub(crate) fn share(part: u64, whole: u64) -> String {
     match percent(part, whole) {
         share if share < 0.05 => "under 0.1%".into(),
         share => format!("{share:.1}%"),

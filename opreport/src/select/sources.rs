@@ -20,6 +20,8 @@ const CURRENT: &str = "current";
 pub(crate) struct Sources {
     pub(crate) stores: Vec<PathBuf>,
     pub(crate) roots: Vec<PathBuf>,
+    /// The session directory, if a store is the one that its daemon would write.
+    pub(crate) live: Option<PathBuf>,
     pub(super) image_path: Vec<PathBuf>,
     /// Removed when the report is done.
     unpacked: Vec<TempDir>,
@@ -30,6 +32,8 @@ impl Sources {
         let mut sources = Self::default();
         if spec.archives.is_empty() {
             sources.add(&session.samples(), &[CURRENT.into()], spec);
+            let is_live = sources.stores.contains(&session.current());
+            sources.live = is_live.then(|| session.path().to_owned());
         }
         for archive in &spec.archives {
             let root = if fs::metadata(archive).at(archive)?.is_dir() {

@@ -6,9 +6,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Parser;
+use indexmap::IndexSet;
 
-use super::loading::load;
+use super::loading::{load, warn};
 use crate::error::{At, Error};
+use crate::escape::label;
 use crate::format::gmon;
 use crate::profile::{Files, Grain, ImageId, Profile, Query};
 use crate::select::{SelectionArgs, percentage};
@@ -37,7 +39,8 @@ pub fn run(args: Args, _: &mut dyn Write, messages: &mut dyn Write) -> Result<()
     let sources = args.selection.sources(&spec, messages)?;
     let query = Query { stacks: true, addresses: true, ..Query::new(&spec, Grain::Address)? };
     let mut profile = load(&sources, &query, messages)?;
-    let image = only_image(&profile)?;
+    let files = Files::new(sources.finder(), &profile.hosts);
+    let image = only_image(&profile, &files, messages)?;
     let events: Vec<_> = profile
         .sampled_events()
         .map(|event| format!("event:{}", profile[event].stored.name))
@@ -49,7 +52,7 @@ pub fn run(args: Args, _: &mut dyn Write, messages: &mut dyn Write) -> Result<()
     let mut table = Table::of_code(&profile)?;
     table.arrange(&Order::default(), args.threshold);
 
-    let binary = Files::new(sources.finder(), &profile.hosts).local_binary(&profile[image].stored);
+    let binary = files.local_binary(&profile[image].stored);
     let pointer_size =
         binary.and_then(|binary| libimage::pointer_size(&binary.file).ok()).unwrap_or(8);
     let too_many =
@@ -58,8 +61,13 @@ pub fn run(args: Args, _: &mut dyn Write, messages: &mut dyn Write) -> Result<()
     fs::write(&args.output_filename, bytes).at(&args.output_filename)
 }
 
-/// The one binary that is selected, apart from the libraries that are filed under it.
-fn only_image(profile: &Profile) -> Result<ImageId, Error> {
+/// The one binary that is selected, apart from the libraries that are filed under it. Of
+/// several builds that ran from one path, it is the one that is there for gprof to read.
+fn only_image(
+    profile: &Profile,
+    files: &Files,
+    messages: &mut dyn Write,
+) -> Result<ImageId, Error> {
     let images = |own_only: bool| -> BTreeSet<ImageId> {
         let sampled = profile
             .samples
@@ -71,13 +79,31 @@ fn only_image(profile: &Profile) -> Result<ImageId, Error> {
     };
     let (all, own) = (images(false), images(true));
     let only = [&all, &own].into_iter().find(|images| images.len() == 1).and_then(BTreeSet::first);
-    only.copied().ok_or_else(|| {
-        let paths: Vec<_> =
-            all.iter().take(LISTED_IMAGES).map(|&image| &*profile[image].path).collect();
-        Error::Usage(format!(
+    if let Some(&image) = only {
+        return Ok(image);
+    }
+    let paths = |images: &BTreeSet<ImageId>| -> IndexSet<&str> {
+        images.iter().map(|&image| &*profile[image].path).collect()
+    };
+    let Some(builds) = [&all, &own].into_iter().find(|images| paths(images).len() == 1) else {
+        return Err(Error::Usage(format!(
             "gprof shows one binary, and {} are selected; name one, such as {}",
             all.len(),
-            paths.join(" or ")
-        ))
-    })
+            paths(&all).into_iter().take(LISTED_IMAGES).collect::<Vec<_>>().join(" or ")
+        )));
+    };
+    let several = format!("{} builds ran as {}", builds.len(), paths(builds)[0]);
+    let found = builds
+        .iter()
+        .filter_map(|&build| Some((build, files.local_binary(&profile[build].stored)?.path)));
+    match &found.collect::<Vec<_>>()[..] {
+        [(image, path)] => {
+            let note = format!("{several}; only the one that is now {} is written", label(path));
+            warn(messages, [note])?;
+            Ok(*image)
+        }
+        _ => Err(Error::Usage(format!(
+            "gprof shows one binary, and {several}; choose one with --since or --until"
+        ))),
+    }
 }

@@ -78,17 +78,24 @@ pub(crate) fn compare<'p>(old: Table<'p>, mut new: Table<'p>) -> Result<Table<'p
     Ok(new)
 }
 
-/// The new names of binaries that only the old profile has: those that differ only in their
-/// digits, as versions do, or else the single one that is left on each side.
+/// The new names of binaries that only the old profile has.
 fn renamed_files<'p>(old: &Table<'p>, new: &Table<'p>) -> FxHashMap<&'p str, &'p str> {
     let names = |table: &Table<'p>| -> BTreeSet<&'p str> {
         let owners =
             table.rows.iter().map(|row| row.owner).filter(|_| table.profile.by.names_files());
         table.rows.iter().map(Row::image_path).chain(owners).map(file_name).collect()
     };
-    let (before, after) = (names(old), names(new));
+    renamed(&names(old), &names(new))
+}
+
+/// Pairs the names that only one side has, from old to new: those that differ only in their
+/// digits, as versions do, or else the single one that is left on each side.
+pub(super) fn renamed<'p>(
+    before: &BTreeSet<&'p str>,
+    after: &BTreeSet<&'p str>,
+) -> FxHashMap<&'p str, &'p str> {
     let mut by_stem: FxHashMap<String, [Vec<&str>; 2]> = FxHashMap::default();
-    for &name in before.symmetric_difference(&after) {
+    for &name in before.symmetric_difference(after) {
         let stem = name.replace(|c: char| c.is_ascii_digit() || c == '.', "");
         by_stem.entry(stem).or_default()[usize::from(after.contains(name))].push(name);
     }

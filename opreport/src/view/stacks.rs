@@ -1,9 +1,12 @@
 //! Stacks of names, and the trees that they form.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use indexmap::{IndexMap, IndexSet};
 use libstore::Stack;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::diff::renamed;
 use crate::profile::{EventId, LocationId, Profile, Sample, file_name};
 
 const TRUNCATED: &str = "[truncated]";
@@ -33,6 +36,19 @@ pub(crate) struct Frames {
     at: FxHashMap<LocationId, Vec<u32>>,
     /// Set in a comparison, where a library may have changed its name with its version.
     omits_images: bool,
+    /// In a comparison, the new names of roots that only the old profile has.
+    renamed_roots: BTreeMap<String, String>,
+}
+
+/// The label at the root of a sample's stack.
+fn root<'p>(profile: &'p Profile, sample: &Sample) -> &'p str {
+    let owner = profile.owner_of(sample);
+    if profile.by.names_files() { file_name(owner) } else { owner }
+}
+
+fn roots((profile, event): (&Profile, EventId)) -> BTreeSet<&str> {
+    let samples = profile.samples.iter().filter(|(sample, _)| sample.event == event);
+    samples.map(|(sample, _)| root(profile, sample)).collect()
 }
 
 impl Frames {
@@ -55,8 +71,8 @@ impl Frames {
         if sample.stack > Stack::Complete {
             path.push(number(TRUNCATED, "", FrameKind::Label));
         }
-        let owner = profile.owner_of(sample);
-        let owner = if profile.by.names_files() { file_name(owner) } else { owner };
+        let owner = root(profile, sample);
+        let owner = self.renamed_roots.get(owner).map_or(owner, String::as_str);
         path.push(number(owner, "", FrameKind::Label));
         path.reverse();
         path
@@ -111,6 +127,8 @@ impl Stacks {
     pub(crate) fn new(new: (&Profile, EventId), old: Option<(&Profile, EventId)>) -> Self {
         let mut stacks = Self::default();
         stacks.frames.omits_images = old.is_some();
+        let pairs = old.into_iter().flat_map(|old| renamed(&roots(old), &roots(new)));
+        stacks.frames.renamed_roots = pairs.map(|(old, new)| (old.into(), new.into())).collect();
         stacks.add(new, |count| Counts { new: count, old: 0 });
         old.into_iter().for_each(|old| stacks.add(old, |count| Counts { new: 0, old: count }));
         stacks
@@ -123,6 +141,11 @@ impl Stacks {
             *counts = counts.plus(side(weight.count));
             self.total = self.total.plus(side(weight.count));
         }
+    }
+
+    /// The roots of the old profile that count under another name, each with that name.
+    pub(crate) fn renamed_roots(&self) -> &BTreeMap<String, String> {
+        &self.frames.renamed_roots
     }
 
     /// Makes one frame of a function that calls itself.
@@ -148,6 +171,7 @@ impl Stacks {
     }
 
     /// The nodes with at least `least` samples, each before its children and the heaviest first.
+    /// Bottom-up, roots go by their own samples, or the callers of everything would lead.
     pub(crate) fn tree(&self, direction: Direction, least: u64) -> Vec<Node<'_>> {
         let stacks = 0..self.paths.len() as u32;
         let roots: Vec<Position> = match direction {
@@ -156,6 +180,12 @@ impl Stacks {
         };
         let mut nodes = Vec::new();
         let mut pending = self.group(roots, (0, 0), least);
+        if direction == Direction::BottomUp {
+            pending.sort_by_cached_key(|(frame, _, positions)| {
+                let ends_in_it = |&&(stack, _): &&Position| self.path(stack).last() == Some(frame);
+                self.sum(positions.iter().filter(ends_in_it)).new
+            });
+        }
         let mut root = 0;
         while let Some((frame, mut node, positions)) = pending.pop() {
             root = if node.depth == 0 { frame } else { root };

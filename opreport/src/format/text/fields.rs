@@ -142,9 +142,8 @@ impl Layout {
     /// Ends the line. An instruction's row has no names.
     pub(super) fn end(self, mut fields: Fields, row: &Row) -> String {
         match row.line().filter(|_| self.style.lines) {
-            Some(line) => {
-                fields.add(SOURCE, format_args!("{}:{}", self.style.path(&line.file), line.number))
-            }
+            Some(line) => fields
+                .add(SOURCE, format_args!("{}:{}", self.style.source(&line.file), line.number)),
             None if self.style.lines => fields.add(SOURCE, "(no location information)"),
             None => {}
         }

@@ -40,6 +40,11 @@ impl Style {
         printable(if self.long_names { path } else { file_name(path) })
     }
 
+    /// Compilers record relative paths too, as Debian's do.
+    fn source(self, file: &str) -> Cow<'_, str> {
+        printable(file.rsplit_once('/').filter(|_| !self.long_names).map_or(file, |(_, name)| name))
+    }
+
     fn owner(self, owner: &str, by: By) -> Cow<'_, str> {
         if by.names_files() { self.path(owner) } else { printable(owner) }
     }

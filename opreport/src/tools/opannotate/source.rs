@@ -13,7 +13,7 @@ use super::Job;
 use crate::error::{At, Error};
 use crate::escape::label;
 use crate::format::listing::{Annotated, add_weights, write_comment};
-use crate::profile::{ImageId, Weight};
+use crate::profile::{ImageId, Weight, share};
 use crate::select::Patterns;
 use crate::view::Row;
 
@@ -36,6 +36,9 @@ pub(super) struct Text {
 
 pub(super) fn annotate(job: &Job, out: &mut dyn Write) -> Result<(), Error> {
     let files = sampled_files(job);
+    if !files.is_empty() {
+        note_samples_without_lines(job);
+    }
     let mut built: BTreeMap<ImageId, Option<SystemTime>> = BTreeMap::new();
     let mut written = 0;
     for (name, sampled) in &files {
@@ -72,6 +75,25 @@ pub(super) fn annotate(job: &Job, out: &mut dyn Write) -> Result<(), Error> {
             "none of the source files was found; name their place with --search-dirs and --base-dirs",
         ),
     ])
+}
+
+/// Says what no listing can show, which may be most of the profile.
+fn note_samples_without_lines(job: &Job) {
+    let samples = |weights: &[Weight]| weights.iter().copied().sum::<Weight>().count;
+    let mut by_image: BTreeMap<&str, u64> = BTreeMap::new();
+    for row in &job.table.rows {
+        for part in row.parts.iter().filter(|part| part.line().is_none()) {
+            let count = by_image.entry(row.image_path()).or_default();
+            *count = count.saturating_add(samples(&part.weights));
+        }
+    }
+    let missing = by_image.values().copied().fold(0, u64::saturating_add);
+    if let Some((image, _)) = by_image.iter().max_by_key(|&(_, count)| count) {
+        job.files.finder.note(format!(
+            "{} of the samples have no source line and are not shown; {image} has the most",
+            share(missing, samples(&job.table.totals))
+        ));
+    }
 }
 
 /// The chosen files that have samples, the hottest first.

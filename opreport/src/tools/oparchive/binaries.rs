@@ -26,9 +26,10 @@ pub(super) fn needed(image: &Image, offsets: &FxHashSet<u64>, files: &Files) -> 
     let binary = files.local_binary(image);
     let debug = files.debug_file(image, binary.as_ref());
     if let (None, ImageKind::Binary, Some(path)) = (&binary, image.kind, image.paths.first()) {
-        files
-            .finder
-            .note(format!("{} is gone, so only its saved symbols are archived", label(path)));
+        files.finder.note(format!(
+            "the sampled build of {} is gone, so only its saved symbols are archived",
+            label(path)
+        ));
     }
     let companions = binary.as_ref().zip(debug.as_ref()).and_then(|(binary, debug)| {
         let (table, lines) =

@@ -9,7 +9,7 @@ use super::args::{Args, Format};
 use crate::Error;
 use crate::escape::label;
 use crate::format::{callgrind, csv, flamegraph, folded, html, json, pprof, text, xml};
-use crate::profile::{Coverage, EventId, Files, Function, Profile};
+use crate::profile::{Completeness, Coverage, EventId, Files, Function, Profile};
 use crate::select::{Sources, Spec};
 use crate::tools::loading::warn;
 use crate::view::{
@@ -17,6 +17,7 @@ use crate::view::{
 };
 
 const TREE_THRESHOLD: f64 = 0.5;
+const LISTED_ROOTS: usize = 5;
 
 /// A profile, and where it came from.
 pub(super) struct Side<'a> {
@@ -176,7 +177,14 @@ impl Report<'_> {
             let missing = || Error::NoSamples(format!("of the old profile are of {name}"));
             same.map(|event| (old, event)).ok_or_else(missing)
         });
-        Ok((event, Stacks::new((profile, event), old.transpose()?)))
+        let stacks = Stacks::new((profile, event), old.transpose()?);
+        let renamed = stacks.renamed_roots().iter().map(|(old, new)| format!("{old} as {new}"));
+        let mut renamed: Vec<_> = renamed.take(LISTED_ROOTS + 1).collect();
+        renamed.iter_mut().skip(LISTED_ROOTS).for_each(|rest| *rest = "and more".into());
+        let note =
+            format!("the old profile's stacks count under new names: {}", renamed.join(", "));
+        warn(messages, (!renamed.is_empty()).then_some(note))?;
+        Ok((event, stacks))
     }
 
     fn flamegraph(
@@ -188,6 +196,8 @@ impl Report<'_> {
         let title = format!("{}: {} samples", profile[event].name, stacks.total.new);
         let mut about: Vec<String> = profile.host_names().into_iter().map(Into::into).collect();
         about.extend(profile.coverage.range().as_ref().map(Coverage::show));
+        // The picture travels without the notes on stderr.
+        about.extend(Completeness::of(profile).shortfalls());
         about.extend(
             self.old.as_ref().map(|_| "red grew and blue shrank against the old profile".into()),
         );

@@ -1,8 +1,12 @@
-//! A live table of the latest samples. It only reads, so it shows what the daemon has written.
+//! A live table of the latest samples. The daemon is asked to write them early, where it may be.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use console::Term;
 use libop::Metrics;
@@ -14,9 +18,15 @@ use crate::Error;
 use crate::escape::printable;
 use crate::profile::Query;
 use crate::select::Spec;
-use crate::tools::loading::load;
+use crate::tools::loading::{load, warn};
 
 const POLL: Duration = Duration::from_millis(250);
+/// Each dump costs the daemon a slice and a flush of the disk.
+const REFRESH: Duration = Duration::from_secs(2);
+const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
+const ANSWER_LIMIT: u64 = 1 << 16;
+const UNHURRIED: &str =
+    "only root and the group oprofile may ask the daemon to dump, so this changes every 10 s";
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 /// Shows a new table whenever samples were added, until interrupted or the reader leaves.
@@ -34,7 +44,14 @@ pub(super) fn run(
     )])?;
     let mut shown = None;
     let sources = args.selection.sources(spec, messages)?;
+    let (mut next_dump, mut is_forbidden) = (Instant::now(), false);
     loop {
+        if let Some(session) = sources.live.as_ref().filter(|_| Instant::now() >= next_dump) {
+            // Without a daemon that answers, the store still says what there is to show.
+            let failure = ask_for_dump(session).err().map(|error| error.kind());
+            is_forbidden = failure == Some(ErrorKind::PermissionDenied);
+            next_dump = Instant::now() + REFRESH;
+        }
         // An empty range reads no slices.
         let latest = match sources.open(&(Time::MAX..Time::MAX)) {
             Ok(snapshots) => {
@@ -50,6 +67,7 @@ pub(super) fn run(
                 ..args.query(spec)?
             };
             let (mut table, mut notes) = (Vec::new(), Vec::new());
+            warn(&mut notes, is_forbidden.then(|| UNHURRIED.into()))?;
             match load(&sources, &query, &mut notes) {
                 Ok(profile) => {
                     let new = Side { profile, sources: &sources, spec };
@@ -71,13 +89,19 @@ pub(super) fn run(
     }
 }
 
+/// Returns once the daemon of `session` has answered.
+fn ask_for_dump(session: &Path) -> io::Result<()> {
+    // A socket's address holds about 100 bytes, and the directory's path may be longer.
+    let directory = File::open(session)?;
+    let mut socket =
+        UnixStream::connect(format!("/proc/self/fd/{}/control", directory.as_raw_fd()))?;
+    socket.set_read_timeout(Some(ANSWER_PATIENCE))?;
+    socket.write_all(b"\"Dump\"\n")?;
+    BufReader::new(socket.take(ANSWER_LIMIT)).skip_until(b'\n').map(drop)
+}
+
 /// On a terminal, one screenful in place of the last; elsewhere, one table after another.
-fn show(
-    table: &str,
-    notes: &str,
-    out: &mut dyn Write,
-    messages: &mut dyn Write,
-) -> std::io::Result<()> {
+fn show(table: &str, notes: &str, out: &mut dyn Write, messages: &mut dyn Write) -> io::Result<()> {
     if let Some((rows, columns)) = Term::stdout().size_checked() {
         let room = usize::from(rows).saturating_sub(1);
         let notes: Vec<_> = notes.lines().take(room / 4).collect();
