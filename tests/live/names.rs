@@ -168,7 +168,7 @@ fn builds_that_differ_only_in_their_names_are_told_apart_and_a_stripped_copy_is_
     session.start(&[]);
     session.shell("./two 300; rm one two bare");
     let (profile, directory) = (session.profile(&[]), at(&session, ""));
-    profile.assert_burnt(&directory, "first_name", 600);
+    profile.assert_burnt(&at(&session, "one"), "first_name", 600);
     profile.assert_burnt(&at(&session, "two"), "other_name", 300);
     assert_eq!(profile.identities(&directory), 2);
 }

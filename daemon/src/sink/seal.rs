@@ -27,6 +27,18 @@ pub(crate) fn seal(closed: ClosedSlice, filter: &[PathBuf]) -> Slice {
     if !filter.is_empty() {
         keep_only(&mut slice, filter);
     }
+    // The store takes images in any order, and copies of one file go by the path sampled first.
+    let mut first_paths = BTreeMap::new();
+    for image in slice
+        .images
+        .iter_mut()
+        .filter(|image| filter.is_empty() || filter.contains(&image.paths[0]))
+    {
+        let first = first_paths.entry(image.key.clone()).or_insert_with(|| image.paths[0].clone());
+        if *first != image.paths[0] {
+            image.paths.insert(0, first.clone());
+        }
+    }
     slice
 }
 
