@@ -120,7 +120,7 @@ impl Block {
             let fixed_period = cursor.u64()?;
             let mut leaf = Frame { image, offset: 0 };
             for _ in 0..cursor.count()? {
-                leaf.offset = leaf.offset.checked_add(cursor.u64()?)?;
+                leaf.offset = leaf.offset.checked_add(cursor.step()?)?;
                 let count = cursor.u64()?;
                 let period = match fixed_period {
                     0 => cursor.u64()?,

@@ -8,6 +8,7 @@
 //!   below holds. Damage therefore becomes a counted [`Cause::Damaged`], never a wrong count.
 
 mod block;
+mod by_image;
 mod call_tree;
 mod catalog;
 mod dictionary;

@@ -67,6 +67,31 @@ pub(crate) struct SliceEntry {
     blocks: Vec<u8>,
 }
 
+/// A slice's blocks, ascending by image.
+pub(crate) struct Blocks<'a>(Cursor<'a>);
+
+impl Blocks<'_> {
+    /// Brings the next entry into the CPU's cache. Many such loads overlap, where decoding waits.
+    pub(crate) fn warm(&self) {
+        std::hint::black_box(self.0.0.get(12).copied());
+    }
+}
+
+impl Iterator for Blocks<'_> {
+    type Item = BlockEntry;
+
+    fn next(&mut self) -> Option<BlockEntry> {
+        let cursor = &mut self.0;
+        Some(BlockEntry {
+            image: ImageId(cursor.u32()?),
+            position: cursor.u64()?,
+            length: cursor.u32()?,
+            samples: cursor.u64()?,
+            crc: cursor.u32()?,
+        })
+    }
+}
+
 impl SliceEntry {
     pub(crate) fn add_block(&mut self, block: BlockEntry) {
         let BlockEntry { image, position, length, samples, crc } = block;
@@ -74,17 +99,8 @@ impl SliceEntry {
         self.info.samples = self.info.samples.saturating_add(samples);
     }
 
-    pub(crate) fn blocks(&self) -> impl Iterator<Item = BlockEntry> {
-        let mut cursor = Cursor(&self.blocks);
-        std::iter::from_fn(move || {
-            Some(BlockEntry {
-                image: ImageId(cursor.u32()?),
-                position: cursor.u64()?,
-                length: cursor.u32()?,
-                samples: cursor.u64()?,
-                crc: cursor.u32()?,
-            })
-        })
+    pub(crate) fn blocks(&self) -> Blocks<'_> {
+        Blocks(Cursor(&self.blocks))
     }
 
     pub(crate) fn put(&self, catalog: &Catalog, epoch: u32, number: u32) -> Result<(), Error> {

@@ -1,6 +1,5 @@
 //! Reading a store as it was at one moment.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +12,7 @@ use crate::layout;
 use crate::model::{Context, ContextId, Event, EventId, Host, HostId, Image, ImageId, Time, Total};
 use crate::sample_file::BlockReader;
 use crate::shelf::Shelf;
-use crate::slice_entry::{BlockEntry, SliceEntry, SliceInfo};
+use crate::slice_entry::{SliceEntry, SliceInfo};
 
 /// The range that selects every slice.
 pub const ALL_TIME: Range<Time> = Time::MIN..Time::MAX;
@@ -25,18 +24,18 @@ pub const ALL_TIME: Range<Time> = Time::MIN..Time::MAX;
 /// expired the samples; open a new snapshot then.
 #[derive(Debug)]
 pub struct Snapshot {
-    store: PathBuf,
-    dictionary: Dictionary,
-    parts: Vec<Part>,
+    pub(crate) store: PathBuf,
+    pub(crate) dictionary: Dictionary,
+    pub(crate) parts: Vec<Part>,
     extent: Option<Range<Time>>,
-    damaged: u64,
+    pub(crate) damaged: u64,
 }
 
 /// The selected slices of one epoch.
 #[derive(Debug)]
-struct Part {
-    epoch: Epoch,
-    slices: Vec<SliceEntry>,
+pub(crate) struct Part {
+    pub(crate) epoch: Epoch,
+    pub(crate) slices: Vec<SliceEntry>,
     /// Whether they are all of the epoch's slices.
     whole: bool,
     /// Those of the whole epoch, unless they are damaged.
@@ -131,61 +130,6 @@ impl Snapshot {
         })
     }
 
-    /// Like [`Self::scan`], but one image after another. On a long history that reads each file in
-    /// one go, and keeps whatever the visitor holds per image in the CPU's cache.
-    pub fn scan_by_image(
-        &self,
-        wanted: impl FnMut(ImageId) -> bool,
-        visit: impl FnMut(&SliceInfo, &Block),
-    ) -> Result<u64, Error> {
-        self.scan_parts_by_image(&Vec::from_iter(&self.parts), wanted, visit)
-    }
-
-    fn scan_parts_by_image(
-        &self,
-        parts: &[&Part],
-        mut wanted: impl FnMut(ImageId) -> bool,
-        mut visit: impl FnMut(&SliceInfo, &Block),
-    ) -> Result<u64, Error> {
-        let slices = parts
-            .iter()
-            .enumerate()
-            .flat_map(|(index, part)| part.slices.iter().map(move |slice| (index, slice)));
-        let mut cursors: Vec<_> =
-            slices.map(|(part, slice)| (part, &slice.info, slice.blocks())).collect();
-        // Each slice waits with its next block under that block's image.
-        let mut waiting: BTreeMap<ImageId, Vec<(usize, BlockEntry)>> = BTreeMap::new();
-        let mut due: Vec<usize> = (0..cursors.len()).collect();
-        let mut damaged = self.damaged;
-        loop {
-            for slice in due.drain(..) {
-                let is_wanted =
-                    |entry: &BlockEntry| wanted(entry.image) || !self.dictionary.image(entry.image);
-                if let Some(entry) = cursors[slice].2.find(is_wanted) {
-                    waiting.entry(entry.image).or_default().push((slice, entry));
-                }
-            }
-            let Some((_, mut blocks)) = waiting.pop_first() else { return Ok(damaged) };
-            blocks.sort_unstable_by_key(|&(slice, _)| slice);
-            for file in blocks.chunk_by(|a, b| cursors[a.0].0 == cursors[b.0].0) {
-                let (epoch, (_, last)) = (&parts[cursors[file[0].0].0].epoch, file[file.len() - 1]);
-                let mut reader = BlockReader::new(epoch.directory(&self.store), &self.dictionary);
-                reader.read_ahead = last.position.saturating_add(last.length.into());
-                let intact_so_far = damaged;
-                for (slice, entry) in file {
-                    match reader.read(entry)? {
-                        Some(block) => visit(cursors[*slice].1, block),
-                        None => damaged = damaged.saturating_add(entry.samples),
-                    }
-                }
-                if damaged > intact_so_far && !self.still_has(epoch) {
-                    return Err(Error::Changed);
-                }
-            }
-            due.extend(blocks.iter().map(|&(slice, _)| slice));
-        }
-    }
-
     /// Visits totals that sum to the selection, reading blocks only where the range cuts an epoch.
     /// Returns how many samples were lost to damage.
     pub fn totals(&self, mut visit: impl FnMut(Total)) -> Result<u64, Error> {
@@ -231,7 +175,7 @@ impl Snapshot {
         Ok(damaged)
     }
 
-    fn still_has(&self, epoch: &Epoch) -> bool {
+    pub(crate) fn still_has(&self, epoch: &Epoch) -> bool {
         let same = |now: &Epoch| {
             (now.id, now.resolution) == (epoch.id, epoch.resolution) && now.start <= epoch.start
         };

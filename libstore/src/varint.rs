@@ -30,6 +30,19 @@ impl Cursor<'_> {
         None
     }
 
+    /// For numbers that take one byte or two in no order that a branch could predict.
+    #[inline]
+    pub(crate) fn step(&mut self) -> Option<u64> {
+        match *self.0 {
+            [first, second, ..] if first & second < 0x80 => {
+                let more = first >> 7;
+                self.0 = &self.0[1 + usize::from(more)..];
+                Some(u64::from(first & 0x7f) | u64::from(second * more) << 7)
+            }
+            _ => self.u64(),
+        }
+    }
+
     #[inline]
     pub(crate) fn u32(&mut self) -> Option<u32> {
         self.u64()?.try_into().ok()

@@ -6,6 +6,7 @@
 //! number of ranges; for each the gap before it, its length, and how far its function extends
 //! before and after it; and then their names, each ended by NUL.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -17,6 +18,10 @@ const VERSION: u64 = 1;
 const BLOCK_TARGET: usize = 16 << 10;
 const BLOCK_LIMIT: u64 = 1 << 20;
 const MAX_NAME: usize = 16 << 10;
+
+thread_local! {
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
 
 /// A function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,7 +129,9 @@ impl SymbolTable {
     fn unpacked<'a>(&self, block: &'a Block) -> Option<&'a Unpacked> {
         let unpack = || {
             let packed = &self.bytes[block.packed.clone()];
-            Unpacked::parse(block.first, &zstd::bulk::decompress(packed, block.unpacked_size).ok()?)
+            let bytes =
+                DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(packed, block.unpacked_size));
+            Unpacked::parse(block.first, &bytes.ok()?)
         };
         block.unpacked.get_or_init(unpack).as_ref()
     }
@@ -133,15 +140,18 @@ impl SymbolTable {
 impl Unpacked {
     fn parse(mut position: u64, bytes: &[u8]) -> Option<Self> {
         let mut cursor = Cursor(bytes);
-        let mut entries = Vec::new();
-        for _ in 0..cursor.varint()? {
+        let count = cursor.varint()?;
+        let mut entries = Vec::with_capacity(bytes.len().min(count as usize));
+        for _ in 0..count {
             let start = position.checked_add(cursor.varint()?)?;
             position = start.checked_add(cursor.varint()?)?;
             let function =
                 start.checked_sub(cursor.varint()?)?..position.checked_add(cursor.varint()?)?;
             entries.push(Entry { range: start..position, function, name: 0..0 });
         }
-        let names = String::from_utf8_lossy(cursor.0).into_owned();
+        // The strict check is several times faster, and nearly always passes.
+        let names = str::from_utf8(cursor.0)
+            .map_or_else(|_| String::from_utf8_lossy(cursor.0).into_owned(), String::from);
         let mut start = 0;
         for entry in &mut entries {
             entry.name = start..start + names[start..].find('\0')?;

@@ -103,6 +103,10 @@ pub(crate) fn read(snapshot: &Snapshot) -> Result<(Plain, u64), Error> {
     let damaged = snapshot.scan(|_| true, |_, block| gather(&mut plain, block))?;
     let also_damaged = snapshot.scan_by_image(|_| true, |_, block| gather(&mut by_image, block))?;
     assert_eq!((&by_image, also_damaged), (&plain, damaged), "the two orders disagree");
+    let mut in_parallel = Plain::new();
+    let add = |sum: &mut Plain, _: &_, block: &Block| gather(sum, block);
+    let and_damaged = snapshot.sum_by_image(|_| true, add, |_, sum| in_parallel.extend(sum))?;
+    assert_eq!((&in_parallel, and_damaged), (&plain, damaged), "the threads disagree");
     Ok((plain, damaged))
 }
 

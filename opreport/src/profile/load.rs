@@ -61,8 +61,8 @@ fn load_once(
     };
     for (done, snapshot) in snapshots.iter().enumerate() {
         let mut progress = |share| progress((done as f64 + share) / snapshots.len() as f64);
-        let (events, images, tasks, pending) = Default::default();
-        Reader { sums: &mut sums, snapshot, events, images, tasks, pending }.read(&mut progress)?;
+        let (events, images, tasks) = Default::default();
+        Reader { sums: &mut sums, snapshot, events, images, tasks }.read(&mut progress)?;
     }
     let mut profile = sums.finish(coverage);
     if snapshots.len() > 1 {
@@ -193,6 +193,21 @@ fn distinct_name<'a>(
     name
 }
 
+/// One image's samples without their stacks, by tick and then by offset, so that each is named once.
+type Offsets = IndexMap<
+    (libstore::HostId, libstore::EventId, libstore::ContextId, u32),
+    FxHashMap<u64, Weight>,
+    FxBuildHasher,
+>;
+
+fn weight(row: &libstore::Sample) -> Weight {
+    Weight { count: row.count, period: row.period }
+}
+
+fn groups(block: &Block) -> impl Iterator<Item = &[libstore::Sample]> {
+    block.samples.chunk_by(|a, b| (a.event, a.context) == (b.event, b.context))
+}
+
 /// Translates one store's IDs into the profile's. `None` is what the specification leaves out.
 struct Reader<'a, 'q> {
     sums: &'a mut Sums<'q>,
@@ -200,8 +215,6 @@ struct Reader<'a, 'q> {
     events: FxHashMap<libstore::EventId, Option<EventId>>,
     images: FxHashMap<libstore::ImageId, ImageId>,
     tasks: FxHashMap<(libstore::HostId, libstore::ImageId, libstore::ContextId), Option<TaskId>>,
-    /// The current image's samples without stacks, by offset, so that each offset is named once.
-    pending: IndexMap<(ImageId, EventId, TaskId, u32), FxHashMap<u64, Weight>, FxBuildHasher>,
 }
 
 impl Reader<'_, '_> {
@@ -234,25 +247,44 @@ impl Reader<'_, '_> {
         let size = |image| wanted.as_ref().map_or(Some(0.0), |sizes| sizes.get(&image).copied());
         let work = wanted.iter().flat_map(FxHashMap::values).sum::<f64>().max(1.0);
         let (mut current, mut done) = (None, 0.0);
-        let damaged = snapshot.scan_by_image(
-            |image| size(image).is_some(),
-            |slice, block| {
-                if let Some(last) = current.replace(block.image).filter(|&last| last != block.image)
-                {
-                    self.name_pending();
-                    done += size(last).unwrap_or(0.0);
-                    progress(done / work);
+        let mut reach = |image| {
+            if current.replace(image) != Some(image) {
+                progress(done / work);
+                done += size(image).unwrap_or(0.0);
+            }
+        };
+        let (is_wanted, timeline) = (|image| size(image).is_some(), self.sums.timeline);
+        let tick_of = |slice: &SliceInfo| timeline.map_or(0, |timeline| timeline.tick_of(slice));
+        if self.sums.query.stacks {
+            return Ok(snapshot.scan_by_image(is_wanted, |slice, block| {
+                reach(block.image);
+                self.add_stacks(slice.host, tick_of(slice), block);
+            })?);
+        }
+        let needs_offsets = self.sums.query.grain > Grain::Image;
+        let add = |sums: &mut Offsets, slice: &SliceInfo, block: &Block| {
+            for rows in groups(block) {
+                let offsets = sums
+                    .entry((slice.host, rows[0].event, rows[0].context, tick_of(slice)))
+                    .or_default();
+                for row in rows {
+                    *offsets.entry(if needs_offsets { row.leaf.offset } else { 0 }).or_default() +=
+                        weight(row);
                 }
-                self.add_block(slice, block);
-            },
-        )?;
-        self.name_pending();
-        Ok(damaged)
+            }
+        };
+        Ok(snapshot.sum_by_image(is_wanted, add, |image, sums| {
+            reach(image);
+            self.add_offsets(image, sums);
+        })?)
     }
 
-    fn name_pending(&mut self) {
-        let Some((&(image, ..), _)) = self.pending.first() else { return };
-        for ((_, event, task, tick), offsets) in self.pending.drain(..) {
+    fn add_offsets(&mut self, stored: libstore::ImageId, sums: Offsets) {
+        let mut named = None;
+        for ((host, event, context, tick), offsets) in sums {
+            let Some(event) = self.event(event) else { continue };
+            let Some(task) = self.task(host, stored, context) else { continue };
+            let image = *named.insert(self.image(stored));
             let mut offsets = Vec::from_iter(offsets);
             offsets.sort_unstable_by_key(|&(offset, _)| offset);
             for (offset, weight) in offsets {
@@ -262,7 +294,7 @@ impl Reader<'_, '_> {
                 *self.sums.samples.entry(sample).or_default() += weight;
             }
         }
-        self.sums.namer.release(image);
+        named.into_iter().for_each(|image| self.sums.namer.release(image));
     }
 
     fn add_ledger(&mut self, slice: &SliceInfo) {
@@ -292,41 +324,39 @@ impl Reader<'_, '_> {
             Weight { count: total.count, period: total.period };
     }
 
-    fn add_block(&mut self, slice: &SliceInfo, block: &Block) {
-        let Query { stacks, grain, .. } = *self.sums.query;
-        let tick = self.sums.timeline.map_or(0, |timeline| timeline.tick_of(slice));
-        let weight = |row: &libstore::Sample| Weight { count: row.count, period: row.period };
-        let mut calls = None;
-        for rows in block.samples.chunk_by(|a, b| (a.event, a.context) == (b.event, b.context)) {
+    fn add_stacks(&mut self, host: libstore::HostId, tick: u32, block: &Block) {
+        let mut calls = vec![None; block.calls.len()];
+        for rows in groups(block) {
             let Some(event) = self.event(rows[0].event) else { continue };
-            let Some(task) = self.task(slice.host, block.image, rows[0].context) else { continue };
+            let Some(task) = self.task(host, block.image, rows[0].context) else { continue };
             let image = self.image(block.image);
-            if !stacks {
-                let offsets = self.pending.entry((image, event, task, tick)).or_default();
-                for row in rows {
-                    let offset = if grain == Grain::Image { 0 } else { row.leaf.offset };
-                    *offsets.entry(offset).or_default() += weight(row);
-                }
-                continue;
-            }
-            let calls = calls.get_or_insert_with(|| self.calls(block));
             for row in rows {
                 let location = self.sums.namer.locate(image, FileOffset(row.leaf.offset));
-                let caller = row.caller.map(|caller| calls[caller.index()]);
+                let caller = self.call(row.caller, block, &mut calls);
                 let sample = Sample { event, task, location, caller, stack: row.stack, tick };
                 *self.sums.samples.entry(sample).or_default() += weight(row);
             }
         }
     }
 
-    fn calls(&mut self, block: &Block) -> Vec<CallId> {
-        let mut ids: Vec<CallId> = Vec::with_capacity(block.calls.len());
-        for call in &block.calls {
-            let caller = call.caller.map(|caller| ids[caller.index()]);
-            let call = Call { location: self.locate(call.frame), caller };
-            ids.push(CallId::at(self.sums.calls.insert_full(call).0));
+    /// Translates one stack. A block also has those of other contexts, which may not be selected.
+    fn call(
+        &mut self,
+        innermost: Option<libstore::CallId>,
+        block: &Block,
+        known: &mut [Option<CallId>],
+    ) -> Option<CallId> {
+        let outwards = std::iter::successors(innermost, |call| block.calls[call.index()].caller);
+        let new: Vec<_> = outwards.take_while(|call| known[call.index()].is_none()).collect();
+        for index in new.into_iter().rev().map(libstore::CallId::index) {
+            let libstore::Call { frame, caller } = block.calls[index];
+            let call = Call {
+                location: self.locate(frame),
+                caller: caller.and_then(|caller| known[caller.index()]),
+            };
+            known[index] = Some(CallId::at(self.sums.calls.insert_full(call).0));
         }
-        ids
+        known[innermost?.index()]
     }
 
     fn locate(&mut self, frame: Frame) -> LocationId {

@@ -79,7 +79,7 @@ impl<'a> Namer<'a> {
         });
         match grain {
             Grain::Address if Some(offset) != start => {
-                *instructions.entry(offset).or_insert(add_location(function, offset))
+                *instructions.entry(offset).or_insert_with(|| add_location(function, offset))
             }
             _ => whole,
         }

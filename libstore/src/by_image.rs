@@ -1,0 +1,138 @@
+//! Reading one image after another. On a long history that reads each file in one go, and keeps
+//! whatever the reader holds per image in the CPU's cache.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::{iter, panic, thread};
+
+use crate::block::{Block, Known};
+use crate::error::{At, Error};
+use crate::model::ImageId;
+use crate::sample_file::BlockReader;
+use crate::slice_entry::{BlockEntry, SliceInfo};
+use crate::snapshot::{Part, Snapshot};
+
+/// Each holds one image's sums, so this bounds memory.
+const MOST_THREADS: usize = 8;
+
+/// A block, and where it belongs.
+struct Placed<'a> {
+    part: &'a Part,
+    slice: &'a SliceInfo,
+    entry: BlockEntry,
+}
+
+impl Snapshot {
+    /// Like [`Self::scan`], but one image after another.
+    pub fn scan_by_image(
+        &self,
+        wanted: impl FnMut(ImageId) -> bool,
+        visit: impl FnMut(&SliceInfo, &Block),
+    ) -> Result<u64, Error> {
+        self.scan_parts_by_image(&Vec::from_iter(&self.parts), wanted, visit)
+    }
+
+    /// Adds up each wanted image's blocks, several images at a time on as many threads, and passes
+    /// the sums to `take` in order. Returns how many samples were lost to damage.
+    pub fn sum_by_image<Sum: Default + Send>(
+        &self,
+        wanted: impl FnMut(ImageId) -> bool,
+        add: impl Fn(&mut Sum, &SliceInfo, &Block) + Sync,
+        mut take: impl FnMut(ImageId, Sum),
+    ) -> Result<u64, Error> {
+        let parts = Vec::from_iter(&self.parts);
+        let mut images = self.blocks_by_image(&parts, wanted);
+        let threads =
+            thread::available_parallelism().map_or(1, |cores| MOST_THREADS.min(2 * cores.get()));
+        let add_up = &|blocks: Vec<Placed<'_>>| {
+            let mut sum = Sum::default();
+            self.read_image(&blocks, |slice, block| add(&mut sum, slice, block))
+                .map(|damaged| (sum, damaged))
+        };
+        thread::scope(|scope| {
+            let (mut running, mut damaged) = (VecDeque::new(), self.damaged);
+            loop {
+                for (image, blocks) in images.by_ref().take(threads - running.len()) {
+                    let thread = thread::Builder::new().spawn_scoped(scope, move || add_up(blocks));
+                    running.push_back((image, thread.at(&self.store)?));
+                }
+                let Some((image, thread)) = running.pop_front() else { return Ok(damaged) };
+                let (sum, lost) =
+                    thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
+                damaged = damaged.saturating_add(lost);
+                if self.dictionary.image(image) {
+                    take(image, sum);
+                }
+            }
+        })
+    }
+
+    pub(crate) fn scan_parts_by_image(
+        &self,
+        parts: &[&Part],
+        wanted: impl FnMut(ImageId) -> bool,
+        mut visit: impl FnMut(&SliceInfo, &Block),
+    ) -> Result<u64, Error> {
+        self.blocks_by_image(parts, wanted).try_fold(self.damaged, |damaged, (_, blocks)| {
+            Ok(damaged.saturating_add(self.read_image(&blocks, &mut visit)?))
+        })
+    }
+
+    /// Each image's blocks in the order written. Those of an unknown image are damage, and wanted.
+    fn blocks_by_image<'a>(
+        &'a self,
+        parts: &[&'a Part],
+        mut wanted: impl FnMut(ImageId) -> bool,
+    ) -> impl Iterator<Item = (ImageId, Vec<Placed<'a>>)> {
+        let slices =
+            parts.iter().flat_map(|&part| part.slices.iter().map(move |slice| (part, slice)));
+        let mut cursors: Vec<_> =
+            slices.map(|(part, slice)| (part, &slice.info, slice.blocks())).collect();
+        // Each slice waits with its next block under that block's image.
+        let mut waiting: BTreeMap<ImageId, Vec<(usize, BlockEntry)>> = BTreeMap::new();
+        let mut due: Vec<usize> = (0..cursors.len()).collect();
+        iter::from_fn(move || {
+            due.iter().for_each(|&slice| cursors[slice].2.warm());
+            for slice in due.drain(..) {
+                let is_wanted =
+                    |entry: &BlockEntry| wanted(entry.image) || !self.dictionary.image(entry.image);
+                if let Some(entry) = cursors[slice].2.find(is_wanted) {
+                    waiting.entry(entry.image).or_default().push((slice, entry));
+                }
+            }
+            let (image, mut blocks) = waiting.pop_first()?;
+            blocks.sort_by_key(|&(slice, _)| slice);
+            due.extend(blocks.iter().map(|&(slice, _)| slice));
+            let place = |(index, entry): (usize, _)| Placed {
+                part: cursors[index].0,
+                slice: cursors[index].1,
+                entry,
+            };
+            Some((image, blocks.into_iter().map(place).collect()))
+        })
+    }
+
+    /// Gives the number of damaged samples.
+    fn read_image(
+        &self,
+        blocks: &[Placed<'_>],
+        mut visit: impl FnMut(&SliceInfo, &Block),
+    ) -> Result<u64, Error> {
+        let mut damaged = 0u64;
+        for file in blocks.chunk_by(|a, b| a.part.epoch.id == b.part.epoch.id) {
+            let (epoch, last) = (&file[0].part.epoch, &file[file.len() - 1].entry);
+            let mut reader = BlockReader::new(epoch.directory(&self.store), &self.dictionary);
+            reader.read_ahead = last.position.saturating_add(last.length.into());
+            let damaged_before = damaged;
+            for Placed { slice, entry, .. } in file {
+                match reader.read(entry)? {
+                    Some(block) => visit(slice, block),
+                    None => damaged = damaged.saturating_add(entry.samples),
+                }
+            }
+            if damaged > damaged_before && !self.still_has(epoch) {
+                return Err(Error::Changed);
+            }
+        }
+        Ok(damaged)
+    }
+}
