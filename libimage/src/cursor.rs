@@ -52,5 +52,6 @@ pub(crate) fn push_varint(bytes: &mut Vec<u8>, mut value: u64) {
 
 /// The NUL-terminated string at `offset`; empty if there is none.
 pub(crate) fn string_at(strings: &[u8], offset: u64) -> &[u8] {
-    Cursor::at(strings, offset).and_then(|mut cursor| cursor.string()).unwrap_or_default()
+    let rest = usize::try_from(offset).ok().and_then(|offset| strings.get(offset..));
+    rest.and_then(|rest| rest.get(..memchr::memchr(0, rest)?)).unwrap_or_default()
 }

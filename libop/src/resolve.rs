@@ -132,6 +132,11 @@ impl Events {
                 true => Sampling::Period(DEFAULT_CLOCK_PERIOD),
                 false => Sampling::Rate(DEFAULT_RATE),
             });
+        if !event.kernel && event.encodings.iter().any(Encoding::is_in_scheduler) {
+            report(Fault::Malformed(
+                "it happens only in the kernel, so user mode alone has no samples".into(),
+            ));
+        }
         count_fault(&event, sampling, purpose.callgraph).map(report);
         Ok(Checked { event, sampling })
     }

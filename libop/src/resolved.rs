@@ -48,6 +48,11 @@ impl Encoding {
         matches!((self.pmu_type, self.config), (TRACEPOINT, _) | (SOFTWARE, 3 | 4))
     }
 
+    /// Whether it is a context switch or a migration, which user mode never sees.
+    pub fn is_in_scheduler(&self) -> bool {
+        self.pmu_type == SOFTWARE && self.is_kernel_only()
+    }
+
     /// Whether the kernel counts it with no help from hardware.
     pub fn is_software(&self) -> bool {
         matches!(self.pmu_type, SOFTWARE | TRACEPOINT)

@@ -6,7 +6,7 @@ use std::path::{self, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgAction, ArgGroup};
-use libop::{ResolvedEvent, split_specs};
+use libop::{Encoding, ResolvedEvent, split_specs};
 use libperf::command::{CannotRun, HeldCommand, Signals};
 use libperf::procfs;
 use libperf::sampling::Target;
@@ -186,8 +186,9 @@ fn settings(args: &Args) -> Result<Settings, Error> {
 fn fit_to_privileges(events: &mut [ResolvedEvent]) -> Result<Option<String>, libperf::OpenError> {
     let mut note = None;
     for event in events {
+        let has_user_part = event.user && !event.encodings.iter().any(Encoding::is_in_scheduler);
         match libperf::probe(event) {
-            Err(refusal) if refusal.is_permission() && event.kernel && event.user => {
+            Err(refusal) if refusal.is_permission() && event.kernel && has_user_part => {
                 event.kernel = false;
                 libperf::probe(event)?;
                 note = Some("only user mode is sampled; kernel mode needs root, or kernel.perf_event_paranoid=1".into());

@@ -49,7 +49,8 @@ fn a_refused_setting_changes_nothing() {
     let session = Session::new();
     session.opcontrol(&["--separate=lib,", "-c", "4", "--no-vmlinux", "--buffer-size=9"]).success();
     let saved = fs::read(session.settings()).unwrap();
-    let refusals: [(&[&str], &str); 9] = [
+    let refusals: [(&[&str], &str); 10] = [
+        (&["--event=CONTEXT_SWITCHES:1:0:0:1"], "only in the kernel"),
         (&["-c", "9", "--event=CPU_CLOK:1000000"], "CPU_CLOCK"),
         (&["-c", "9", "--vmlinux=/no/such/file"], "names no file"),
         (&["-c", "1025"], "0 to 1024"),

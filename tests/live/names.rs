@@ -171,6 +171,8 @@ fn builds_that_differ_only_in_their_names_are_told_apart_and_a_stripped_copy_is_
     profile.assert_burnt(&at(&session, "one"), "first_name", 600);
     profile.assert_burnt(&at(&session, "two"), "other_name", 300);
     assert_eq!(profile.identities(&directory), 2);
+    let notes = session.opreport(&[&at(&session, "one")]).stderr;
+    assert!(notes.contains("copies of one binary") && notes.contains("/bare"), "{notes}");
 }
 
 #[test]

@@ -125,6 +125,9 @@ fn a_damaged_unwind_table_costs_only_its_own_stacks() {
     session.start(&["--callgraph=128"]);
     session.shell("./broken; ./sound");
     Stacks::of(&session, "sound").assert_nearly_all(|stack| through(stack, "qsort"));
+    session.shell("cc -O1 -xc - -o broken <<END\nint main(void) {}\nEND\nstrip broken; ./broken");
+    let notes = session.opreport(&["-cg", "comm:sound"]).success().stderr;
+    assert!(!notes.contains("/broken"), "another program's frames were looked up: {notes}");
     session.stored(&["comm:broken"]).assert_burnt("/broken", "leaf", 800);
 }
 

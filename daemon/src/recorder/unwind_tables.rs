@@ -8,9 +8,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::naming::{Origin, Source};
 
-/// Past this, the tables that have gone unused longest are dropped, and read again if need be.
+/// Past either, the tables that have gone unused longest are dropped, and read again if need be.
 /// Those of the last seconds stay in any case.
 const MEMORY_LIMIT: usize = 24 << 20;
+const MOST_ENTRIES: usize = 2048;
 const IN_USE: u64 = 2_000_000_000;
 const UNUSED: u64 = 300_000_000_000;
 /// A table that takes longer than this is done without.
@@ -28,6 +29,8 @@ pub(super) struct UnwindTables {
     asked_at: FxHashMap<u64, u64>,
     /// At least the memory of all tables; sources may share one.
     memory: usize,
+    /// What was in memory after the last eviction, which may have been over the limits.
+    kept: (usize, usize),
 }
 
 impl UnwindTables {
@@ -64,7 +67,9 @@ impl UnwindTables {
         self.asked_at.remove(&source);
         self.memory += table.as_ref().map_or(0, |table| table.memory());
         self.entries.insert(source, Entry { table, bias, used_at: Cell::new(now) });
-        if self.memory > MEMORY_LIMIT {
+        if self.memory > MEMORY_LIMIT.max(self.kept.0 / 4 * 5)
+            || self.entries.len() > MOST_ENTRIES.max(self.kept.1) / 4 * 5
+        {
             self.evict(now);
         }
     }
@@ -82,19 +87,20 @@ impl UnwindTables {
     }
 
     fn evict(&mut self, now: u64) {
-        const MOST_ENTRIES: usize = 16_384;
         let mut by_use: Vec<_> = self.entries.drain().collect();
         by_use.sort_unstable_by_key(|(_, entry)| std::cmp::Reverse(entry.used_at.get()));
         let mut kept = FxHashSet::default();
         self.memory = 0;
-        for (source, entry) in by_use.into_iter().take(MOST_ENTRIES) {
+        for (source, entry) in by_use {
             let table = entry.table.as_ref().filter(|table| !kept.contains(&Arc::as_ptr(table)));
             let memory = table.map_or(0, |table| table.memory());
-            if self.memory + memory <= MEMORY_LIMIT || entry.used_at.get() + IN_USE > now {
+            let fits = self.memory + memory <= MEMORY_LIMIT && self.entries.len() < MOST_ENTRIES;
+            if fits || entry.used_at.get() + IN_USE > now {
                 self.memory += memory;
                 kept.extend(table.map(Arc::as_ptr));
                 self.entries.insert(source, entry);
             }
         }
+        self.kept = (self.memory, self.entries.len());
     }
 }

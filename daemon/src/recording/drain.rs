@@ -17,6 +17,9 @@ use crate::sink::{Delivery, Inlet, time_of_day};
 
 /// A program that runs for twice this long is sampled, and read, while it is still there.
 const TICK: Duration = Duration::from_millis(125);
+/// The tick of a machine that has had no change, and hardly a sample, for `QUIET`.
+const IDLE_TICK: Duration = Duration::from_millis(500);
+const QUIET: u64 = 5_000_000_000;
 /// After a change, others are left to gather for this long.
 const HOLD_OFF: Duration = Duration::from_millis(25);
 /// Sampling begins after this long, even if a process holds up the first scan.
@@ -46,6 +49,7 @@ pub(super) struct Drain {
     horizon: u64,
     unanswered: Vec<Topic>,
     had_changes: bool,
+    lively_at: u64,
     is_pressed: bool,
     devices: DeviceEvents,
     /// The time and the samples taken at the last two regular cuts.
@@ -73,6 +77,7 @@ impl Drain {
             horizon: 0,
             unanswered: Vec::new(),
             had_changes: false,
+            lively_at: now(),
             is_pressed: false,
             devices: DeviceEvents::open(),
             marks: [(0, 0); 2],
@@ -118,7 +123,8 @@ impl Drain {
     fn step(&mut self) {
         let until_due =
             self.clock.as_ref().map_or(u64::MAX, |clock| clock.due().saturating_sub(now()));
-        let timeout = if self.had_changes { HOLD_OFF } else { TICK };
+        let tick = if self.horizon > self.lively_at + QUIET { IDLE_TICK } else { TICK };
+        let timeout = if self.had_changes { HOLD_OFF } else { tick };
         self.sampler.wait(timeout.min(Duration::from_nanos(until_due)), !self.had_changes);
         let devices_changed = self.devices.have_changed();
         if devices_changed {
@@ -232,6 +238,9 @@ impl Drain {
 
     fn report(&mut self) {
         let taken = self.recorder.samples_taken;
+        if self.had_changes || taken > self.samples_reported + 2 {
+            self.lively_at = self.horizon;
+        }
         let (since, before) = self.marks[0];
         let mut totals = self.sink.totals();
         totals.samples += taken - std::mem::replace(&mut self.samples_reported, taken);

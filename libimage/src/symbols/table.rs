@@ -206,6 +206,8 @@ impl Encoder {
         push_varint(&mut block, self.count);
         block.append(&mut self.numbers);
         block.append(&mut self.names);
+        // The fastest level packs names nearly as well as the default, and the level is valid.
+        let _ = self.compressor.set_compression_level(1);
         let packed = self.compressor.compress(&block).expect("zstd sizes its own output");
         for number in [self.first, block.len() as u64, packed.len() as u64] {
             push_varint(&mut self.blocks, number);

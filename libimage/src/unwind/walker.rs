@@ -10,7 +10,9 @@ use super::{Architecture, UnwindTable};
 use crate::FileOffset;
 use crate::cursor::Cursor;
 
-const CACHED_RULES: usize = 8191;
+const CACHED_RULES: usize = 32_749;
+/// A cache of framehop's has 509 entries, far too few for a compiler, so addresses are spread over many.
+const CACHES: usize = 61;
 /// A read further than this past the copy follows a wild pointer, not a deep stack.
 const PLAUSIBLE_STACK: u64 = 8 << 20;
 
@@ -70,8 +72,8 @@ impl Stack<'_> {
 pub struct StackWalker {
     rules: Vec<(u64, Rule)>,
     scratch: Box<Scratch>,
-    x86_64: CacheX86_64,
-    aarch64: CacheAarch64,
+    x86_64: [Option<CacheX86_64>; CACHES],
+    aarch64: [Option<CacheAarch64>; CACHES],
 }
 
 impl Default for StackWalker {
@@ -94,8 +96,8 @@ impl StackWalker {
         Self {
             rules: vec![(0, Rule::FramePointer); CACHED_RULES],
             scratch: Box::default(),
-            x86_64: CacheX86_64::new(),
-            aarch64: CacheAarch64::new(),
+            x86_64: [const { None }; CACHES],
+            aarch64: [const { None }; CACHES],
         }
     }
 
@@ -175,18 +177,29 @@ impl StackWalker {
         let frame = FrameAddress::from_return_address(place.key + 1)
             .filter(|_| !interrupted)
             .unwrap_or(FrameAddress::InstructionPointer(place.key));
+        let cache = (place.key % CACHES as u64) as usize;
         let mut failure = StackEnd::Failed;
         let mut read = |address| stack.read(address).map_err(|end| failure = end);
         let (found, sp, fp) = match &place.table.unwinder {
             AnyUnwinder::X86_64(unwinder) => {
                 let mut state = UnwindRegsX86_64::new(ip, sp, fp);
-                let found = unwinder.unwind_frame(frame, &mut state, &mut self.x86_64, &mut read);
+                let found = unwinder.unwind_frame(
+                    frame,
+                    &mut state,
+                    self.x86_64[cache].get_or_insert_default(),
+                    &mut read,
+                );
                 (found, state.sp(), state.bp())
             }
             AnyUnwinder::Aarch64(unwinder) => {
                 let mask = PtrAuthMask(Architecture::Aarch64.strip(u64::MAX));
                 let mut state = UnwindRegsAarch64::new_with_ptr_auth_mask(mask, lr, sp, fp);
-                let found = unwinder.unwind_frame(frame, &mut state, &mut self.aarch64, &mut read);
+                let found = unwinder.unwind_frame(
+                    frame,
+                    &mut state,
+                    self.aarch64[cache].get_or_insert_default(),
+                    &mut read,
+                );
                 (found, state.sp(), state.fp())
             }
         };

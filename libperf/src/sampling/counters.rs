@@ -59,7 +59,14 @@ impl Opener {
         let mut builder = open::builder(encoding, event.kernel, event.user);
         let layout = self.describe_samples(&mut builder, event.sampling, stacks);
         let size = self.halved(self.plan.ring_size(event, encoding), self.plan.smallest_ring());
-        builder.wakeup_watermark(size / 4).exclude_callchain_kernel(!event.kernel).enabled(false);
+        // A ring of the size that its rate calls for has time to spare, and wakes its reader less.
+        let is_ample = size < super::plan::LARGEST_RING
+            && self.plan.ring_samples.is_none()
+            && self.halvings == 0;
+        builder
+            .wakeup_watermark(if is_ample { size / 2 } else { size / 4 })
+            .exclude_callchain_kernel(!event.kernel)
+            .enabled(false);
 
         let members = self.attach(&mut builder, cpu);
         let members = members.map_err(|error| OpenError::new(&event.name, encoding, error))?;

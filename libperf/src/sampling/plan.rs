@@ -8,7 +8,7 @@ use crate::OpenError;
 
 const KIB: usize = 1024;
 pub(super) const CHANGE_RING: usize = 512 * KIB;
-const LARGEST_RING: usize = 8192 * KIB;
+pub(super) const LARGEST_RING: usize = 8192 * KIB;
 /// The descriptors that the rest of the recorder may hold.
 const OTHER_DESCRIPTORS: u64 = 64;
 

@@ -134,7 +134,13 @@ impl Sampler {
         for (index, channel) in
             plan.channels().enumerate().filter(|(_, (_, pmu))| runs_on(pmu, cpu))
         {
-            let mut stream = Stream::new(index, self.opener.samples(channel, self.stacks, cpu)?);
+            let interval = match channel.0.sampling {
+                _ if !channel.1.is_clock() => 0,
+                libop::Sampling::Period(period) => period,
+                libop::Sampling::Rate(rate) => 1_000_000_000 / rate.max(1),
+            };
+            let mut stream =
+                Stream::new(index, self.opener.samples(channel, self.stacks, cpu)?, interval);
             watch(&self.urgent, descriptor(&stream.counters.members[0]))?;
             watch(&self.attentive, descriptor(&stream.counters.members[0]))?;
             stream.set_enabled(self.enabled);
@@ -204,7 +210,9 @@ impl Sampler {
         for (&cpu, state) in &mut self.cpus {
             for Stream { channel, counters, layout, notices, .. } in &mut state.streams {
                 let parts = counters.ring.unread();
-                pressed |= parts[0].len() + parts[1].len() > counters.ring.size() / 4 * 3;
+                let is_pressed = parts[0].len() + parts[1].len() > counters.ring.size() / 4 * 3;
+                (pressed, notices.was_pressed) =
+                    (pressed | is_pressed, notices.was_pressed | is_pressed);
                 let reader = Reader::new(parts, *layout);
                 batches.push(Batch { channel: *channel, cpu, reader, notices: Some(notices) });
             }

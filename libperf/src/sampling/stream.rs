@@ -24,7 +24,9 @@ pub struct Usage {
 /// What a ring's records other than samples said.
 #[derive(Default)]
 pub(super) struct Notices {
-    pub(super) lost: u64,
+    lost: u64,
+    /// The ring was nearly full at some time since the last settling.
+    pub(super) was_pressed: bool,
     throttled: u64,
     throttled_since: Option<u64>,
 }
@@ -74,12 +76,29 @@ pub(super) struct Stream {
     /// The totals that were accounted for so far.
     settled: Usage,
     settled_at: u64,
+    /// The part of the counter's losses that were no overflow.
+    missed: u64,
+    /// The nanoseconds between a clock's samples; 0 for other events.
+    interval: u64,
 }
 
 impl Stream {
-    pub(super) fn new(channel: usize, (counters, layout): (Counters, Layout)) -> Self {
+    pub(super) fn new(
+        channel: usize,
+        (counters, layout): (Counters, Layout),
+        interval: u64,
+    ) -> Self {
         let (notices, settled) = Default::default();
-        Self { channel, counters, layout, notices, settled, settled_at: super::now() }
+        Self {
+            channel,
+            counters,
+            layout,
+            notices,
+            settled,
+            settled_at: super::now(),
+            missed: 0,
+            interval,
+        }
     }
 
     pub(super) fn set_enabled(&mut self, enabled: bool) {
@@ -101,8 +120,14 @@ impl Stream {
             total.running += data.time_running().unwrap_or_default().as_nanos() as u64;
             total.lost += data.lost().unwrap_or(0);
         }
-        // The ring tells of a loss only with the next sample, and older kernels only that way.
-        total.lost = total.lost.max(self.notices.lost).max(self.settled.lost);
+        // The ring tells of an overflow only with the next sample, so the counter's own number is
+        // sooner. But on recent kernels that also grows when a clock's interrupt comes late.
+        let (counted, known) = (total.lost, self.notices.lost.max(self.settled.lost));
+        let unexplained = counted.saturating_sub(known + self.missed);
+        let is_late = self.interval > 0 && !mem::take(&mut self.notices.was_pressed);
+        let missed = if is_late { unexplained } else { 0 };
+        (total.lost, self.missed) = (known + unexplained - missed, self.missed + missed);
+        usage.throttled += missed * self.interval;
         let before = mem::replace(&mut self.settled, total);
         let enabled = total.enabled.saturating_sub(before.enabled);
         usage.enabled += enabled;

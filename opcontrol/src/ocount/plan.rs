@@ -242,13 +242,11 @@ fn is_clock(event: &Event) -> bool {
 
 /// Why counting this event in one mode alone would give a plausible and wrong number.
 fn misleading_mode(event: &Event) -> Option<&'static str> {
-    let in_scheduler =
-        |encoding: &Encoding| encoding.pmu == "software" && encoding.is_kernel_only();
     if is_clock(event) && event.kernel != event.user {
         Some(
             "the kernel counts a clock in both modes, whichever is asked for; count it whole, or sample it with operf, which tells them apart",
         )
-    } else if !event.kernel && event.encodings.iter().any(in_scheduler) {
+    } else if !event.kernel && event.encodings.iter().any(Encoding::is_in_scheduler) {
         Some("it happens only in the kernel, so user mode alone would always be zero")
     } else {
         None

@@ -154,7 +154,10 @@ fn tables_from_files(
     }
     let binary = if saved.is_some() { files.local_binary(image) } else { files.binary(image) };
     let debug = files.debug_file(image, binary.as_ref());
-    let own = binary.and_then(|file| files.readable(&file.path, SymbolTable::from_elf(&file.file)));
+    // The saved table has all that a stripped binary has, and an unstripped one is its own debug file.
+    let own = binary
+        .filter(|_| saved.is_none())
+        .and_then(|file| files.readable(&file.path, SymbolTable::from_elf(&file.file)));
     let separate = debug.zip(own.as_ref().or(saved)).and_then(|(debug, table)| {
         files.readable(&debug.path, SymbolTable::from_debug_file(&debug.file, table.segments()))
     });

@@ -69,6 +69,7 @@ pub(crate) fn notes(profile: &Profile) -> Vec<String> {
     notes.extend(unnamed(profile, &figures));
     notes.extend(truncated(profile, &figures));
     notes.extend(rebuilt(profile));
+    notes.extend(copied(profile));
     notes
 }
 
@@ -133,7 +134,8 @@ fn counting(event: &Event, profile: &Profile, figures: &Completeness) -> Vec<Str
             share(account.running, account.enabled)
         ));
     }
-    if account.throttled > 0 {
+    // A clock in a VM misses a tick now and then, which changes no share.
+    if account.throttled > account.enabled / 1000 {
         let rate = match event.stored.sampling {
             Sampling::Rate(rate) => Some(rate),
             Sampling::Period(period) if event.stored.clock => (SECOND as u64).checked_div(period),
@@ -145,8 +147,9 @@ fn counting(event: &Event, profile: &Profile, figures: &Completeness) -> Vec<Str
         });
         notes.push(format!(
             "the kernel throttled {name} for {} of the time{achieved}; sample less often, or raise \
-             kernel.perf_event_max_sample_rate",
-            share(account.throttled, account.enabled)
+             kernel.perf_event_max_sample_rate{}",
+            share(account.throttled, account.enabled),
+            if event.stored.clock { " (ticks that a busy VM missed count too)" } else { "" }
         ));
     }
     if account.uncounted > 0 {
@@ -250,5 +253,19 @@ fn rebuilt(profile: &Profile) -> Option<String> {
         paths.map(|(path, count)| format!("{} ({count})", printable(path))).collect();
     (!paths.is_empty()).then(|| {
         format!("different builds ran from one path, and are kept apart: {}", paths.join(", "))
+    })
+}
+
+/// Rows that go by one name and hold the samples of others too.
+fn copied(profile: &Profile) -> Option<String> {
+    let copies = profile.images.iter().filter_map(|image| {
+        let shown = std::path::Path::new(&image.path);
+        let other = image.stored.paths.iter().find(|path| path.file_name() != shown.file_name());
+        let other = other.filter(|_| image.stored.paths.len() > 1)?.to_string_lossy();
+        Some(format!("{} and {}", printable(&image.path), printable(&other)))
+    });
+    let copies: Vec<_> = copies.take(LISTED_IMAGES).collect();
+    (!copies.is_empty()).then(|| {
+        format!("copies of one binary are one image, which --by=app splits: {}", copies.join("; "))
     })
 }
