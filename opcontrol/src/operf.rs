@@ -115,9 +115,10 @@ pub fn run(args: Args, _results: &mut dyn Write, messages: &mut dyn Write) -> Re
             machine.resolve_multiplexed(&specs, has_stacks)?
         }
         None if args.events.is_empty() => settings.resolve(&machine)?,
-        None => {
-            machine.resolve(if specs.is_empty() { &args.events } else { &specs }, has_stacks)?
-        }
+        None => machine.resolve_multiplexed(
+            if specs.is_empty() { &args.events } else { &specs },
+            has_stacks,
+        )?,
     };
     let mut notes = Vec::from_iter(fit_to_privileges(&mut events)?);
     if args.lazy_conversion {
