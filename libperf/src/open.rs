@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use libop::{Encoding, ResolvedEvent, Sampling};
 use nix::errno::Errno;
-use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use perf_event::events::Raw;
 use perf_event::{Builder, Counter};
 
@@ -105,6 +105,12 @@ fn explain(errno: Errno, encoding: &Encoding, host: &Circumstances) -> Option<St
         ),
         _ => return None,
     })
+}
+
+/// Raises a soft limit to the hard one, and gives that.
+pub(crate) fn raise_limit(resource: Resource) -> io::Result<u64> {
+    let (_, hard) = getrlimit(resource)?;
+    Ok(setrlimit(resource, hard, hard).map(|()| hard)?)
 }
 
 /// A numeric sysctl under `kernel.`.

@@ -106,25 +106,21 @@ pub fn run(args: Args, _results: &mut dyn Write, messages: &mut dyn Write) -> Re
     if args.serve_parser {
         return Ok(oprofiled::serve_parser().map(|()| 0)?);
     }
-    let (machine, settings) = (libperf::host_events()?, settings(&args)?);
+    let (machine, mut settings) = (libperf::host_events()?, settings(&args)?);
     let has_stacks = settings.callgraph.get() > 0;
     let specs: Vec<_> = args.events.iter().flat_map(|list| split_specs(list)).collect();
-    let mut events = match &args.event_file {
-        Some(path) => {
-            let specs = event_check::read_event_file(path, &machine, has_stacks, messages)?;
-            machine.resolve_multiplexed(&specs, has_stacks)?
-        }
-        None if args.events.is_empty() => settings.resolve(&machine)?,
-        None => machine.resolve_multiplexed(
-            if specs.is_empty() { &args.events } else { &specs },
-            has_stacks,
-        )?,
+    settings.events = match &args.event_file {
+        Some(path) => event_check::read_event_file(path, &machine, has_stacks, messages)?,
+        // A list with nothing in it is refused as typed, and does not mean the default event.
+        None if specs.is_empty() => args.events.clone(),
+        None => specs,
     };
+    let mut events = settings.resolve(&machine)?;
     let mut notes = Vec::from_iter(fit_to_privileges(&mut events)?);
     if args.lazy_conversion {
         notes.push("--lazy-conversion has no effect, since samples are stored as they come".into());
     }
-    if args.events.is_empty() && args.event_file.is_none() && events[0].encodings[0].is_clock() {
+    if settings.events.is_empty() && events[0].encodings[0].is_clock() {
         notes.push(format!(
             "this machine counts no cycles, so the default event is {}",
             events[0].spec

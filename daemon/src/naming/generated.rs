@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use libimage::jit::CodeLoad;
 use libperf::procfs;
-use libperf::sampling::{self, Task};
+use libperf::sampling::Task;
 
 use super::binary::Binary;
 use super::files::wanted;
@@ -16,6 +16,7 @@ use super::parser::{Answer, Question};
 use super::reach::{self, Opened};
 use super::source::Source;
 use super::worker::Worker;
+use crate::sink::time_of_day;
 
 /// Past this, a process's perf map is read only while the process lives.
 const MOST_DIRECTORIES: usize = 256;
@@ -46,8 +47,7 @@ impl TemporaryDirectory {
         const TICK: i128 = 10_000_000;
         let last = |key| procfs::status_numbers(task.tid, key).pop().map(|number| number as u32);
         let (pid, owner) = (last("NStgid").unwrap_or(task.pid), last("Uid")?);
-        let began =
-            reach::wall_time(sampling::now()) - procfs::age(task.pid)?.as_nanos() as i128 - TICK;
+        let began = i128::from(time_of_day()) - procfs::age(task.pid)?.as_nanos() as i128 - TICK;
         let root = reach::refer(format!("/proc/{}/root", task.tid).as_ref())?;
         let directory = reach::walk(root, Path::new("tmp"))?;
         DIRECTORIES.fetch_add(1, Ordering::Relaxed);

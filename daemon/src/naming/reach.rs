@@ -7,12 +7,13 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
-use std::time::SystemTime;
 
 use libperf::sampling::{self, Address, Backing, Task};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::{Mode, major, minor};
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
+
+use crate::sink::time_of_day;
 
 /// Where code was seen.
 #[derive(Clone, Debug, Default)]
@@ -116,9 +117,8 @@ impl Wanted<'_> {
     /// A link shows the path from our root, which may lie above the process's.
     fn is_named_by(&self, link: &Path) -> bool {
         let Ok(target) = fs::read_link(link) else { return false };
-        let target = target.as_os_str().as_encoded_bytes();
-        let target = target.strip_suffix(b" (deleted)").unwrap_or(target);
-        target.ends_with(self.path.as_os_str().as_encoded_bytes())
+        let target = sampling::mapped_path(target.as_os_str().as_encoded_bytes());
+        target.as_os_str().as_encoded_bytes().ends_with(self.path.as_os_str().as_encoded_bytes())
     }
 
     fn may_be(&self, handle: &File, route: Route) -> Option<bool> {
@@ -144,9 +144,9 @@ impl Wanted<'_> {
 }
 
 /// A time of the records' clock, in nanoseconds since 1970.
-pub(super) fn wall_time(time: u64) -> i128 {
+fn wall_time(time: u64) -> i128 {
     let age = i128::from(sampling::now()) - i128::from(time);
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |now| now.as_nanos() as i128) - age
+    i128::from(time_of_day()) - age
 }
 
 /// A handle that reads nothing, so that a FIFO or a device does not notice it.

@@ -137,14 +137,7 @@ impl Source {
 
     /// Whether its names come from a file that its process keeps adding to.
     pub(crate) fn is_growing(&self) -> bool {
-        match &self.origin {
-            Origin::Copy { .. } => self.settled().0.is_growing_itself(),
-            _ => self.is_growing_itself(),
-        }
-    }
-
-    fn is_growing_itself(&self) -> bool {
-        matches!(self.origin, Origin::Anonymous { .. } | Origin::JitDump(_))
+        matches!(self.settled().0.origin, Origin::Anonymous { .. } | Origin::JitDump(_))
     }
 
     /// The source that samples in this one are filed under, and what to add to their offsets.

@@ -1,6 +1,5 @@
 //! Who was running: application, command name and cgroup.
 
-use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -94,12 +93,12 @@ impl Contexts {
             Some((read_in, path)) if read_in == slice => path,
             _ if matches!(sample.task, Task { pid: 0, .. }) => Path::new("/").into(),
             _ => {
-                let ancestors = process.ancestors.into_iter().filter(|&pid| pid != 0);
-                let own = (self.look_up)(sample.task.tid).map(Arc::from);
-                let guesses = iter::once(own.or(known.map(|(_, path)| path)));
-                let mut guesses =
-                    guesses.chain(ancestors.map(|pid| (self.look_up)(pid).map(Arc::from)));
-                guesses.find_map(|path| path).unwrap_or_else(|| Path::new("").into())
+                let look_up = |pid| (self.look_up)(pid).map(Arc::from);
+                let mut ancestors = process.ancestors.into_iter().filter(|&pid| pid != 0);
+                look_up(sample.task.tid)
+                    .or(known.map(|(_, path)| path))
+                    .or_else(|| ancestors.find_map(look_up))
+                    .unwrap_or_else(|| Path::new("").into())
             }
         };
         process.cgroup = Some((slice, path.clone()));

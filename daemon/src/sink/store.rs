@@ -172,9 +172,7 @@ impl Store {
             if let Err(error) = &saved {
                 tracing::debug!("cannot save the symbols of {:?}: {error}", source.label);
             }
-            let is_listed =
-                |late: &[Arc<Source>]| late.iter().any(|other| Arc::ptr_eq(other, &source));
-            if is_late && self.late.len() < MOST_LATE && !is_listed(&self.late) {
+            if is_late && self.late.len() < MOST_LATE && !is_among(&source, &self.late) {
                 self.late.push(source);
             }
         }
@@ -218,12 +216,15 @@ impl Store {
     }
 }
 
+fn is_among(source: &Source, others: &[Arc<Source>]) -> bool {
+    others.iter().any(|other| other.serial == source.serial)
+}
+
 /// Waits for the readings under way, then tries once more for what is still missing.
 fn await_names(namer: &Namer, sources: &[Arc<Source>], late: &[Arc<Source>]) {
     let deadline = Instant::now() + NAMING_PATIENCE;
-    let is_late = |source| late.iter().any(|other| Arc::ptr_eq(other, source));
     let awaited: Vec<_> =
-        sources.iter().filter(|source| !(source.is_claimed() && is_late(*source))).collect();
+        sources.iter().filter(|source| !(source.is_claimed() && is_among(source, late))).collect();
     let wait = || {
         for source in &awaited {
             while source.is_claimed() && Instant::now() < deadline {

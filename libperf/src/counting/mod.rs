@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 
 use libop::{Encoding, Event};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::Resource;
 use perf_event::{Builder, Counter};
 use tally::Reading;
 pub use tally::Tally;
@@ -51,8 +51,7 @@ impl<'a> Place<'a> {
 /// Lifts the soft limit on open files, since every counter is one. If that fails, the counter that
 /// does not open names the limit.
 pub fn allow_many_counters() {
-    let limit = Resource::RLIMIT_NOFILE;
-    let _ = getrlimit(limit).and_then(|(_, hard)| setrlimit(limit, hard, hard));
+    let _ = crate::open::raise_limit(Resource::RLIMIT_NOFILE);
 }
 
 pub(crate) fn counting_builder<'a>(event: &Event, encoding: &Encoding) -> Builder<'a> {

@@ -20,7 +20,7 @@ pub(crate) use ring::redirect;
 pub use sampler::{Sampler, Waker};
 pub use stream::{Batch, Usage};
 
-pub(crate) use record::mapped_path;
+pub use record::mapped_path;
 
 /// The time on the clock that records carry.
 pub fn now() -> u64 {

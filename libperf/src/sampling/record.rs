@@ -135,7 +135,7 @@ pub struct Mapping {
 }
 
 /// A path without the mark that the kernel adds once its file is unlinked.
-pub(crate) fn mapped_path(bytes: &[u8]) -> PathBuf {
+pub fn mapped_path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)).into()
 }
 

@@ -8,7 +8,7 @@ use std::{io, mem};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::Resource;
 
 use super::changes::ChangeReader;
 use super::counters::{Counters, Opener};
@@ -18,6 +18,7 @@ use super::reader::Reader;
 use super::record::Change;
 use super::ring::descriptor;
 use super::stream::{Batch, Stream, Usage};
+use crate::open::raise_limit;
 use crate::procfs;
 
 /// Ends a [`Sampler::wait`] from another thread.
@@ -325,9 +326,4 @@ fn share_enabled_time(channels: &mut [Usage], cpus: u64, always_runs: bool) {
 /// Edge-triggered, since the counter of a task that has ended is ready for ever.
 fn watch(epoll: &Epoll, descriptor: impl AsFd) -> io::Result<()> {
     Ok(epoll.add(descriptor, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?)
-}
-
-fn raise_limit(resource: Resource) -> io::Result<u64> {
-    let (_, hard) = getrlimit(resource)?;
-    Ok(setrlimit(resource, hard, hard).map(|()| hard)?)
 }
