@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::{iter, panic, thread};
 
 use crate::block::{Block, Known};
+use crate::block_reader::BlockReader;
+use crate::detailed::SliceDetails;
 use crate::error::{At, Error};
 use crate::model::ImageId;
-use crate::sample_file::BlockReader;
-use crate::slice_entry::{BlockEntry, SliceInfo};
+use crate::slice_entry::{BlockEntry, SliceEntry, SliceInfo};
 use crate::snapshot::{Part, Snapshot};
 
 /// Each holds one image's sums, so this bounds memory.
@@ -17,8 +18,15 @@ const MOST_THREADS: usize = 8;
 /// A block, and where it belongs.
 struct Placed<'a> {
     part: &'a Part,
-    slice: &'a SliceInfo,
+    slice: &'a SliceEntry,
     entry: BlockEntry,
+}
+
+/// Whether blocks are read with their callers.
+#[derive(Clone, Copy)]
+pub(crate) enum Callers {
+    Read,
+    LeftOut,
 }
 
 impl Snapshot {
@@ -28,7 +36,7 @@ impl Snapshot {
         wanted: impl FnMut(ImageId) -> bool,
         visit: impl FnMut(&SliceInfo, &Block),
     ) -> Result<u64, Error> {
-        self.scan_parts_by_image(&Vec::from_iter(&self.parts), wanted, visit)
+        self.scan_parts_by_image(&Vec::from_iter(&self.parts), Callers::Read, wanted, visit)
     }
 
     /// Adds up each wanted image's blocks, several images at a time on as many threads, and passes
@@ -37,6 +45,30 @@ impl Snapshot {
         &self,
         wanted: impl FnMut(ImageId) -> bool,
         add: impl Fn(&mut Sum, &SliceInfo, &Block) + Sync,
+        take: impl FnMut(ImageId, Sum),
+    ) -> Result<u64, Error> {
+        let add = |sum: &mut Sum, slice: &SliceEntry, block: &Block| add(sum, &slice.info, block);
+        self.sum_on_threads(Callers::Read, wanted, add, take)
+    }
+
+    /// Like [`Self::sum_by_image`], but the blocks have no callers. This is the fastest way to read.
+    pub fn sum_leaves_by_image<Sum: Default + Send>(
+        &self,
+        wanted: impl FnMut(ImageId) -> bool,
+        add: impl Fn(&mut Sum, &SliceInfo, &SliceDetails, &Block) + Sync,
+        take: impl FnMut(ImageId, Sum),
+    ) -> Result<u64, Error> {
+        let add = |sum: &mut Sum, slice: &SliceEntry, block: &Block| {
+            add(sum, &slice.info, &slice.details, block);
+        };
+        self.sum_on_threads(Callers::LeftOut, wanted, add, take)
+    }
+
+    fn sum_on_threads<Sum: Default + Send>(
+        &self,
+        callers: Callers,
+        wanted: impl FnMut(ImageId) -> bool,
+        add: impl Fn(&mut Sum, &SliceEntry, &Block) + Sync,
         mut take: impl FnMut(ImageId, Sum),
     ) -> Result<u64, Error> {
         let parts = Vec::from_iter(&self.parts);
@@ -45,7 +77,7 @@ impl Snapshot {
             thread::available_parallelism().map_or(1, |cores| MOST_THREADS.min(2 * cores.get()));
         let add_up = &|blocks: Vec<Placed<'_>>| {
             let mut sum = Sum::default();
-            self.read_image(&blocks, |slice, block| add(&mut sum, slice, block))
+            self.read_image(&blocks, callers, |slice, block| add(&mut sum, slice, block))
                 .map(|damaged| (sum, damaged))
         };
         thread::scope(|scope| {
@@ -69,11 +101,13 @@ impl Snapshot {
     pub(crate) fn scan_parts_by_image(
         &self,
         parts: &[&Part],
+        callers: Callers,
         wanted: impl FnMut(ImageId) -> bool,
         mut visit: impl FnMut(&SliceInfo, &Block),
     ) -> Result<u64, Error> {
         self.blocks_by_image(parts, wanted).try_fold(self.damaged, |damaged, (_, blocks)| {
-            Ok(damaged.saturating_add(self.read_image(&blocks, &mut visit)?))
+            let visit = |slice: &SliceEntry, block: &Block| visit(&slice.info, block);
+            Ok(damaged.saturating_add(self.read_image(&blocks, callers, visit)?))
         })
     }
 
@@ -85,27 +119,26 @@ impl Snapshot {
     ) -> impl Iterator<Item = (ImageId, Vec<Placed<'a>>)> {
         let slices =
             parts.iter().flat_map(|&part| part.slices.iter().map(move |slice| (part, slice)));
-        let mut cursors: Vec<_> =
-            slices.map(|(part, slice)| (part, &slice.info, slice.blocks())).collect();
+        let slices = Vec::from_iter(slices);
+        let mut cursors = Vec::from_iter(slices.iter().map(|(_, slice)| slice.blocks()));
         // Each slice waits with its next block under that block's image.
         let mut waiting: BTreeMap<ImageId, Vec<(usize, BlockEntry)>> = BTreeMap::new();
         let mut due: Vec<usize> = (0..cursors.len()).collect();
         iter::from_fn(move || {
-            due.iter().for_each(|&slice| cursors[slice].2.warm());
+            due.iter().for_each(|&slice| cursors[slice].warm());
             for slice in due.drain(..) {
                 let is_wanted =
                     |entry: &BlockEntry| wanted(entry.image) || !self.dictionary.image(entry.image);
-                if let Some(entry) = cursors[slice].2.find(is_wanted) {
+                if let Some(entry) = cursors[slice].find(is_wanted) {
                     waiting.entry(entry.image).or_default().push((slice, entry));
                 }
             }
             let (image, mut blocks) = waiting.pop_first()?;
             blocks.sort_by_key(|&(slice, _)| slice);
             due.extend(blocks.iter().map(|&(slice, _)| slice));
-            let place = |(index, entry): (usize, _)| Placed {
-                part: cursors[index].0,
-                slice: cursors[index].1,
-                entry,
+            let place = |(index, entry): (usize, _)| {
+                let (part, slice) = slices[index];
+                Placed { part, slice, entry }
             };
             Some((image, blocks.into_iter().map(place).collect()))
         })
@@ -115,16 +148,21 @@ impl Snapshot {
     fn read_image(
         &self,
         blocks: &[Placed<'_>],
-        mut visit: impl FnMut(&SliceInfo, &Block),
+        callers: Callers,
+        mut visit: impl FnMut(&SliceEntry, &Block),
     ) -> Result<u64, Error> {
         let mut damaged = 0u64;
         for file in blocks.chunk_by(|a, b| a.part.epoch.id == b.part.epoch.id) {
             let (epoch, last) = (&file[0].part.epoch, &file[file.len() - 1].entry);
             let mut reader = BlockReader::new(epoch.directory(&self.store), &self.dictionary);
-            reader.read_ahead = last.position.saturating_add(last.length.into());
+            reader.files.read_ahead = last.position.saturating_add(last.length.into());
             let damaged_before = damaged;
             for Placed { slice, entry, .. } in file {
-                match reader.read(entry)? {
+                let block = match callers {
+                    Callers::Read => reader.with_calls(slice, entry, &self.tables)?,
+                    Callers::LeftOut => reader.leaves(slice, entry)?,
+                };
+                match block {
                     Some(block) => visit(slice, block),
                     None => damaged = damaged.saturating_add(entry.samples),
                 }

@@ -1,5 +1,6 @@
 //! Stacks as a tree, so that their common outer frames are held, stored and named once.
 
+use std::iter::successors;
 use std::num::NonZeroU32;
 
 use rustc_hash::FxHashMap;
@@ -69,5 +70,29 @@ impl CallTree {
     /// The finished list.
     pub fn into_calls(self) -> Vec<Call> {
         self.calls
+    }
+}
+
+/// Copies single stacks from one list of calls to the end of another, each call once.
+pub(crate) struct StackCopier<'a> {
+    from: &'a [Call],
+    to: &'a mut Vec<Call>,
+    copies: FxHashMap<CallId, CallId>,
+}
+
+impl<'a> StackCopier<'a> {
+    pub(crate) fn new(from: &'a [Call], to: &'a mut Vec<Call>) -> Self {
+        Self { from, to, copies: FxHashMap::default() }
+    }
+
+    pub(crate) fn copy(&mut self, innermost: CallId) -> CallId {
+        let outwards = successors(Some(innermost), |call| self.from[call.index()].caller);
+        let missing = Vec::from_iter(outwards.take_while(|call| !self.copies.contains_key(call)));
+        for id in missing.into_iter().rev() {
+            let Call { frame, caller } = self.from[id.index()];
+            self.to.push(Call { frame, caller: caller.map(|caller| self.copies[&caller]) });
+            self.copies.insert(id, CallId::at(self.to.len() - 1));
+        }
+        self.copies[&innermost]
     }
 }

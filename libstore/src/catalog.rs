@@ -56,7 +56,7 @@ impl Catalog {
     }
 
     pub(crate) fn create_tables(&self) -> Result<(), Error> {
-        self.batch(SCHEMA)
+        self.transaction(|| self.batch(SCHEMA))
     }
 
     /// Opens the catalog inside a read transaction, creating no file.

@@ -74,6 +74,13 @@ pub enum Caveat {
         /// That part.
         percent: u8,
     },
+    /// A damaged shared table was rewritten, without what it had lost.
+    DetailsLost {
+        /// How many samples have lost their callers.
+        stacks: u64,
+        /// How many have lost their process.
+        processes: u64,
+    },
     /// The store was damaged, and this one took its place.
     StoreSetAside {
         /// The session that the damaged one became.
@@ -127,6 +134,13 @@ impl Caveat {
             ) if parents_too == same => {
                 add(tasks, more);
                 add(samples, taken);
+            }
+            (
+                Self::DetailsLost { stacks, processes },
+                Self::DetailsLost { stacks: more_stacks, processes: more_processes },
+            ) => {
+                add(stacks, more_stacks);
+                add(processes, more_processes);
             }
             // Of several recordings, the worst is told.
             (
@@ -211,6 +225,11 @@ impl fmt::Display for Caveat {
                 "a single sample stands for {percent}% of one run's {event}, so shares may be off \
                  by as much: the kernel was slow to adapt the period to the rate; give a fixed \
                  period"
+            ),
+            Self::DetailsLost { stacks, processes } => write!(
+                f,
+                "damage to the store has cost {stacks} samples their stacks, and {processes} their \
+                 process"
             ),
             Self::StoreSetAside { session } => write!(
                 f,

@@ -4,6 +4,7 @@
 //! writer asks the catalog every time and caches nothing, so its memory does not grow with history.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -12,16 +13,18 @@ use rustc_hash::FxHashMap;
 
 use crate::block::Known;
 use crate::catalog::{Catalog, Columns, canonical, text, unsigned};
+use crate::detailed::Unit;
 use crate::error::Error;
 use crate::last_ids::LastIds;
 use crate::model::{
     Context, ContextId, Event, EventId, Host, Image, ImageId, ImageKey, ImageKind, Sampling,
 };
+use crate::source_frame::SourceFrame;
 
 /// Later paths of an image are dropped: a binary copied to temporary names has no end of them.
 const MAX_PATHS: usize = 16;
 
-pub(crate) const TABLES: [&str; 4] = ["images", Event::TABLE, Context::TABLE, Host::TABLE];
+pub(crate) const TABLES: [&str; 4] = ["images", "events", Context::TABLE, Host::TABLE];
 
 /// A value that is its own key.
 pub(crate) trait Entry: Sized {
@@ -101,11 +104,25 @@ pub(crate) fn has_image(catalog: &Catalog, key: &str, oldest_epoch: u32) -> Resu
     Ok(catalog.number(sql, (key, oldest_epoch))?.is_some())
 }
 
+/// The keys of the images that were last used in one of these epochs.
+pub(crate) fn images_last_used_in(
+    catalog: &Catalog,
+    epochs: Range<u32>,
+) -> Result<Vec<ImageKey>, Error> {
+    let sql = "SELECT * FROM images WHERE last_epoch >= ? AND last_epoch < ?";
+    catalog.rows(sql, [epochs.start, epochs.end], |row| {
+        let (_id, _last_epoch) = (row.u32()?, row.u32()?);
+        ImageKey::parse(&row.text()?)
+    })
+}
+
 /// The intact entries that epochs from some point on may refer to.
 #[derive(Debug, Default)]
 pub(crate) struct Dictionary {
     pub(crate) images: FxHashMap<u32, Image>,
-    pub(crate) events: FxHashMap<u32, Event>,
+    /// The IDs of [`SourceFrame::image`]: one at most, unless the index of keys was damaged.
+    pub(crate) source_images: Vec<ImageId>,
+    pub(crate) events: FxHashMap<u32, (Event, Unit)>,
     pub(crate) contexts: FxHashMap<u32, Context>,
     pub(crate) hosts: FxHashMap<u32, Host>,
 }
@@ -120,8 +137,12 @@ impl Dictionary {
                 row.bytes().and_then(|_key| T::from_columns(row))
             })
         }
+        let images = load(catalog, "images", oldest_epoch, image_from_columns)?;
+        let source_key = SourceFrame::image().key;
+        let source_images = images.iter().filter(|(_, image)| image.key == source_key);
         Ok(Self {
-            images: load(catalog, "images", oldest_epoch, image_from_columns)?,
+            source_images: source_images.map(|(&id, _)| ImageId(id)).collect(),
+            images,
             events: table(catalog, oldest_epoch)?,
             contexts: table(catalog, oldest_epoch)?,
             hosts: table(catalog, oldest_epoch)?,
@@ -169,28 +190,35 @@ fn os_string(bytes: &[u8]) -> OsString {
     OsStr::from_bytes(bytes).into()
 }
 
-impl Entry for Event {
+/// The unit is in the flags, and is left out where the event implies it.
+impl Entry for (Event, Unit) {
     const TABLE: &str = "events";
 
     fn values(&self) -> Vec<ValueRef<'_>> {
-        let (period, rate, leader) = match &self.sampling {
+        let (event, unit) = self;
+        let (period, rate, leader) = match &event.sampling {
             Sampling::Period(period) => (*period, 0, ""),
             Sampling::Rate(rate) => (0, *rate, ""),
             Sampling::ReadWith(leader) => (0, 0, leader.as_str()),
         };
-        let flags = u8::from(self.kernel) | u8::from(self.user) << 1 | u8::from(self.clock) << 2;
+        let flags = u8::from(event.kernel) | u8::from(event.user) << 1 | u8::from(event.clock) << 2;
+        let unit_code = match unit {
+            _ if *unit == Unit::implied_by(event) => 0,
+            Unit::Count => 1,
+            Unit::Nanoseconds => 2,
+        };
         vec![
-            text(&self.name),
-            text(&self.description),
-            unsigned(self.code),
-            unsigned(self.unit_mask),
-            text(&self.mask_description),
+            text(&event.name),
+            text(&event.description),
+            unsigned(event.code),
+            unsigned(event.unit_mask),
+            text(&event.mask_description),
             unsigned(period),
             unsigned(rate),
             text(leader),
-            unsigned(flags),
-            text(&self.pmu),
-            unsigned(self.config),
+            unsigned(flags | unit_code << 3),
+            text(&event.pmu),
+            unsigned(event.config),
         ]
     }
 
@@ -203,7 +231,7 @@ impl Entry for Event {
             (_, rate, _) => Sampling::Rate(rate),
         };
         let flags = row.u64()?;
-        Some(Self {
+        let event = Event {
             name,
             description,
             code,
@@ -215,7 +243,14 @@ impl Entry for Event {
             clock: flags & 4 != 0,
             pmu: row.text()?,
             config: row.u64()?,
-        })
+        };
+        let unit = match flags >> 3 {
+            0 => Unit::implied_by(&event),
+            1 => Unit::Count,
+            2 => Unit::Nanoseconds,
+            _ => return None,
+        };
+        Some((event, unit))
     }
 }
 

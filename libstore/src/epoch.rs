@@ -8,7 +8,7 @@ use crate::catalog::{Catalog, Columns, unsigned};
 use crate::error::Error;
 use crate::model::{ContextId, EventId, HostId, ImageId, Sample, Time, Total};
 use crate::slice_entry::SliceEntry;
-use crate::{expiry, last_epochs};
+use crate::{last_epochs, layout};
 
 /// The seconds per slice that an epoch starts out with.
 pub(crate) const FINEST_RESOLUTION: u32 = 10;
@@ -17,6 +17,8 @@ pub(crate) const FINEST_RESOLUTION: u32 = 10;
 pub(crate) struct Epoch {
     pub(crate) id: u32,
     pub(crate) resolution: u32,
+    /// How often it has been thinned.
+    pub(crate) revision: u32,
     pub(crate) start: Time,
     pub(crate) end: Time,
     pub(crate) slices: u32,
@@ -24,13 +26,31 @@ pub(crate) struct Epoch {
 }
 
 impl Epoch {
-    pub(crate) fn empty(id: u32, resolution: u32) -> Self {
-        Self { id, resolution, start: Time::MAX, end: Time::MIN, slices: 0, samples: 0 }
+    pub(crate) fn empty(id: u32, resolution: u32, revision: u32) -> Self {
+        Self { id, resolution, revision, start: Time::MAX, end: Time::MIN, slices: 0, samples: 0 }
     }
 
-    /// The resolution is in the name so that a merged epoch can be built beside the original.
+    /// Its resolution and revision, as the one number that is stored.
+    pub(crate) fn form(&self) -> u64 {
+        u64::from(self.revision) << 32 | u64::from(self.resolution)
+    }
+
+    pub(crate) fn of_form(id: u32, form: u64) -> Self {
+        Self::empty(id, form as u32, (form >> 32) as u32)
+    }
+
+    /// Its form is in the name, so that a rewritten epoch can be built beside the original.
     pub(crate) fn directory(&self, store: &Path) -> PathBuf {
-        store.join(format!("epoch-{:06}-{}s", self.id, self.resolution))
+        let name = format!("epoch-{:06}-{}s", self.id, self.resolution);
+        store.join(match self.revision {
+            0 => name,
+            revision => format!("{name}-thinned-{revision}"),
+        })
+    }
+
+    /// The empty directory that tells readers of its expiry.
+    pub(crate) fn expiry_mark(&self, store: &Path) -> PathBuf {
+        store.join(format!("epoch-{:06}-expired", self.id))
     }
 
     /// Adds a slice to the catalog. The epoch's own row is written by [`Self::put`].
@@ -45,8 +65,9 @@ impl Epoch {
 
     pub(crate) fn put(&self, catalog: &Catalog) -> Result<(), Error> {
         let [start, end] = [self.start, self.end].map(ValueRef::Integer);
-        let [id, resolution, slices] = [self.id, self.resolution, self.slices].map(unsigned);
-        catalog.put("epochs", &[id, resolution, start, end, slices, unsigned(self.samples)])
+        let [id, slices] = [self.id, self.slices].map(unsigned);
+        catalog
+            .put("epochs", &[id, unsigned(self.form()), start, end, slices, unsigned(self.samples)])
     }
 
     /// Removes the epoch's rows from every table.
@@ -90,20 +111,25 @@ impl Epoch {
 }
 
 /// The totals of samples that are in block order.
-pub(crate) fn totals_of(host: HostId, samples: &[Sample]) -> impl Iterator<Item = Total> {
-    let key = |sample: &Sample| (sample.leaf.image, sample.event, sample.context);
-    samples.chunk_by(move |a, b| key(a) == key(b)).map(move |rows| {
-        let (image, event, context) = key(&rows[0]);
-        let sum = |field: fn(&Sample) -> u64| rows.iter().map(field).fold(0, u64::saturating_add);
-        Total {
-            host,
-            image,
-            event,
-            context,
-            count: sum(|row| row.count),
-            period: sum(|row| row.period),
-        }
+pub(crate) fn totals_of<Row>(
+    host: HostId,
+    rows: &[Row],
+    sample: fn(&Row) -> &Sample,
+) -> impl Iterator<Item = Total> {
+    rows.chunk_by(move |a, b| sample(a).group() == sample(b).group()).map(move |rows| {
+        let mut sum = *sample(&rows[0]);
+        rows[1..].iter().for_each(|row| sum.absorb(sample(row)));
+        let (image, event, context) = sum.group();
+        Total { host, image, event, context, count: sum.count, period: sum.period }
     })
+}
+
+/// The IDs of the epochs that are marked as expired.
+fn marked_as_expired(store: &Path) -> Vec<u32> {
+    let id = |path: PathBuf| {
+        path.file_name()?.to_str()?.strip_prefix("epoch-")?.strip_suffix("-expired")?.parse().ok()
+    };
+    layout::entries(store).filter_map(id).collect()
 }
 
 /// Every epoch of a store, oldest first.
@@ -122,7 +148,7 @@ impl Epochs {
     /// This must be a reader's first use of `catalog`. Marks and the copy are then no newer than
     /// the rows that it sees, whatever a writer does meanwhile.
     pub(crate) fn load(store: &Path, catalog: &Catalog) -> Result<Self, Error> {
-        let marked = expiry::marked(store);
+        let marked = marked_as_expired(store);
         // A backup that leaves out the WAL is the store as it was at its last checkpoint.
         let copies = if catalog.wal().exists() { last_epochs::read(store) } else { Vec::new() };
         let mut epochs = Self::from_rows(catalog)?;
@@ -135,7 +161,7 @@ impl Epochs {
     /// then pass for damaged, like any whose rows cannot be read.
     fn restore(&mut self, copy: Epoch) {
         let is_behind = |epoch: &&mut Epoch| {
-            (epoch.id, epoch.resolution) == (copy.id, copy.resolution)
+            (epoch.id, epoch.form()) == (copy.id, copy.form())
                 && epoch.slices < copy.slices
                 && epoch.samples <= copy.samples
         };
@@ -154,13 +180,13 @@ impl Epochs {
 
     fn from_rows(catalog: &Catalog) -> Result<Self, Error> {
         let list = catalog.rows("SELECT * FROM epochs ORDER BY id", [], |row| {
+            let empty = Epoch::of_form(row.u32()?, row.u64()?);
             Some(Epoch {
-                id: row.u32()?,
-                resolution: row.u32()?,
                 start: row.i64()?,
                 end: row.i64()?,
                 slices: row.u32()?,
                 samples: row.u64()?,
+                ..empty
             })
         })?;
         let store = catalog

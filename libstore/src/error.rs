@@ -39,7 +39,7 @@ pub enum Error {
     SessionExists(PathBuf),
     #[error("{needed} more bytes would take too much of the disk cap of {cap}; raise --max-size")]
     OverCap { needed: u64, cap: u64 },
-    #[error("a slice refers to an image, event, context or call that it does not list")]
+    #[error("a slice refers to an image, event, context, process or call that it does not list")]
     DanglingReference,
     #[error("{}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },

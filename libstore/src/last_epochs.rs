@@ -21,7 +21,7 @@ const FILE_BYTES: usize = 4096;
 pub(crate) fn write(store: &Path, epochs: &[Epoch]) {
     let mut rows = Vec::new();
     for epoch in &epochs[epochs.len().saturating_sub(MOST_EPOCHS)..] {
-        put_all(&mut rows, [epoch.id, epoch.resolution, epoch.slices].map(u64::from));
+        put_all(&mut rows, [epoch.id.into(), epoch.form(), epoch.slices.into()]);
         put_all(&mut rows, [epoch.start as u64, epoch.end as u64, epoch.samples]);
     }
     rows.resize(FILE_BYTES - 4, 0);
@@ -41,13 +41,13 @@ pub(crate) fn read(store: &Path) -> Vec<Epoch> {
     }
     let mut rows = Cursor(rows);
     let next = || {
+        let empty = Epoch::of_form(rows.u32().filter(|&id| id != 0)?, rows.u64()?);
         Some(Epoch {
-            id: rows.u32().filter(|&id| id != 0)?,
-            resolution: rows.u32()?,
             slices: rows.u32()?,
             start: rows.u64()? as i64,
             end: rows.u64()? as i64,
             samples: rows.u64()?,
+            ..empty
         })
     };
     std::iter::from_fn(next).collect()

@@ -3,13 +3,14 @@
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+use nix::libc::{EMFILE, ENFILE, ENOMEM, O_NOFOLLOW, O_NONBLOCK};
 
 use crate::error::{At, Error};
 
-pub(crate) const FORMAT_VERSION: u32 = 1;
+/// The format that this release writes. It reads all from 1 on.
+pub const FORMAT_VERSION: u32 = 2;
 const FORMAT_FILE: &str = "format";
 const FORMAT_PREFIX: &str = "oprofile-rs store ";
 
@@ -17,7 +18,8 @@ const FORMAT_PREFIX: &str = "oprofile-rs store ";
 pub(crate) const FILE_OVERHEAD: u64 = 4096;
 
 /// Checks that `store` is one that this release understands, before anything else touches it.
-pub(crate) fn check_format(store: &Path) -> Result<(), Error> {
+/// Gives its version.
+pub(crate) fn check_format(store: &Path) -> Result<u32, Error> {
     if ["{root}", "{kern}"].iter().any(|name| store.join(name).exists()) {
         return Err(Error::OriginalOprofile(store.into()));
     }
@@ -35,7 +37,7 @@ pub(crate) fn check_format(store: &Path) -> Result<(), Error> {
     }
     let text = String::from_utf8_lossy(&text);
     match text.strip_prefix(FORMAT_PREFIX).and_then(|version| version.trim_end().parse().ok()) {
-        Some(FORMAT_VERSION) => Ok(()),
+        Some(version @ 1..=FORMAT_VERSION) => Ok(version),
         Some(version) if version > FORMAT_VERSION => {
             Err(Error::NewerFormat { path: store.into(), version })
         }
@@ -43,7 +45,7 @@ pub(crate) fn check_format(store: &Path) -> Result<(), Error> {
     }
 }
 
-/// Marks `store` as complete. Until then readers take it for absent.
+/// Marks `store` as a complete one of this format, in one step.
 pub(crate) fn write_format(store: &Path) -> Result<(), Error> {
     let path = store.join(FORMAT_FILE);
     let text = format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n");
@@ -58,6 +60,27 @@ pub(crate) fn write_format(store: &Path) -> Result<(), Error> {
 pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
     let file = OpenOptions::new().read(true).custom_flags(O_NONBLOCK).open(path)?;
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+}
+
+/// `None` for a file that is missing or cannot be read. A lack of permission, descriptors or memory
+/// says nothing about the file, and must not pass for damage.
+pub(crate) fn unless_damaged<T>(read: io::Result<T>, path: &Path) -> Result<Option<T>, Error> {
+    match read {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            Err(Error::Forbidden(path.into()))
+        }
+        Err(error) if is_our_own_limit(&error) => Err(error).at(path),
+        read => Ok(read.ok()),
+    }
+}
+
+pub(crate) fn is_our_own_limit(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(EMFILE | ENFILE | ENOMEM))
+}
+
+/// The paths in a directory; none if it cannot be read.
+pub(crate) fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// Options for a file that only its owner and group may read.

@@ -254,6 +254,23 @@ pub struct Sample {
     pub period: u64,
 }
 
+impl Sample {
+    /// What totals tell apart, in the order of blocks.
+    pub(crate) fn group(&self) -> (ImageId, EventId, ContextId) {
+        (self.leaf.image, self.event, self.context)
+    }
+
+    /// Its group and leaf.
+    pub(crate) fn place(&self) -> ((ImageId, EventId, ContextId), u64) {
+        (self.group(), self.leaf.offset)
+    }
+
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.period = self.period.saturating_add(other.period);
+    }
+}
+
 /// The samples of one image, event and context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Total {

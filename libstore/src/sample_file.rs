@@ -9,12 +9,9 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use crate::block::{self, Block};
-use crate::call_tree::Call;
-use crate::dictionary::Dictionary;
 use crate::error::{At, Error};
-use crate::layout::{self, FORMAT_VERSION};
-use crate::model::{Image, ImageId, Sample};
+use crate::layout::{self, FORMAT_VERSION, is_our_own_limit};
+use crate::model::{Image, ImageId};
 use crate::slice_entry::BlockEntry;
 
 const MAX_NAME_BYTES: usize = 64;
@@ -32,89 +29,69 @@ pub(crate) fn path(epoch_directory: &Path, id: ImageId, image: &Image) -> PathBu
     epoch_directory.join(format!("{}-{}.samples", name.trim_start_matches(['.', '-']), id.0))
 }
 
-/// A block on its way to a file.
-pub(crate) struct EncodedBlock {
-    pub(crate) image: ImageId,
-    pub(crate) bytes: Vec<u8>,
+/// Appends a block of so many `samples` after whatever the file holds, torn writes included. Also
+/// gives how much the file grew on disk.
+pub(crate) fn append(
+    path: &Path,
+    id: ImageId,
+    image: &Image,
+    block: &[u8],
     samples: u64,
-}
-
-impl EncodedBlock {
-    /// Encodes normalized samples of one image.
-    pub(crate) fn new(image: ImageId, samples: &[Sample], calls: &[Call]) -> Self {
-        let count = samples.iter().map(|sample| sample.count).fold(0, u64::saturating_add);
-        Self { image, bytes: block::encode(samples, calls), samples: count }
-    }
-
-    /// Appends the block after whatever the file holds, torn writes included. Also gives how much
-    /// the file grew on disk.
-    pub(crate) fn append(&self, path: &Path, image: &Image) -> Result<(BlockEntry, u64), Error> {
-        let append = || {
-            let mut file = layout::private_file().append(true).open(path)?;
-            let before = file.metadata()?;
-            let header = match before.len() {
-                0 => format!("oprofile-rs samples {FORMAT_VERSION} {}\n", image.key),
-                _ => String::new(),
-            };
-            if let Err(error) = file.write_all(&[header.as_bytes(), &self.bytes].concat()) {
-                let _ = file.set_len(before.len());
-                return Err(error);
-            }
-            let entry = BlockEntry {
-                image: self.image,
-                position: before.len() + header.len() as u64,
-                length: self.bytes.len().try_into().map_err(|_| ErrorKind::FileTooLarge)?,
-                samples: self.samples,
-                crc: crc32fast::hash(&self.bytes),
-            };
-            let after = file.metadata()?;
-            Ok((entry, layout::size_on_disk(&after).saturating_sub(layout::size_on_disk(&before))))
+) -> Result<(BlockEntry, u64), Error> {
+    let append = || {
+        let mut file = layout::private_file().append(true).open(path)?;
+        let before = file.metadata()?;
+        let header = match before.len() {
+            0 => format!("oprofile-rs samples {FORMAT_VERSION} {}\n", image.key),
+            _ => String::new(),
         };
-        append().at(path)
-    }
+        if let Err(error) = file.write_all(&[header.as_bytes(), block].concat()) {
+            let _ = file.set_len(before.len());
+            return Err(error);
+        }
+        let entry = BlockEntry {
+            image: id,
+            position: before.len() + header.len() as u64,
+            length: block.len().try_into().map_err(|_| ErrorKind::FileTooLarge)?,
+            samples,
+            crc: crc32fast::hash(block),
+        };
+        let after = file.metadata()?;
+        Ok((entry, layout::size_on_disk(&after).saturating_sub(layout::size_on_disk(&before))))
+    };
+    append().at(path)
 }
 
-/// Reads and checks the blocks of one epoch.
-pub(crate) struct BlockReader<'a> {
+/// Reads and checks the bytes of one epoch's blocks.
+pub(crate) struct SampleFiles {
     directory: PathBuf,
-    dictionary: &'a Dictionary,
     files: FxHashMap<ImageId, (File, u64)>,
     /// Where `bytes` were read from.
     origin: Option<(ImageId, u64)>,
     bytes: Vec<u8>,
     /// Up to which position the blocks that follow the next one are wanted too.
     pub(crate) read_ahead: u64,
-    block: Block,
 }
 
-impl<'a> BlockReader<'a> {
-    pub(crate) fn new(directory: PathBuf, dictionary: &'a Dictionary) -> Self {
-        Self {
-            directory,
-            dictionary,
-            files: FxHashMap::default(),
-            origin: None,
-            bytes: Vec::new(),
-            read_ahead: 0,
-            block: Block::default(),
-        }
+impl SampleFiles {
+    pub(crate) fn new(directory: PathBuf) -> Self {
+        let files = FxHashMap::default();
+        Self { directory, files, origin: None, bytes: Vec::new(), read_ahead: 0 }
     }
 
-    /// The block, or `None` if it is damaged or missing.
-    pub(crate) fn read(&mut self, entry: &BlockEntry) -> Result<Option<&Block>, Error> {
-        let Some(image) = self.dictionary.images.get(&entry.image.0) else { return Ok(None) };
-        let place = match self.read_bytes(entry, image) {
-            Ok(place) => place,
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                return Err(Error::Forbidden(self.directory.clone()));
-            }
-            Err(error) if is_our_own_limit(&error) => return Err(error).at(&self.directory),
-            Err(_) => return Ok(None),
-        };
-        let bytes = &self.bytes[place];
-        let intact = crc32fast::hash(bytes) == entry.crc
-            && self.block.decode(entry.image, bytes, self.dictionary) == Some(entry.samples);
-        Ok(intact.then_some(&self.block))
+    pub(crate) fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// The block's bytes, or `None` if they are damaged or missing.
+    pub(crate) fn read(
+        &mut self,
+        entry: &BlockEntry,
+        image: &Image,
+    ) -> Result<Option<&[u8]>, Error> {
+        let place = layout::unless_damaged(self.read_bytes(entry, image), &self.directory)?;
+        let bytes = place.map(|place| &self.bytes[place]);
+        Ok(bytes.filter(|bytes| crc32fast::hash(bytes) == entry.crc))
     }
 
     /// Gives the block's place in `bytes`.
@@ -156,10 +133,4 @@ impl<'a> BlockReader<'a> {
         self.origin = Some((entry.image, entry.position));
         Ok(0..size)
     }
-}
-
-/// Running out of descriptors or memory says nothing about the file, and must not pass for damage.
-fn is_our_own_limit(error: &io::Error) -> bool {
-    use nix::libc::{EMFILE, ENFILE, ENOMEM};
-    matches!(error.raw_os_error(), Some(EMFILE | ENFILE | ENOMEM))
 }

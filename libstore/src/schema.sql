@@ -1,10 +1,10 @@
--- The catalog, format version 1. Each table's last column is a CRC-32 of the others.
-BEGIN;
+-- The catalog, format version 2. Each table's last column is a CRC-32 of the others.
 CREATE TABLE IF NOT EXISTS store (id INTEGER PRIMARY KEY, epochs, last_epoch, crc);
 CREATE TABLE IF NOT EXISTS epochs (
     id INTEGER PRIMARY KEY, resolution, start, end, slices, samples, crc);
-CREATE TABLE IF NOT EXISTS slices (
-    id INTEGER PRIMARY KEY, start, end, host, samples, accounts, losses, blocks, crc);
+CREATE TABLE IF NOT EXISTS slices_2 (
+    id INTEGER PRIMARY KEY, start, end, host, samples, accounts, losses, blocks, machine, details,
+    caveats, crc);
 CREATE TABLE IF NOT EXISTS totals (
     epoch, host, image, event, context, samples, period, crc,
     PRIMARY KEY (epoch, host, image, event, context)) WITHOUT ROWID;
@@ -18,4 +18,3 @@ CREATE TABLE IF NOT EXISTS contexts (
 CREATE TABLE IF NOT EXISTS hosts (
     id INTEGER PRIMARY KEY, last_epoch, key UNIQUE, name, kernel, architecture, cpu_type, cpu_name,
     cpu_khz, cpus, crc);
-COMMIT;

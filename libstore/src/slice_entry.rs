@@ -1,17 +1,24 @@
 //! A slice as the catalog holds it: one row, so that it is there whole or not at all.
 
+use std::ops::Range;
+
 use rusqlite::types::ValueRef;
 use rustc_hash::FxHashMap;
 
 use crate::catalog::{Catalog, Columns, unsigned};
 use crate::caveat::Caveats;
+use crate::detailed::{SliceDetails, SliceIds, Thinning, Ticks};
 use crate::error::Error;
 use crate::model::{Account, Cause, EventId, HostId, ImageId, Loss, Time};
-use crate::varint::{Cursor, put_all};
+use crate::varint::{Cursor, put_all, put_difference};
 
-/// Made with the first caveat. Readers and writers that do not know the table do without it.
-const CAVEATS_TABLE: &str =
-    "CREATE TABLE IF NOT EXISTS caveats (id INTEGER PRIMARY KEY, start, end, list, crc)";
+const TABLE: &str = "slices_2";
+const FORMAT_1_TABLE: &str = "slices";
+const FORMAT_1_CAVEATS: &str = "caveats";
+/// Format 1 gave slices no IDs, so theirs are their nanoseconds.
+const FORMAT_1_SERIES: u64 = 0;
+/// What a row takes apart from its list of blocks.
+const ROW_OVERHEAD: u64 = 110;
 
 /// A stored slice, without its samples.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -69,7 +76,12 @@ pub(crate) struct BlockEntry {
 #[derive(Debug, Default)]
 pub(crate) struct SliceEntry {
     pub(crate) info: SliceInfo,
-    pub(crate) caveats: Caveats,
+    pub(crate) details: SliceDetails,
+    pub(crate) is_format_1: bool,
+    /// The number of the shared table that its blocks refer to.
+    pub(crate) table: u32,
+    /// Set by a reader whose range cuts it.
+    pub(crate) selected_ticks: Option<Range<u32>>,
     /// Kept packed: a month has millions of blocks, and a summary needs none of them.
     blocks: Vec<u8>,
 }
@@ -80,7 +92,8 @@ pub(crate) struct Blocks<'a>(Cursor<'a>);
 impl Blocks<'_> {
     /// Brings the next entry into the CPU's cache. Many such loads overlap, where decoding waits.
     pub(crate) fn warm(&self) {
-        std::hint::black_box(self.0.0.get(12).copied());
+        let Cursor(rest) = self.0;
+        std::hint::black_box(rest.get(12).copied());
     }
 }
 
@@ -100,6 +113,10 @@ impl Iterator for Blocks<'_> {
 }
 
 impl SliceEntry {
+    pub(crate) fn new(info: SliceInfo, details: SliceDetails) -> Self {
+        Self { info, details, ..Self::default() }
+    }
+
     pub(crate) fn add_block(&mut self, block: BlockEntry) {
         let BlockEntry { image, position, length, samples, crc } = block;
         put_all(&mut self.blocks, [image.0.into(), position, length.into(), samples, crc.into()]);
@@ -110,8 +127,13 @@ impl SliceEntry {
         Blocks(Cursor(&self.blocks))
     }
 
+    /// About what its row takes in the catalog.
+    pub(crate) fn row_bytes(&self) -> u64 {
+        ROW_OVERHEAD + self.blocks.len() as u64
+    }
+
     pub(crate) fn put(&self, catalog: &Catalog, epoch: u32, number: u32) -> Result<(), Error> {
-        let info = &self.info;
+        let (info, details) = (&self.info, &self.details);
         let (mut accounts, mut losses) = (Vec::new(), Vec::new());
         for &Account { event, enabled, running, throttled, uncounted } in &info.accounts {
             put_all(&mut accounts, [event.0.into(), enabled, running, throttled, uncounted]);
@@ -120,6 +142,7 @@ impl SliceEntry {
             let event = loss.event.map_or(0, |event| event.0);
             put_all(&mut losses, [event.into(), loss.cause as u64, loss.samples]);
         }
+        let (packed_details, caveats) = (self.pack_details(), details.caveats.encode());
         let row = [
             ValueRef::Integer(row_id(epoch, number)),
             ValueRef::Integer(info.start),
@@ -129,47 +152,105 @@ impl SliceEntry {
             ValueRef::Blob(&accounts),
             ValueRef::Blob(&losses),
             ValueRef::Blob(&self.blocks),
+            details.machine.as_ref().map_or(ValueRef::Null, |id| ValueRef::Blob(id)),
+            ValueRef::Blob(&packed_details),
+            if details.caveats.is_empty() { ValueRef::Null } else { ValueRef::Blob(&caveats) },
         ];
-        if !self.caveats.is_empty() {
-            catalog.batch(CAVEATS_TABLE)?;
-            let [id, start, end, ..] = row;
-            catalog.put("caveats", &[id, start, end, ValueRef::Blob(&self.caveats.encode())])?;
+        catalog.put(TABLE, &row)
+    }
+
+    fn pack_details(&self) -> Vec<u8> {
+        let SliceDetails { ticks, thinning, ids, .. } = &self.details;
+        let (kept, weight) = thinning.map_or((0, 0), |thinning| (thinning.kept, thinning.weight));
+        let mut packed = Vec::new();
+        put_all(&mut packed, [self.table.into(), kept, weight, ticks.step().unwrap_or(0) as u64]);
+        if ticks.step().is_some() {
+            put_difference(&mut packed, self.info.start as u64, ticks.origin() as u64);
         }
-        catalog.put("slices", &row)
+        for SliceIds { series, numbers } in ids {
+            put_all(&mut packed, [*series, numbers.start, numbers.end.wrapping_sub(numbers.start)]);
+        }
+        packed
     }
 
     /// The intact slices of an epoch, in the order written.
     pub(crate) fn load(catalog: &Catalog, epoch: u32) -> Result<Vec<Self>, Error> {
-        let ids = row_id(epoch, 0)..=row_id(epoch, u32::MAX);
-        let mut caveats = FxHashMap::default();
-        if catalog.has_table("caveats")? {
-            // The times tell a row that outlived its slice, under a writer that ignores the table.
-            let sql = "SELECT * FROM caveats WHERE id BETWEEN ? AND ?";
-            caveats.extend(catalog.rows(sql, [ids.start(), ids.end()], |row| {
-                Some(([row.i64()?, row.i64()?, row.i64()?], Caveats::decode(row.bytes()?)?))
-            })?);
-        }
-        let mut previous = None;
-        let sql = "SELECT * FROM slices WHERE id BETWEEN ? AND ? ORDER BY id";
-        catalog.rows(sql, [ids.start(), ids.end()], |row| {
-            // A damaged page can present an intact row twice, or in another epoch's place.
-            let id = row.i64().filter(|id| ids.contains(id) && Some(*id) > previous)?;
-            previous = Some(id);
+        let mut slices = Self::load_format_1(catalog, epoch)?;
+        let previous = slices.last().map(|&(id, _)| id);
+        slices.extend(rows_of(catalog, TABLE, epoch, previous, |row| {
             let mut slice = Self::from_columns(row)?;
-            slice.caveats =
-                caveats.remove(&[id, slice.info.start, slice.info.end]).unwrap_or_default();
+            slice.details.machine = row.bytes().and_then(|id| id.try_into().ok());
+            slice.unpack_details(Cursor(row.bytes()?))?;
+            slice.details.caveats =
+                row.bytes().map_or(Some(Caveats::default()), Caveats::decode)?;
             Some(slice)
-        })
+        })?);
+        Ok(slices.into_iter().map(|(_, slice)| slice).collect())
+    }
+
+    fn unpack_details(&mut self, mut packed: Cursor<'_>) -> Option<()> {
+        self.table = packed.u32()?;
+        let (kept, weight) = (packed.u64()?, packed.u64()?);
+        self.details.thinning = (weight > 0).then_some(Thinning { kept, weight });
+        if let step @ 1.. = packed.u64()? as Time {
+            let origin = packed.difference(self.info.start as u64)? as Time;
+            self.details.ticks = Ticks::new(origin, step);
+        }
+        self.details.ids = packed.rest(|packed| {
+            let (series, first) = (packed.u64()?, packed.u64()?);
+            Some(SliceIds { series, numbers: first..first.wrapping_add(packed.u64()?) })
+        })?;
+        Some(())
+    }
+
+    fn load_format_1(catalog: &Catalog, epoch: u32) -> Result<Vec<(i64, Self)>, Error> {
+        // The times tell a row that outlived its slice, under a writer that ignored the table.
+        let caveats = rows_of(catalog, FORMAT_1_CAVEATS, epoch, None, |row| {
+            Some((row.i64()?..row.i64()?, Caveats::decode(row.bytes()?)?))
+        })?;
+        let mut caveats = FxHashMap::from_iter(caveats);
+        let mut slices = rows_of(catalog, FORMAT_1_TABLE, epoch, None, Self::from_columns)?;
+        for (id, slice) in &mut slices {
+            let times = slice.info.start..slice.info.end;
+            let own = caveats.remove(id).filter(|(its_times, _)| *its_times == times);
+            slice.details.caveats = own.map(|(_, caveats)| caveats).unwrap_or_default();
+            let numbers = times.start as u64..times.end as u64;
+            slice.details.ids = vec![SliceIds { series: FORMAT_1_SERIES, numbers }];
+            slice.is_format_1 = true;
+        }
+        Ok(slices)
+    }
+
+    /// Whether the epoch was begun before the store was upgraded.
+    pub(crate) fn has_format_1(catalog: &Catalog, epoch: u32) -> Result<bool, Error> {
+        let sql = format!("SELECT id FROM {FORMAT_1_TABLE} WHERE id BETWEEN ? AND ?");
+        Ok(catalog.has_table(FORMAT_1_TABLE)? && catalog.number(&sql, ids_of(epoch))?.is_some())
+    }
+
+    /// About what the rows of the epoch's slices take in the catalog.
+    pub(crate) fn bytes_of_rows(catalog: &Catalog, epoch: u32) -> Result<u64, Error> {
+        let mut bytes = 0;
+        for table in [TABLE, FORMAT_1_TABLE] {
+            if catalog.has_table(table)? {
+                let sum = format!("sum(length(blocks) + {ROW_OVERHEAD})");
+                let sql = format!("SELECT {sum} FROM {table} WHERE id BETWEEN ? AND ?");
+                bytes += catalog.number(&sql, ids_of(epoch))?.unwrap_or(0) as u64;
+            }
+        }
+        Ok(bytes)
     }
 
     pub(crate) fn delete(catalog: &Catalog, epoch: u32) -> Result<(), Error> {
-        let ids = [row_id(epoch, 0), row_id(epoch, u32::MAX)];
-        if catalog.has_table("caveats")? {
-            catalog.execute("DELETE FROM caveats WHERE id BETWEEN ? AND ?", ids)?;
+        for table in [TABLE, FORMAT_1_TABLE, FORMAT_1_CAVEATS] {
+            if catalog.has_table(table)? {
+                let sql = format!("DELETE FROM {table} WHERE id BETWEEN ? AND ?");
+                catalog.execute(&sql, ids_of(epoch))?;
+            }
         }
-        catalog.execute("DELETE FROM slices WHERE id BETWEEN ? AND ?", ids)
+        Ok(())
     }
 
+    /// Reads the columns that both formats have.
     fn from_columns(row: &mut Columns<'_>) -> Option<Self> {
         let info = SliceInfo {
             start: row.i64()?,
@@ -193,8 +274,33 @@ impl SliceEntry {
                 })
             })?,
         };
-        Some(Self { info, caveats: Caveats::default(), blocks: row.bytes()?.to_vec() })
+        Some(Self { info, blocks: row.bytes()?.to_vec(), ..Self::default() })
     }
+}
+
+/// The epoch's intact rows after the ID `previous`, with their IDs. The table need not exist.
+fn rows_of<T>(
+    catalog: &Catalog,
+    table: &str,
+    epoch: u32,
+    mut previous: Option<i64>,
+    decode: impl Fn(&mut Columns<'_>) -> Option<T>,
+) -> Result<Vec<(i64, T)>, Error> {
+    if !catalog.has_table(table)? {
+        return Ok(Vec::new());
+    }
+    let [first, last] = ids_of(epoch);
+    let sql = format!("SELECT * FROM {table} WHERE id BETWEEN ? AND ? ORDER BY id");
+    catalog.rows(&sql, [first, last], |row| {
+        // A damaged page can present an intact row twice, or in another epoch's place.
+        let id = row.i64().filter(|id| (first..=last).contains(id) && Some(*id) > previous)?;
+        previous = Some(id);
+        Some((id, decode(row)?))
+    })
+}
+
+fn ids_of(epoch: u32) -> [i64; 2] {
+    [row_id(epoch, 0), row_id(epoch, u32::MAX)]
 }
 
 fn row_id(epoch: u32, number: u32) -> i64 {

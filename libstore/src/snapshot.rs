@@ -4,15 +4,18 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::block::{Block, Known};
+use crate::block_reader::{BlockReader, TableCache};
+use crate::by_image::Callers;
 use crate::catalog::Catalog;
-use crate::caveat::Caveats;
+use crate::detailed::{SliceDetails, Unit};
 use crate::dictionary::Dictionary;
 use crate::epoch::{Epoch, Epochs, totals_of};
 use crate::error::Error;
 use crate::layout;
-use crate::model::{Context, ContextId, Event, EventId, Host, HostId, Image, ImageId, Time, Total};
-use crate::sample_file::BlockReader;
-use crate::shelf::Shelf;
+use crate::model::{
+    Account, Context, ContextId, Event, EventId, Host, HostId, Image, ImageId, Time, Total,
+};
+use crate::saved_symbols::SavedSymbols;
 use crate::slice_entry::{SliceEntry, SliceInfo};
 
 /// The range that selects every slice.
@@ -30,6 +33,7 @@ pub struct Snapshot {
     pub(crate) parts: Vec<Part>,
     extent: Option<Range<Time>>,
     pub(crate) damaged: u64,
+    pub(crate) tables: TableCache,
 }
 
 /// The selected slices of one epoch.
@@ -73,7 +77,24 @@ impl Snapshot {
             });
             parts.push(Part { epoch, slices, whole, totals });
         }
-        Ok(Self { store: store.into(), dictionary, parts, extent, damaged })
+        let tables = TableCache::default();
+        Ok(Self { store: store.into(), dictionary, parts, extent, damaged, tables })
+    }
+
+    /// Like [`Self::open`], but of a slice that has ticks it takes only those that overlap `range`.
+    /// Such a slice's accounts are cut in proportion. Its losses have no time, and stay whole.
+    pub fn open_exact(store: &Path, range: Range<Time>) -> Result<Self, Error> {
+        let mut snapshot = Self::open(store, range.clone())?;
+        for part in &mut snapshot.parts {
+            let mut reader = BlockReader::new(part.epoch.directory(store), &snapshot.dictionary);
+            for slice in &mut part.slices {
+                if narrow(slice, &range) {
+                    part.whole = false;
+                    slice.info.samples = count_samples(slice, &mut reader)?;
+                }
+            }
+        }
+        Ok(snapshot)
     }
 
     /// From the store's earliest slice to its latest, selected or not.
@@ -84,12 +105,17 @@ impl Snapshot {
     /// The selected slices in the order written, which a step of the clock makes another than
     /// that of their times.
     pub fn slices(&self) -> impl Iterator<Item = &SliceInfo> {
-        self.slices_with_caveats().map(|(slice, _)| slice)
+        self.slices_with_details().map(|(slice, _)| slice)
+    }
+
+    /// The same slices, each with what else it says of itself.
+    pub fn slices_with_details(&self) -> impl Iterator<Item = (&SliceInfo, &SliceDetails)> {
+        self.parts.iter().flat_map(|part| &part.slices).map(|slice| (&slice.info, &slice.details))
     }
 
     /// The same slices, each with what its readers must be told.
-    pub fn slices_with_caveats(&self) -> impl Iterator<Item = (&SliceInfo, &Caveats)> {
-        self.parts.iter().flat_map(|part| &part.slices).map(|slice| (&slice.info, &slice.caveats))
+    pub fn slices_with_caveats(&self) -> impl Iterator<Item = (&SliceInfo, &crate::Caveats)> {
+        self.slices_with_details().map(|(slice, details)| (slice, &details.caveats))
     }
 
     /// Looks an image up.
@@ -99,7 +125,14 @@ impl Snapshot {
 
     /// Looks an event up.
     pub fn event(&self, id: EventId) -> &Event {
-        &self.dictionary.events[&id.0]
+        let (event, _) = &self.dictionary.events[&id.0];
+        event
+    }
+
+    /// What an event's periods measure.
+    pub fn unit(&self, id: EventId) -> Unit {
+        let (_, unit) = self.dictionary.events[&id.0];
+        unit
     }
 
     /// Looks a context up.
@@ -113,8 +146,13 @@ impl Snapshot {
     }
 
     /// The store's saved symbol tables.
-    pub fn shelf(&self) -> Shelf {
-        Shelf::of(&self.store)
+    pub fn saved_symbols(&self) -> SavedSymbols {
+        SavedSymbols::of(&self.store)
+    }
+
+    /// Another name for [`Self::saved_symbols`].
+    pub fn shelf(&self) -> SavedSymbols {
+        self.saved_symbols()
     }
 
     /// The totals of the epochs that the range touches, which tell what is worth a scan. `None` if
@@ -125,7 +163,7 @@ impl Snapshot {
     }
 
     /// Visits the blocks of the `wanted` images, slice by slice. Returns how many samples were
-    /// lost to damage.
+    /// lost to damage. Each block gets a copy of its stacks, which [`Self::scan_detailed`] spares.
     pub fn scan(
         &self,
         mut wanted: impl FnMut(ImageId) -> bool,
@@ -149,9 +187,10 @@ impl Snapshot {
         }
         self.scan_parts_by_image(
             &cut,
+            Callers::LeftOut,
             |_| true,
             |slice, block| {
-                totals_of(slice.host, &block.samples).for_each(&mut visit);
+                totals_of(slice.host, &block.samples, |sample| sample).for_each(&mut visit);
             },
         )
     }
@@ -169,7 +208,7 @@ impl Snapshot {
                 if self.dictionary.image(entry.image) && !wanted(entry.image) {
                     continue;
                 }
-                match reader.read(&entry)? {
+                match reader.with_calls(slice, &entry, &self.tables)? {
                     Some(block) => visit(&slice.info, block),
                     None => damaged = damaged.saturating_add(entry.samples),
                 }
@@ -183,12 +222,40 @@ impl Snapshot {
 
     pub(crate) fn still_has(&self, epoch: &Epoch) -> bool {
         let same = |now: &Epoch| {
-            (now.id, now.resolution) == (epoch.id, epoch.resolution) && now.start <= epoch.start
+            (now.id, now.form()) == (epoch.id, epoch.form()) && now.start <= epoch.start
         };
         let epochs = Catalog::open_for_reading(&self.store)
             .and_then(|catalog| Epochs::load(&self.store, &catalog));
         epochs.is_ok_and(|epochs| epochs.list.iter().any(same))
     }
+}
+
+/// Selects the ticks of `slice` that overlap `range`. Returns whether that leaves any out.
+fn narrow(slice: &mut SliceEntry, range: &Range<Time>) -> bool {
+    let (whole, ticks) = (slice.info.start..slice.info.end, slice.details.ticks);
+    let selected = ticks.overlapping(whole.start.max(range.start)..whole.end.min(range.end));
+    if selected == ticks.overlapping(whole.clone()) {
+        return false;
+    }
+    let info = &mut slice.info;
+    info.start = ticks.range(selected.start, whole.clone()).start;
+    info.end = ticks.range(selected.end - 1, whole.clone()).end;
+    let share = info.end.abs_diff(info.start) as f64 / whole.end.abs_diff(whole.start) as f64;
+    for Account { enabled, running, throttled, uncounted, .. } in &mut info.accounts {
+        for time in [enabled, running, throttled, uncounted] {
+            *time = (*time as f64 * share).round() as u64;
+        }
+    }
+    slice.selected_ticks = Some(selected);
+    true
+}
+
+/// A damaged block counts with all its samples, as it does in every scan.
+fn count_samples(slice: &SliceEntry, reader: &mut BlockReader<'_>) -> Result<u64, Error> {
+    slice.blocks().try_fold(0u64, |sum, entry| {
+        let in_block = |block: &Block| block.samples.iter().map(|sample| sample.count).sum();
+        Ok(sum.saturating_add(reader.leaves(slice, &entry)?.map_or(entry.samples, in_block)))
+    })
 }
 
 fn resolves(dictionary: &Dictionary, slice: &SliceInfo) -> bool {

@@ -1,5 +1,8 @@
 //! Unsigned LEB128, the one integer encoding of blocks and packed catalog columns.
 
+/// The most bytes that one takes.
+pub(crate) const LONGEST: usize = 10;
+
 pub(crate) fn put(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -12,10 +15,22 @@ pub(crate) fn put_all(out: &mut Vec<u8>, values: impl IntoIterator<Item = u64>) 
     values.into_iter().for_each(|value| put(out, value));
 }
 
+/// Writes how far `value` is from `base`, either way, so that a near one is short.
+pub(crate) fn put_difference(out: &mut Vec<u8>, base: u64, value: u64) {
+    let difference = value.wrapping_sub(base) as i64;
+    put(out, (difference << 1 ^ difference >> 63) as u64);
+}
+
+/// Writes the length, and then the bytes.
+pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
 /// Reads integers; `None` means that the bytes are not what a writer wrote.
 pub(crate) struct Cursor<'a>(pub(crate) &'a [u8]);
 
-impl Cursor<'_> {
+impl<'a> Cursor<'a> {
     #[inline]
     pub(crate) fn u64(&mut self) -> Option<u64> {
         let mut value = 0;
@@ -46,6 +61,27 @@ impl Cursor<'_> {
     #[inline]
     pub(crate) fn u32(&mut self) -> Option<u32> {
         self.u64()?.try_into().ok()
+    }
+
+    /// Reads what [`put_difference`] wrote.
+    #[inline]
+    pub(crate) fn difference(&mut self, base: u64) -> Option<u64> {
+        let folded = self.u64()?;
+        Some(base.wrapping_add(folded >> 1 ^ (folded & 1).wrapping_neg()))
+    }
+
+    pub(crate) fn take(&mut self, length: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..length)
+    }
+
+    /// Reads what [`put_bytes`] wrote.
+    pub(crate) fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = self.count()?;
+        self.take(length)
+    }
+
+    pub(crate) fn text(&mut self) -> Option<String> {
+        str::from_utf8(self.bytes()?).ok().map(String::from)
     }
 
     /// A number of items to follow. Each takes a byte at least, which bounds allocation.

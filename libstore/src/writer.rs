@@ -1,28 +1,24 @@
 //! Appending to a store. The caller makes sure that there is one writer, by the session's lock.
 
-use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, mem};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use crate::block;
-use crate::call_tree::CallTree;
 use crate::catalog::Catalog;
-use crate::caveat::Caveats;
-use crate::dictionary::{intern, intern_image};
+use crate::detailed::{DetailedSlice, SliceIds};
 use crate::epoch::{Epoch, Epochs, FINEST_RESOLUTION, totals_of};
+use crate::epoch_files::EpochFiles;
 use crate::error::{At, Error};
+use crate::interning::{check_references, intern_slice};
 use crate::last_epochs;
 use crate::last_ids::LastIds;
-use crate::layout::{self, FILE_OVERHEAD, disk_usage};
-use crate::model::{
-    Account, ContextId, EventId, Frame, HostId, Image, ImageId, ImageKey, Loss, SECOND, Slice,
-    Stack, Time,
-};
-use crate::retention::Retention;
-use crate::sample_file::{self, EncodedBlock};
-use crate::shelf::Shelf;
+use crate::layout::{self, FILE_OVERHEAD, FORMAT_VERSION, disk_usage};
+use crate::model::{ImageKey, SECOND, Slice, Time};
+use crate::retention::{Retention, ThinningState};
+use crate::saved_symbols::SavedSymbols;
 use crate::slice_entry::SliceEntry;
 use crate::unsynced::Unsynced;
 
@@ -32,8 +28,9 @@ pub(crate) const DAY: Time = 86_400 * SECOND;
 pub struct Writer {
     pub(crate) store: PathBuf,
     pub(crate) catalog: Catalog,
-    pub(crate) shelf: Shelf,
+    pub(crate) symbols: SavedSymbols,
     pub(crate) retention: Retention,
+    pub(crate) thinning: ThinningState,
     pub(crate) epochs: Epochs,
     /// Bytes on disk apart from the catalog's.
     pub(crate) file_bytes: u64,
@@ -41,21 +38,27 @@ pub struct Writer {
     pub(crate) epoch_bytes: u64,
     /// Tables saved since the last slice, whose images the catalog may not list yet.
     pub(crate) fresh_symbols: FxHashSet<String>,
+    /// The store's format, which is an older one until something is written.
+    version: u32,
+    /// The files of the epoch that takes the next slice, unless that must begin another.
+    open_epoch: Option<EpochFiles>,
+    next_slice: SliceIds,
     ids: LastIds,
     unsynced: Unsynced,
     inode: u64,
 }
 
 impl Writer {
-    /// Opens the store in `store`, or creates it, and clears away what a crash left half done.
+    /// Opens the store in `store`, or creates it, and clears away what a crash left half done. A
+    /// store of an older format is upgraded by the first write; its samples stay where they are.
     pub fn open(store: &Path, retention: Retention) -> Result<Self, Error> {
-        let new = match layout::check_format(store) {
-            Err(Error::NoStore(_)) => true,
-            other => other.map(|()| false)?,
+        let version = match layout::check_format(store) {
+            Err(Error::NoStore(_)) => None,
+            checked => Some(checked?),
         };
         layout::create_directory(store)?;
         let catalog = Catalog::open_for_writing(store)?;
-        if new {
+        if version.is_none() {
             catalog.create_tables()?;
             if catalog.number("SELECT id FROM store", [])?.is_none() {
                 Epochs::default().put_count(&catalog)?;
@@ -63,16 +66,22 @@ impl Writer {
             catalog.checkpoint()?;
             layout::write_format(store)?;
         }
+        // Series 0 is that of format 1.
+        let series = RandomState::new().hash_one(store).max(1);
         let mut writer = Self {
             store: store.into(),
             epochs: Epochs::load(store, &catalog)?,
             ids: LastIds::load(&catalog)?,
             catalog,
-            shelf: Shelf::of(store),
+            symbols: SavedSymbols::of(store),
             retention,
+            thinning: ThinningState::default(),
             file_bytes: 0,
             epoch_bytes: 0,
             fresh_symbols: FxHashSet::default(),
+            version: version.unwrap_or(FORMAT_VERSION),
+            open_epoch: None,
+            next_slice: SliceIds { series, numbers: 0..1 },
             unsynced: Unsynced::default(),
             inode: fs::metadata(store).at(store)?.ino(),
         };
@@ -80,8 +89,12 @@ impl Writer {
         writer.remove_stray_epochs()?;
         last_epochs::write(store, &writer.epochs.list);
         writer.file_bytes = disk_usage(store).saturating_sub(writer.catalog.disk_usage());
-        writer.epoch_bytes =
-            writer.epochs.list.last().map_or(0, |epoch| disk_usage(&epoch.directory(store)));
+        if let Some(newest) = writer.epochs.list.last()
+            && !SliceEntry::has_format_1(&writer.catalog, newest.id)?
+        {
+            writer.epoch_bytes = disk_usage(&newest.directory(store));
+            writer.open_epoch = Some(EpochFiles::new(newest.directory(store)));
+        }
         Ok(writer)
     }
 
@@ -100,52 +113,66 @@ impl Writer {
     /// Adds a slice, whole or not at all. It then survives the writer's death, and after
     /// [`Self::sync`] a power cut.
     pub fn append(&mut self, slice: Slice) -> Result<(), Error> {
-        self.append_with_caveats(slice, Caveats::default())
+        self.append_detailed(slice.into())
     }
 
     /// Like [`Self::append`], with what readers of the slice must be told.
-    pub fn append_with_caveats(&mut self, mut slice: Slice, caveats: Caveats) -> Result<(), Error> {
+    pub fn append_with_caveats(
+        &mut self,
+        slice: Slice,
+        caveats: crate::Caveats,
+    ) -> Result<(), Error> {
+        let mut slice = DetailedSlice::from(slice);
+        slice.details.caveats = caveats;
+        self.append_detailed(slice)
+    }
+
+    /// Like [`Self::append`], with the process and the moment of each sample.
+    pub fn append_detailed(&mut self, mut slice: DetailedSlice) -> Result<(), Error> {
         check_references(&slice)?;
         self.make_room(room_for(&slice))?;
-        self.update_catalog()?;
+        self.prepare_to_write()?;
+        if slice.details.ids.is_empty() {
+            slice.details.ids.push(self.next_slice.clone());
+            let number = self.next_slice.numbers.end;
+            self.next_slice.numbers = number..number + 1;
+        }
 
         let (mut epochs, mut ids) = (self.epochs.clone(), self.ids);
         let current = epochs.list.pop_if(|epoch| self.can_take(epoch, &slice));
         let mut epoch = current.unwrap_or_else(|| {
             epochs.last_id += 1;
-            Epoch::empty(epochs.last_id, FINEST_RESOLUTION)
+            Epoch::empty(epochs.last_id, FINEST_RESOLUTION, 0)
         });
         let directory = epoch.directory(&self.store);
         layout::create_directory(&directory)?;
-        let (mut grown, mut written) = (0, Vec::new());
-        let result = self.catalog.transaction(|| {
-            let (mut entry, images) = intern_slice(&self.catalog, &mut ids, epoch.id, &mut slice)?;
+        let files = self.open_epoch.take().filter(|_| current.is_some());
+        let files =
+            self.open_epoch.insert(files.unwrap_or_else(|| EpochFiles::new(directory.clone())));
+        let committed = self.catalog.transaction(|| {
+            let (info, images) = intern_slice(&self.catalog, &mut ids, epoch.id, &mut slice)?;
             ids.put(&self.catalog)?;
-            entry.caveats = caveats;
-            for samples in slice.samples.chunk_by(|a, b| a.leaf.image == b.leaf.image) {
-                let block = EncodedBlock::new(samples[0].leaf.image, samples, &slice.calls);
-                let image = &images[&block.image];
-                let path = sample_file::path(&directory, block.image, image);
-                let (block, growth) = block.append(&path, image)?;
-                entry.add_block(block);
-                grown += growth;
-                written.push(path);
-            }
-            totals_of(entry.info.host, &slice.samples)
+            let mut entry = SliceEntry::new(info, mem::take(&mut slice.details));
+            files.write(epoch.slices, &mut slice, &images, &mut entry)?;
+            totals_of(entry.info.host, &slice.samples, |row| &row.sample)
                 .try_for_each(|total| epoch.add_total(&self.catalog, &total))?;
             epoch.add_slice(&self.catalog, &entry)?;
             epoch.put(&self.catalog)?;
             epochs.list.push(epoch);
-            if current.is_none() { epochs.put_count(&self.catalog) } else { Ok(()) }
+            if current.is_none() {
+                epochs.put_count(&self.catalog)?;
+            }
+            Ok(entry.row_bytes())
         });
-        if current.is_none() && result.is_ok() {
-            self.epoch_bytes = 0;
-            grown += FILE_OVERHEAD;
-            written.push(self.store.clone());
-        }
+        let (grown, written) = (mem::take(&mut files.grown), mem::take(&mut files.written));
         self.file_bytes += grown;
-        self.epoch_bytes += grown;
-        result?;
+        let row_bytes = committed.inspect_err(|_| files.end_table())?;
+        if current.is_none() {
+            (self.epoch_bytes, self.thinning.is_resting) = (0, false);
+            self.file_bytes += FILE_OVERHEAD;
+            self.unsynced.add([self.store.clone()]);
+        }
+        self.epoch_bytes += grown + row_bytes;
         (self.epochs, self.ids) = (epochs, ids);
         last_epochs::write(&self.store, &self.epochs.list);
         self.fresh_symbols.clear();
@@ -153,21 +180,58 @@ impl Writer {
         Ok(())
     }
 
+    /// Brings the catalog up to date, and the store up to this format. An upgrade only adds a table
+    /// that older readers ignore and then renames a file, so it can be cut short anywhere.
+    pub(crate) fn prepare_to_write(&mut self) -> Result<(), Error> {
+        self.update_catalog()?;
+        if self.version < FORMAT_VERSION {
+            self.catalog.create_tables()?;
+            self.catalog.checkpoint()?;
+            layout::write_format(&self.store)?;
+            layout::sync(&self.store)?;
+            self.version = FORMAT_VERSION;
+        }
+        Ok(())
+    }
+
     /// Saves an image's symbol table, unless one of the same or a higher `rank` is there.
     pub fn save_symbols(&mut self, key: &ImageKey, rank: u64, table: &[u8]) -> Result<(), Error> {
-        if self.shelf.rank(key).is_some_and(|saved| saved >= rank) {
+        if self.symbols.rank(key).is_some_and(|saved| saved >= rank) {
             return Ok(());
         }
-        self.make_room(table.len() as u64 + 2 * FILE_OVERHEAD)?;
-        let path = self.shelf.path(key);
+        self.change_symbols(key, table, |symbols| symbols.save(key, rank, table))
+    }
+
+    /// Adds a `part` to an image's symbol table, which then has `rank`. Returns false, and the whole
+    /// table has to be saved, unless an intact one of `after_rank` is there.
+    pub fn extend_symbols(
+        &mut self,
+        key: &ImageKey,
+        after_rank: u64,
+        rank: u64,
+        part: &[u8],
+    ) -> Result<bool, Error> {
+        self.prepare_to_write()?;
+        self.change_symbols(key, part, |symbols| symbols.extend(key, after_rank, rank, part))
+    }
+
+    fn change_symbols<T>(
+        &mut self,
+        key: &ImageKey,
+        bytes: &[u8],
+        change: impl FnOnce(&SavedSymbols) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.make_room(bytes.len() as u64 + 2 * FILE_OVERHEAD)?;
+        let path = self.symbols.path(key);
         let before = disk_usage(&path);
-        self.shelf.save(key, rank, table)?;
+        let outcome = change(&self.symbols);
         let after = disk_usage(&path);
         self.file_bytes = (self.file_bytes + after).saturating_sub(before);
         self.epoch_bytes += after.saturating_sub(before);
-        self.fresh_symbols.insert(key.to_string());
-        self.unsynced.add([path, self.shelf.directory().into()]);
-        Ok(())
+        outcome.inspect(|_| {
+            self.fresh_symbols.insert(key.to_string());
+            self.unsynced.add([path, self.symbols.directory().into()]);
+        })
     }
 
     /// Puts everything written so far on the disk. What fails is tried again by the next call.
@@ -184,8 +248,10 @@ impl Writer {
         unsynced.take_over(self.unsynced);
     }
 
-    fn can_take(&self, epoch: &Epoch, slice: &Slice) -> bool {
-        epoch.id == self.epochs.last_id
+    fn can_take(&self, epoch: &Epoch, slice: &DetailedSlice) -> bool {
+        let directory = epoch.directory(&self.store);
+        self.open_epoch.as_ref().is_some_and(|files| files.directory == directory)
+            && epoch.id == self.epochs.last_id
             && epoch.resolution == FINEST_RESOLUTION
             && epoch.start.div_euclid(DAY) == slice.start.div_euclid(DAY)
             && self.epoch_bytes < self.retention.epoch_bytes()
@@ -193,85 +259,10 @@ impl Writer {
 }
 
 /// A generous estimate of what a slice adds to the disk.
-fn room_for(slice: &Slice) -> u64 {
-    let rows = 8 * slice.samples.len() + 12 * slice.calls.len() + 512 * slice.contexts.len();
-    rows as u64 + (FILE_OVERHEAD + 512) * (slice.images.len() as u64 + 1)
-}
-
-fn check_references(slice: &Slice) -> Result<(), Error> {
-    let event = |id: EventId| (id.0 as usize) < slice.events.len();
-    let frame = |frame: Frame| (frame.image.0 as usize) < slice.images.len();
-    let calls = slice.calls.iter().enumerate().all(|(index, call)| {
-        frame(call.frame) && call.caller.is_none_or(|caller| caller.index() < index)
-    });
-    let samples = slice.samples.iter().all(|sample| {
-        event(sample.event)
-            && frame(sample.leaf)
-            && (sample.context.0 as usize) < slice.contexts.len()
-            && sample.caller.is_none_or(|caller| {
-                caller.index() < slice.calls.len() && sample.stack != Stack::NotRecorded
-            })
-    });
-    let ledger = slice.accounts.iter().all(|account| event(account.event))
-        && slice.losses.iter().all(|loss| loss.event.is_none_or(event));
-    if calls && samples && ledger { Ok(()) } else { Err(Error::DanglingReference) }
-}
-
-/// Turns the slice's own IDs into the catalog's. Images and contexts that nothing refers to are
-/// left out of the catalog.
-fn intern_slice(
-    catalog: &Catalog,
-    ids: &mut LastIds,
-    epoch: u32,
-    slice: &mut Slice,
-) -> Result<(SliceEntry, FxHashMap<ImageId, Image>), Error> {
-    let events = slice.events.iter().map(|event| intern(catalog, ids, epoch, event).map(EventId));
-    let events = events.collect::<Result<Vec<_>, _>>()?;
-    let event = |id: EventId| events[id.0 as usize];
-
-    let mut images = FxHashMap::default();
-    let mut image_ids = vec![None; slice.images.len()];
-    let mut context_ids = vec![None; slice.contexts.len()];
-    let mut translate = |frame: &mut Frame, ids: &mut LastIds| {
-        let index = frame.image.0 as usize;
-        frame.image = match image_ids[index] {
-            Some(id) => id,
-            None => {
-                let (id, stored) = intern_image(catalog, ids, epoch, &slice.images[index])?;
-                images.insert(id, stored);
-                *image_ids[index].insert(id)
-            }
-        };
-        Ok::<_, Error>(())
-    };
-    slice.calls.iter_mut().try_for_each(|call| translate(&mut call.frame, ids))?;
-    let mut tree = CallTree::default();
-    let calls = tree.graft(&slice.calls, |frame| frame);
-    slice.calls = tree.into_calls();
-    for sample in &mut slice.samples {
-        translate(&mut sample.leaf, ids)?;
-        sample.event = event(sample.event);
-        sample.caller = sample.caller.map(|caller| calls[caller.index()]);
-        let index = sample.context.0 as usize;
-        sample.context = match context_ids[index] {
-            Some(id) => id,
-            None => {
-                let id = intern(catalog, ids, epoch, &slice.contexts[index])?;
-                *context_ids[index].insert(ContextId(id))
-            }
-        };
-    }
-    block::normalize(&mut slice.samples);
-
-    let mut entry = SliceEntry::default();
-    entry.info.start = slice.start;
-    entry.info.end = slice.end.max(slice.start.saturating_add(1));
-    entry.info.host = HostId(intern(catalog, ids, epoch, &slice.host)?);
-    for account in &slice.accounts {
-        entry.info.add_account(Account { event: event(account.event), ..*account });
-    }
-    for loss in &slice.losses {
-        entry.info.add_loss(Loss { event: loss.event.map(event), ..*loss });
-    }
-    Ok((entry, images))
+fn room_for(slice: &DetailedSlice) -> u64 {
+    let rows = 8 * slice.samples.len() + 4 * slice.calls.len() + 512 * slice.contexts.len();
+    let processes = slice.processes.iter().map(|process| 64 + process.command_line.len() / 2);
+    let text = processes.sum::<usize>() + 64 * slice.source_frames.len();
+    // The shared table's file begins with a page of parity.
+    (rows + text) as u64 + (FILE_OVERHEAD + 512) * (slice.images.len() as u64 + 3)
 }

@@ -42,7 +42,7 @@ fn saving_renames_and_never_overwrites() {
 #[test]
 fn a_newer_format_and_the_original_oprofile_are_named_and_left_untouched() {
     for (file, content, message) in [
-        ("format", "oprofile-rs store 2\n", "format version 2"),
+        ("format", "oprofile-rs store 3\n", "format version 3"),
         ("{root}", "", "original OProfile"),
     ] {
         let directory = tempfile::tempdir().unwrap();

@@ -6,29 +6,12 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::dictionary;
-use crate::epoch::Epoch;
 use crate::error::{At, Error};
-use crate::layout::{self, disk_usage};
+use crate::layout::{self, disk_usage, entries};
 use crate::writer::Writer;
-
-fn marker(store: &Path, epoch: &Epoch) -> PathBuf {
-    store.join(format!("epoch-{:06}-expired", epoch.id))
-}
-
-/// The IDs of the epochs that are marked as expired.
-pub(crate) fn marked(store: &Path) -> Vec<u32> {
-    let id = |path: PathBuf| {
-        path.file_name()?.to_str()?.strip_prefix("epoch-")?.strip_suffix("-expired")?.parse().ok()
-    };
-    entries(store).filter_map(id).collect()
-}
-
-fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
-}
 
 fn remove_files_in(directory: &Path) -> Result<(), Error> {
     entries(directory).try_for_each(|file| fs::remove_file(&file).at(&file))
@@ -37,7 +20,7 @@ fn remove_files_in(directory: &Path) -> Result<(), Error> {
 impl Writer {
     pub(crate) fn expire(&mut self, index: usize) -> Result<(), Error> {
         let epoch = self.epochs.list[index];
-        let (directory, marker) = (epoch.directory(&self.store), marker(&self.store, &epoch));
+        let (directory, marker) = (epoch.directory(&self.store), epoch.expiry_mark(&self.store));
         let bytes = disk_usage(&directory);
         match fs::rename(&directory, &marker) {
             Err(error) if error.kind() == ErrorKind::NotFound => layout::create_directory(&marker)?,
@@ -78,11 +61,13 @@ impl Writer {
         let expired = std::mem::take(&mut epochs.expired);
         // The catalog must be on the disk first, or a power cut could bring the rows back.
         catalog.shrink()?;
-        expired.iter().try_for_each(|epoch| layout::remove_directory(&marker(&self.store, epoch)))
+        expired
+            .iter()
+            .try_for_each(|epoch| layout::remove_directory(&epoch.expiry_mark(&self.store)))
     }
 
     pub(crate) fn remove_unused_symbols(&mut self) -> Result<(), Error> {
-        for path in entries(self.shelf.directory()) {
+        for path in entries(self.symbols.directory()) {
             let key = path.file_name().unwrap_or_default().to_string_lossy();
             let is_used = self.fresh_symbols.contains(&*key)
                 || dictionary::has_image(&self.catalog, &key, self.epochs.oldest_id())?;
@@ -101,7 +86,7 @@ impl Writer {
         let listed =
             Vec::from_iter(self.epochs.list.iter().map(|epoch| epoch.directory(&self.store)));
         let markers =
-            Vec::from_iter(self.epochs.expired.iter().map(|epoch| marker(&self.store, epoch)));
+            Vec::from_iter(self.epochs.expired.iter().map(|epoch| epoch.expiry_mark(&self.store)));
         for path in entries(&self.store) {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             if markers.contains(&path) {

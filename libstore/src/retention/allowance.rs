@@ -1,0 +1,134 @@
+//! Which epoch to thin next, and how far.
+//!
+//! Each stretch of time has an allowance: the last day has a fifth of the cap, and all older time up
+//! to the age limit has two fifths. The rest is left for recent epochs at full detail. Only when room
+//! is needed is the oldest epoch that takes more than its allowance thinned down to it.
+
+use std::fs;
+
+use super::Retention;
+use super::rewrite::{Input, Rewrite};
+use crate::dictionary;
+use crate::epoch::Epoch;
+use crate::error::Error;
+use crate::layout::{self, disk_usage};
+use crate::model::{SECOND, Time};
+use crate::slice_entry::SliceEntry;
+use crate::writer::{DAY, Writer};
+
+const LAST_DAYS_PART: f64 = 0.2;
+const OLDER_DAYS_PART: f64 = 0.4;
+/// The age that allowances are reckoned for when there is no limit.
+const USUAL_AGE: Time = 30 * DAY;
+/// Where symbols and the catalog take the rest, older days get by on less before any is removed.
+const SQUEEZES: [f64; 4] = [1.0, 0.5, 0.25, 0.125];
+/// An epoch that is nearer to its allowance than this is left alone.
+const TOLERANCE: f64 = 1.25;
+/// Fewer rows share less of their stacks, so each takes more room.
+const LOSS_OF_SHARING: f64 = 1.12;
+/// Thinning cannot help an epoch that is this small, or mostly symbols and half-empty disk blocks.
+const LEAST_SAMPLE_BYTES: u64 = 32 << 10;
+const LEAST_SAMPLE_PART: u64 = 4;
+/// A thinned slice keeps a row for each of its totals, so it must be long enough to hold many more.
+const LEAST_SLICE_BYTES: f64 = (32 << 10) as f64;
+const RESOLUTIONS: [u32; 4] = [60, 600, 3600, 21_600];
+const COARSEST_RESOLUTION: u32 = 86_400;
+/// With fewer rows a day, shares would mislead. Such a day is removed instead.
+const LEAST_ROWS_A_DAY: f64 = 4096.0;
+
+impl Retention {
+    /// The bytes that a second of history may take.
+    fn allowance(&self, is_recent: bool, squeeze: f64) -> f64 {
+        let cap = self.max_bytes.unwrap_or(u64::MAX) as f64;
+        let max_age = self.max_age().unwrap_or(USUAL_AGE);
+        let older = OLDER_DAYS_PART * cap / seconds(max_age);
+        match is_recent {
+            true => older.max(LAST_DAYS_PART * cap / seconds(DAY)),
+            false => older * squeeze,
+        }
+    }
+}
+
+fn seconds(time: Time) -> f64 {
+    time.max(1) as f64 / SECOND as f64
+}
+
+impl Writer {
+    /// The epoch that is being written is thinned only if that `is_urgent`.
+    pub(super) fn next_to_thin(&self, is_urgent: bool) -> Result<Option<Rewrite>, Error> {
+        let epochs = &self.epochs.list;
+        let candidates = &epochs[..epochs.len().saturating_sub(usize::from(!is_urgent))];
+        let mut sizes = Vec::new();
+        for squeeze in SQUEEZES {
+            for (index, epoch) in candidates.iter().enumerate() {
+                if index == sizes.len() {
+                    sizes.push(self.sample_bytes(epoch)?);
+                }
+                if let Some(rewrite) = self.plan(index, sizes[index], squeeze)? {
+                    return Ok(Some(rewrite));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn plan(&self, index: usize, bytes: u64, squeeze: f64) -> Result<Option<Rewrite>, Error> {
+        let epoch = self.epochs.list[index];
+        let is_recent = self.is_recent(&epoch);
+        let per_second = self.retention.allowance(is_recent, squeeze);
+        let length = seconds(epoch.end.saturating_sub(epoch.start));
+        let allowed = per_second * length;
+        if bytes < LEAST_SAMPLE_BYTES
+            || bytes as f64 <= TOLERANCE * allowed
+            || LEAST_SAMPLE_PART * bytes < self.footprint(index)?
+        {
+            return Ok(None);
+        }
+        let share = (allowed / bytes as f64).powf(LOSS_OF_SHARING);
+        let least_rows = LEAST_ROWS_A_DAY * length / seconds(DAY);
+        let mut inputs = Vec::from_iter(self.epoch_to_join(index)?.map(Input::whole));
+        inputs.push(Input { epoch, share, least_rows });
+
+        let is_long_enough = |&length: &u32| per_second * f64::from(length) >= LEAST_SLICE_BYTES;
+        let fitting = RESOLUTIONS.into_iter().find(is_long_enough).unwrap_or(COARSEST_RESOLUTION);
+        let resolution = inputs.iter().map(|input| input.epoch.resolution).fold(fitting, u32::max);
+        if self.thinning.futile.contains(&(epoch.id, resolution, is_recent)) {
+            return Ok(None);
+        }
+        let first = inputs[0].epoch;
+        let result = Epoch::empty(first.id, resolution, first.revision + 1);
+        Ok(Some(Rewrite { inputs, result, keeps_ticks: is_recent, least_gain: bytes / 10 }))
+    }
+
+    /// Whether it ended within a day of the newest.
+    fn is_recent(&self, epoch: &Epoch) -> bool {
+        self.epochs.list.last().is_some_and(|newest| newest.end.saturating_sub(epoch.end) <= DAY)
+    }
+
+    /// A busy day has a hundred epochs, each with a file per binary, so thinned ones are joined.
+    fn epoch_to_join(&self, index: usize) -> Result<Option<Epoch>, Error> {
+        let Some(before) = index.checked_sub(1) else { return Ok(None) };
+        let (earlier, later) = (self.epochs.list[before], self.epochs.list[index]);
+        let joins = earlier.revision > 0
+            && earlier.start.div_euclid(DAY) == later.start.div_euclid(DAY)
+            && self.is_recent(&earlier) == self.is_recent(&later)
+            && self.footprint(before)? < self.retention.epoch_bytes() / 2;
+        Ok(joins.then_some(earlier))
+    }
+
+    /// What thinning could shrink: the content of the epoch's files, and its slices' rows.
+    fn sample_bytes(&self, epoch: &Epoch) -> Result<u64, Error> {
+        let files = layout::entries(&epoch.directory(&self.store));
+        let content: u64 = files.flat_map(fs::symlink_metadata).map(|file| file.len()).sum();
+        Ok(content + SliceEntry::bytes_of_rows(&self.catalog, epoch.id)?)
+    }
+
+    /// What expiring the epoch would free, apart from its rows.
+    fn footprint(&self, index: usize) -> Result<u64, Error> {
+        let epoch = self.epochs.list[index];
+        let next_id = self.epochs.list.get(index + 1).map_or(u32::MAX, |next| next.id);
+        let images = dictionary::images_last_used_in(&self.catalog, epoch.id..next_id)?;
+        let symbols: u64 = images.iter().map(|key| disk_usage(&self.symbols.path(key))).sum();
+        Ok(symbols + disk_usage(&epoch.directory(&self.store)))
+    }
+}

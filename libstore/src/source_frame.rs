@@ -1,0 +1,57 @@
+//! Frames that are a function, a file and a line, as a runtime names them.
+//!
+//! In a stack such a frame is an offset in one made-up image, and the offset is a hash of its
+//! content. Equal frames are therefore equal in every process, store and machine.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::model::{Image, ImageKey, ImageKind};
+use crate::varint::{Cursor, put, put_bytes};
+
+const IMAGE_LABEL: &str = "(runtime)";
+
+/// A line of a function in Python, Java, JavaScript or another runtime. It can only be a caller:
+/// the leaf of a stack is always native code.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct SourceFrame {
+    /// The runtime, such as `python`.
+    pub runtime: String,
+    /// The function's qualified name.
+    pub function: String,
+    /// Its file; empty when unknown.
+    pub file: String,
+    /// The line that was running; 0 when unknown.
+    pub line: u32,
+}
+
+impl SourceFrame {
+    /// The image that all of them are in.
+    pub fn image() -> Image {
+        let key = ImageKey::of_circumstances(IMAGE_LABEL.as_bytes());
+        Image { key, kind: ImageKind::Jit, paths: vec![IMAGE_LABEL.into()] }
+    }
+
+    /// Its offset in [`Self::image`].
+    pub fn offset(&self) -> u64 {
+        let mut content = Vec::new();
+        self.encode(&mut content);
+        xxh3_64(&content)
+    }
+
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        for text in [&self.runtime, &self.function, &self.file] {
+            put_bytes(out, text.as_bytes());
+        }
+        put(out, self.line.into());
+    }
+
+    pub(crate) fn decode(cursor: &mut Cursor<'_>) -> Option<Self> {
+        Some(Self {
+            runtime: cursor.text()?,
+            function: cursor.text()?,
+            file: cursor.text()?,
+            line: cursor.u32()?,
+        })
+    }
+}
