@@ -39,19 +39,43 @@ impl Replay {
 
     /// One round. Unwind tables are read on the spot, from the paths in the mappings.
     pub fn play(&mut self, changes: Vec<(u64, Change)>, batches: &mut [Batch<'_>], horizon: u64) {
+        self.advance(changes, batches, horizon);
+        self.answer(horizon);
+    }
+
+    pub(crate) fn advance(
+        &mut self,
+        changes: Vec<(u64, Change)>,
+        batches: &mut [Batch<'_>],
+        horizon: u64,
+    ) {
         self.0.add_changes(changes);
         self.0.advance(batches, horizon);
+    }
+
+    /// Reads the unwind tables that were asked for, and gives their number.
+    pub(crate) fn answer(&mut self, now: u64) -> usize {
+        let mut tables = 0;
         for request in self.0.take_requests().collect::<Vec<_>>() {
             if let Request::Unwind(source) = request {
                 let table = unwind_table(&source.label);
-                self.0.add_reply(Reply::Unwind { source: source.serial, table, bias: 0 }, horizon);
+                self.0.add_reply(Reply::Unwind { source: source.serial, table, bias: 0 }, now);
+                tables += 1;
             }
         }
+        tables
     }
 
     /// Closes the slice.
     pub fn cut(&mut self, horizon: u64) -> Slice {
-        crate::sink::seal(self.0.close_slice(horizon), &[])
+        let closed = self.0.close_slice(horizon);
+        for source in closed.sources.iter().filter(|it| matches!(it.origin, Origin::JitDump(_))) {
+            let dump = File::open(&source.label)
+                .ok()
+                .and_then(|file| libimage::jit::read_jitdump(&file).ok());
+            source.set_loads(dump.map(|dump| dump.loads).unwrap_or_default());
+        }
+        crate::sink::seal(closed, &[])
     }
 }
 
@@ -60,13 +84,23 @@ fn unwind_table(path: &Path) -> Option<Arc<UnwindTable>> {
     UnwindTable::decode(sections.encode()).ok().map(Arc::new)
 }
 
-/// Appends `sample` to `ring` as the kernel would. It has a fixed period and no chain.
+/// Appends `sample` to `ring` as the kernel would. It has a fixed period.
 pub fn encode(sample: &Sample<'_>, layout: Layout, ring: &mut Vec<u8>) {
     const SAMPLE: u64 = 9;
     const ABI_64: u64 = 2;
+    const IN_KERNEL: u64 = -128i64 as u64;
+    const IN_USER: u64 = -512i64 as u64;
     let task = u64::from(sample.task.tid) << 32 | u64::from(sample.task.pid);
     let mut words = vec![0, sample.address.0, task, sample.time];
-    words.extend(layout.chain.then_some(0));
+    if layout.chain {
+        let mut chain = Vec::new();
+        for (marker, part) in [(IN_KERNEL, sample.kernel_chain), (IN_USER, sample.user_chain)] {
+            chain.extend((!part.is_empty()).then_some(marker));
+            chain.extend(part.iter().copied().map(u64::from_ne_bytes));
+        }
+        words.push(chain.len() as u64);
+        words.extend(chain);
+    }
     if let Some(stack) = sample.user_stack.filter(|_| layout.user_stack) {
         let (content, _) = stack.bytes.as_chunks();
         let size = 8 * content.len() as u64;

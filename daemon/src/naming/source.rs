@@ -177,6 +177,11 @@ impl Source {
         save(&binary.key, binary.rank, &table).inspect_err(|_| binary.set_symbols(Some(table)))
     }
 
+    #[cfg(any(test, feature = "replay"))]
+    pub(crate) fn set_loads(&self, loads: Vec<CodeLoad>) {
+        self.findings().loads = loads;
+    }
+
     /// Where and when a jitdump says that functions were placed. They are read anew for each slice.
     pub(crate) fn take_loads(&self) -> Vec<CodeLoad> {
         std::mem::take(&mut self.findings().loads)

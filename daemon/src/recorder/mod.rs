@@ -12,6 +12,8 @@ mod open_slice;
 mod processes;
 mod rows;
 mod sources;
+#[cfg(test)]
+mod stack_tests;
 mod stacks;
 #[cfg(test)]
 mod tests;

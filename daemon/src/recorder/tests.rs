@@ -17,23 +17,23 @@ const LAYOUT: Layout =
     Layout { fixed_period: Some(10), chain: false, user_stack: false, cgroup: false };
 const MODULES: u64 = 0xffff_ffff_c000_0000;
 
-fn task(pid: u32) -> Task {
+pub(super) fn task(pid: u32) -> Task {
     Task { pid, tid: pid }
 }
 
-fn mapping(path: &str, start: u64) -> Mapping {
+pub(super) fn mapping(path: &str, start: u64) -> Mapping {
     let (range, backing) = (Address(start)..Address(start + 0x1000), Backing::BuildId(path.into()));
     Mapping { range, offset: 0x100, backing, shared: false, path: path.into() }
 }
 
-fn exec(time: u64, pid: u32, path: &str) -> [(u64, Change); 2] {
+pub(super) fn exec(time: u64, pid: u32, path: &str) -> [(u64, Change); 2] {
     [
         (time, Change::Exec(task(pid), Name::new(b"name"))),
         (time, Change::Map(task(pid), mapping(path, 0x1000))),
     ]
 }
 
-fn sample(time: u64, pid: u32, address: u64) -> Sample<'static> {
+pub(super) fn sample(time: u64, pid: u32, address: u64) -> Sample<'static> {
     let mode = if address >> 63 == 1 { Mode::Kernel } else { Mode::User };
     Sample { time, task: task(pid), address: Address(address), mode, ..Sample::default() }
 }
