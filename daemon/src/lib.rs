@@ -5,7 +5,6 @@
 //! thread writes finished slices to the store. `oprofiled` puts a control socket in front of one,
 //! and `operf` drives one directly.
 
-pub mod control;
 mod log;
 mod naming;
 mod profiler;
@@ -14,17 +13,15 @@ mod recording;
 #[cfg(any(test, feature = "replay"))]
 pub mod replay;
 mod service;
-pub mod settings;
 mod sink;
-mod status;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use libcontrol::{Status, Totals, control, settings};
 pub use log::Log;
 pub use naming::serve_parser;
 pub use profiler::{Error, Job, Profiler};
 pub use service::{Args, ServiceError, run};
-pub use status::{Status, Totals};
 
 /// Every update under these locks leaves its data whole, so a panic elsewhere is no reason to stop.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

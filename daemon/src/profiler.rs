@@ -1,13 +1,13 @@
 //! A session directory that can be sampled into, paused, reset and saved.
 
+use libcontrol::Totals;
+use libcontrol::settings::{Extras, Settings};
 use libop::{Events, ResolvedEvent};
 use libperf::sampling::{SamplingError, Target};
 use libstore::{Caveat, Caveats, Host, Retention, SessionDir, SessionLock};
 
 use crate::recording::{self, Recording};
-use crate::settings::Settings;
 use crate::sink::{Delivery, Inlet};
-use crate::status::Totals;
 
 /// Why a profiler could not do as it was told.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +29,7 @@ pub struct Job {
     pub(crate) target: Target,
     pub(crate) events: Vec<ResolvedEvent>,
     pub(crate) settings: Settings,
+    pub(crate) extras: Extras,
     pub(crate) host: Host,
     pub(crate) with_descendants: bool,
 }
@@ -41,7 +42,19 @@ impl Job {
         settings: Settings,
         machine: &Events,
     ) -> Self {
-        Self { target, events, settings, host: recording::host(machine), with_descendants: false }
+        Self {
+            target,
+            events,
+            settings,
+            extras: Extras::default(),
+            host: recording::host(machine),
+            with_descendants: false,
+        }
+    }
+
+    /// Replaces the default extras.
+    pub fn with_extras(self, extras: Extras) -> Self {
+        Self { extras, ..self }
     }
 
     /// Has a [`Target::Process`] include the processes that it started before the job did.
@@ -119,8 +132,9 @@ impl Profiler {
         let last =
             self.recording.take().map(|recording| recording.finish().ok_or(Error::RecorderFailed));
         let mut totals = self.sink.totals();
-        (totals.drained_at, totals.samples_per_second, totals.processes) = (None, 0.0, 0);
+        (totals.samples_per_second, totals.processes) = (0.0, 0);
         drop(totals);
+        *self.sink.drained_at() = None;
         let last = self.sink.run(move |store| {
             last.iter().flatten().for_each(|slice| store.await_late_names(slice));
             Ok(last)

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+use libcontrol::settings::Separate;
 use libimage::{UnwindSections, UnwindTable};
 use libperf::sampling::{Batch, Change, Layout, Mode, Sample};
 use libstore::Slice;
 
 use crate::naming::{Hierarchies, Origin, Reply, Request, Source};
 use crate::recorder::{Channel, Recorder, Scope, Setup, StackLimits};
-use crate::settings::Separate;
 
 /// A recorder for one clock event.
 pub struct Replay(pub(crate) Recorder);

@@ -6,12 +6,12 @@ use std::path::{self, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgAction, ArgGroup};
+use libcontrol::settings::{Depth, Separate, Settings, SettingsFile, StackSize, Unwind};
 use libop::{Encoding, ResolvedEvent, split_specs};
 use libperf::command::{CannotRun, HeldCommand, Signals};
 use libperf::procfs;
 use libperf::sampling::Target;
 use libstore::{Caveat, SessionDir};
-use oprofiled::settings::{Depth, Separate, Settings, StackSize, Unwind};
 use oprofiled::{Job, Log, Profiler};
 
 use crate::event_check;
@@ -57,6 +57,10 @@ pub struct Args {
     /// How many samples each CPU's ring holds; 0 leaves it to the rate
     #[arg(long, value_name = "SAMPLES", default_value_t = 0)]
     cpu_buffer_size: u32,
+    /// Record the arguments of processes, which can hold secrets [default: as in the daemon's
+    /// settings, else true]
+    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    command_lines: Option<bool>,
     /// Tell CPUs apart
     #[arg(short = 'c', long)]
     separate_cpu: bool,
@@ -148,7 +152,11 @@ pub fn run(args: Args, _results: &mut dyn Write, messages: &mut dyn Write) -> Re
     let mut profiler = Profiler::open(session.clone())?;
     let log =
         Log::install(session.samples().join("operf.log"), args.verbose.is_some(), io::sink())?;
-    let job = Job::new(target, events, settings, &machine).with_descendants(args.children);
+    let mut extras = SettingsFile::chosen().extras();
+    extras.command_lines = args.command_lines.unwrap_or(extras.command_lines);
+    let job = Job::new(target, events, settings, &machine)
+        .with_extras(extras)
+        .with_descendants(args.children);
     notes.extend(if args.append { profiler.start(&job) } else { profiler.start_afresh(&job) }?);
     notes.iter().try_for_each(|note| writeln!(messages, "operf: note: {note}"))?;
     if command.is_none() {

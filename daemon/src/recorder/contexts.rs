@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use libcontrol::settings::Separate;
 use libperf::sampling::{Sample, Task};
 use libstore::ContextId;
 use rustc_hash::FxHashMap;
@@ -10,7 +11,6 @@ use rustc_hash::FxHashMap;
 use super::open_slice::{OpenSlice, Who};
 use super::processes::Process;
 use crate::naming::Hierarchies;
-use crate::settings::Separate;
 
 /// Removed cgroups are not reported. Past this many, the list is read anew.
 const MOST_CGROUPS: usize = 32_768;

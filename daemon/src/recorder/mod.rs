@@ -34,11 +34,11 @@ pub(crate) use open_slice::{ClosedSlice, TimedFrame};
 pub(crate) use stacks::StackLimits;
 
 use crate::naming::{Hierarchies, Reply, Request, Source};
-use crate::settings::Separate;
 use blind_spots::BlindSpots;
 use contexts::Contexts;
 use deferred::Deferred;
 use kernel_space::KernelSpace;
+use libcontrol::settings::Separate;
 use open_slice::{OpenSlice, Weight};
 use processes::Processes;
 use stacks::{Awaiting, Scene, Stacks};

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use libcontrol::settings::Separate;
 use libperf::sampling::Name;
 use libstore::{
     CallTree, Cause, Caveats, Context, ContextId, EventId, Frame, ImageId, Loss, Slice, Stack,
@@ -12,7 +13,6 @@ use rustc_hash::FxHashMap;
 use super::processes::Application;
 use super::rows::{Row, Rows};
 use crate::naming::{Origin, Request, Sighting, Source};
-use crate::settings::Separate;
 
 /// A context whose application may not be known yet.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -278,7 +278,8 @@ impl Drain {
         totals.samples += taken - std::mem::replace(&mut self.samples_reported, taken);
         totals.samples_per_second =
             (taken - before) as f64 * 1e9 / self.horizon.saturating_sub(since).max(1) as f64;
-        (totals.processes, totals.drained_at) = (self.recorder.process_count(), Some(self.horizon));
+        totals.processes = self.recorder.process_count();
+        *self.sink.drained_at() = Some(self.horizon);
     }
 }
 

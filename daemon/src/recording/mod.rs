@@ -20,9 +20,9 @@ pub(crate) use description::host;
 use crate::naming::{Hierarchies, Namer, Request, kernel_source};
 use crate::profiler::Job;
 use crate::recorder::{Channel, Recorder, Scope, Setup, StackLimits};
-use crate::settings::{Settings, Unwind};
 use crate::sink::{Delivery, Inlet};
 use drain::{Command, Drain};
+use libcontrol::settings::{KernelRange, Settings, Unwind};
 
 /// Dropping it ends the thread, and loses the open slice.
 pub(crate) struct Recording {
@@ -60,7 +60,7 @@ impl Recording {
                 copy: settings.stack_size.get().min(60 << 10) as usize,
             },
             kernel: kernel.clone(),
-            kernel_text: settings.kernel_range.clone().map(|range| range.0),
+            kernel_text: settings.kernel_range.as_ref().map(KernelRange::get),
             hierarchies: Hierarchies::of_host(),
             cgroup_of: procfs::cgroup,
             scope: match job.target {

@@ -3,6 +3,10 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use libcontrol::control::Request;
+use libcontrol::settings::{Extras, Settings};
+use libcontrol::wire::{FullAnswer, FullRequest};
+use libcontrol::{FullStatus, Status};
 use libperf::procfs;
 use libperf::sampling::{self, Target};
 use libstore::{Retention, SessionDir};
@@ -10,14 +14,11 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 use super::ServiceError;
-use crate::control::{Answer, Request};
 use crate::lock;
 use crate::log;
 use crate::naming;
 use crate::profiler::{Job, Profiler};
-use crate::settings::Settings;
 use crate::sink::Inlet;
-use crate::status::Status;
 
 /// Rings that have not been drained for this long mean that the recorder is stuck.
 const STUCK: Duration = Duration::from_secs(30);
@@ -25,6 +26,7 @@ const STUCK: Duration = Duration::from_secs(30);
 #[derive(Clone, Default)]
 struct State {
     settings: Settings,
+    extras: Extras,
     sampling: bool,
 }
 
@@ -39,9 +41,10 @@ pub(super) struct Daemon {
 }
 
 impl Daemon {
-    pub(super) fn new(session: SessionDir, profiler: Profiler) -> Self {
+    /// `extras` hold until a request brings others, which that of an old client never does.
+    pub(super) fn new(session: SessionDir, profiler: Profiler, extras: Extras) -> Self {
         let settings = Settings { session_dir: session.path().into(), ..Settings::default() };
-        let state = Mutex::new(State { settings, sampling: false });
+        let state = Mutex::new(State { settings, extras, sampling: false });
         Self {
             session,
             sink: profiler.sink.clone(),
@@ -52,13 +55,14 @@ impl Daemon {
         }
     }
 
-    pub(super) fn handle(&self, request: Request) -> Result<Answer, ServiceError> {
+    pub(super) fn handle(&self, request: FullRequest) -> Result<FullAnswer, ServiceError> {
+        let FullRequest { request, extras, .. } = request;
         let profiler = || lock(&self.profiler);
         let mut notes = Vec::new();
         match request {
-            Request::Status => return Ok(Answer::Status(Box::new(self.status()))),
-            Request::Start(settings) => notes = self.configure(settings, true)?,
-            Request::Configure(settings) => notes = self.configure(settings, false)?,
+            Request::Status => return Ok(FullAnswer::Status(Box::new(self.status()))),
+            Request::Start(settings) => notes = self.configure(settings, extras, true)?,
+            Request::Configure(settings) => notes = self.configure(settings, extras, false)?,
             Request::Dump => profiler().dump()?,
             Request::Reset => profiler().reset()?,
             Request::Save(name) => {
@@ -72,24 +76,32 @@ impl Daemon {
                 profiler.stop()?;
             }
         }
-        Ok(Answer::Done(notes))
+        Ok(FullAnswer::Done(notes))
     }
 
-    fn configure(&self, mut settings: Settings, starts: bool) -> Result<Vec<String>, ServiceError> {
+    fn configure(
+        &self,
+        mut settings: Settings,
+        extras: Option<Extras>,
+        starts: bool,
+    ) -> Result<Vec<String>, ServiceError> {
         let machine = libperf::host_events()?;
         let events = settings.resolve(&machine)?;
         settings.events = events.iter().map(|event| event.spec.clone()).collect();
         settings.session_dir = self.session.path().into();
 
         let mut profiler = lock(&self.profiler);
-        let before = lock(&self.state).settings.clone();
-        let samples_alike = settings
-            == Settings { max_age: settings.max_age, max_size: settings.max_size, ..before };
+        let before = lock(&self.state).clone();
+        let extras = extras.unwrap_or_else(|| before.extras.clone());
+        let (max_age, max_size) = (settings.max_age, settings.max_size);
+        let samples_alike = extras == before.extras
+            && settings == Settings { max_age, max_size, ..before.settings };
         let mut notes = Vec::new();
         let needs_start =
             if profiler.is_sampling() { !samples_alike || profiler.has_failed() } else { starts };
         if needs_start {
-            let job = Job::new(Target::System, events, settings.clone(), &machine);
+            let job = Job::new(Target::System, events, settings.clone(), &machine)
+                .with_extras(extras.clone());
             notes = profiler.start_even_if_full(&job)?;
             notes.extend(settings.missing_files());
             tracing::info!("sampling {}", settings.events.join(", "));
@@ -97,7 +109,7 @@ impl Daemon {
         }
         let max_bytes = settings.max_size.get().map(|cap| cap - log::DISK_ALLOWANCE);
         let retention = Retention { max_age: settings.max_age.get(), max_bytes };
-        *lock(&self.state) = State { settings, sampling: profiler.is_sampling() };
+        *lock(&self.state) = State { settings, extras, sampling: profiler.is_sampling() };
         profiler.set_retention(retention)?;
         Ok(notes)
     }
@@ -108,7 +120,7 @@ impl Daemon {
     }
 
     pub(super) fn is_healthy(&self) -> bool {
-        let drained_at = self.sink.totals().drained_at;
+        let drained_at = *self.sink.drained_at();
         let is_recent = |time| sampling::now().saturating_sub(time) < STUCK.as_nanos() as u64;
         drained_at.is_none_or(is_recent) && self.sink.is_healthy()
     }
@@ -132,10 +144,10 @@ impl Daemon {
         *highest
     }
 
-    fn status(&self) -> Status {
-        let State { settings, sampling } = lock(&self.state).clone();
+    fn status(&self) -> FullStatus {
+        let State { settings, extras, sampling } = lock(&self.state).clone();
         let pid = std::process::id();
-        Status {
+        let status = Status {
             pid,
             sampling,
             settings,
@@ -143,7 +155,8 @@ impl Daemon {
             memory_bytes: procfs::status_numbers(pid, "VmRSS").first().map_or(0, |kib| kib << 10),
             totals: self.sink.totals().clone(),
             uptime_seconds: self.started.elapsed().as_secs_f64(),
-        }
+        };
+        FullStatus::new(status, extras)
     }
 }
 
@@ -158,13 +171,14 @@ mod tests {
         need!(harness::root());
         let directory = tempfile::tempdir().unwrap();
         let session = SessionDir::new(directory.path());
-        let daemon = Daemon::new(session.clone(), Profiler::open(session).unwrap());
+        let daemon =
+            Daemon::new(session.clone(), Profiler::open(session).unwrap(), Extras::default());
         let settings = Settings { events: vec!["CPU_CLOCK:1hz".into()], ..Settings::default() };
-        daemon.handle(Request::Start(settings.clone())).unwrap();
+        daemon.handle(Request::Start(settings.clone()).into()).unwrap();
         lock(&daemon.profiler).recording.as_ref().unwrap().fail();
-        let failure = daemon.handle(Request::Dump).unwrap_err().to_string();
+        let failure = daemon.handle(Request::Dump.into()).unwrap_err().to_string();
         assert!(failure.contains("the recorder has failed"), "{failure}");
-        daemon.handle(Request::Start(settings)).unwrap();
-        daemon.handle(Request::Dump).unwrap();
+        daemon.handle(Request::Start(settings).into()).unwrap();
+        daemon.handle(Request::Dump.into()).unwrap();
     }
 }

@@ -11,6 +11,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use libcontrol::control::Request;
+use libcontrol::settings::{Config, Settings, SettingsFile};
+use libcontrol::wire::{self, FullRequest};
 use libstore::SessionDir;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, Gid, Group};
@@ -19,10 +22,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 use tokio::time::MissedTickBehavior;
 
-use crate::control::{self, Request};
 use crate::log::Log;
 use crate::profiler::Profiler;
-use crate::settings::SettingsFile;
 use daemon::Daemon;
 use socket::Socket;
 
@@ -84,7 +85,7 @@ pub fn run(
     }
     std::env::set_current_dir("/")?;
     let group = join_group();
-    let daemon = Arc::new(Daemon::new(session.clone(), open_when_free(&session)?));
+    let daemon = Arc::new(Daemon::new(session.clone(), open_when_free(&session)?, file.extras()));
     let echo: Box<dyn Write + Send> =
         if args.detach { Box::new(io::sink()) } else { Box::new(io::stderr()) };
     let log = Log::install(session.samples().join("oprofiled.log"), args.verbose, echo)?;
@@ -121,7 +122,7 @@ fn join_group() -> Option<Gid> {
 fn open_when_free(session: &SessionDir) -> Result<Profiler, crate::Error> {
     let deadline = Instant::now() + Duration::from_secs(3);
     let has_daemon =
-        || control::through_directory(session.path(), |path| UnixStream::connect(path)).is_ok();
+        || wire::through_directory(session.path(), |path| UnixStream::connect(path)).is_ok();
     loop {
         match Profiler::open(session.clone()) {
             Err(crate::Error::Store(libstore::Error::Locked { .. }))
@@ -145,13 +146,13 @@ async fn serve(
     let mut hang_up = signal(SignalKind::hangup())?;
     // With a handler, passing a limit on file size is an error from `write` and not the end.
     let _size_limit = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
-    let _beacon = UnixDatagram::bind_addr(&control::beacon(&daemon.session)?);
+    let _beacon = UnixDatagram::bind_addr(&wire::beacon(&daemon.session)?);
     let mut socket = Socket::bind(daemon.session.path(), group)?;
     if is_detached {
         unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)
             .map_err(io::Error::from)?;
     } else {
-        apply(daemon, file, Request::Start(file.load()?))?;
+        apply(daemon, file, Request::Start, file.load_config()?)?;
     }
     notify(NotifyState::Ready);
 
@@ -187,16 +188,22 @@ async fn serve(
 /// Goes on until the file stands still, so that what was read never undoes a later change.
 fn reload(daemon: &Daemon, file: &SettingsFile) -> Result<(), ServiceError> {
     loop {
-        let settings = file.load()?;
-        apply(daemon, file, Request::Configure(settings.clone()))?;
+        let config = file.load_config()?;
+        apply(daemon, file, Request::Configure, config.clone())?;
         file.await_change();
-        if file.load()? == settings {
+        if file.load_config()? == config {
             return Ok(());
         }
     }
 }
 
-fn apply(daemon: &Daemon, file: &SettingsFile, request: Request) -> Result<(), ServiceError> {
+fn apply(
+    daemon: &Daemon,
+    file: &SettingsFile,
+    request: fn(Settings) -> Request,
+    config: Config,
+) -> Result<(), ServiceError> {
+    let request = FullRequest::new(request(config.settings), config.extras);
     daemon.handle(request).map(drop).map_err(|error| match error {
         ServiceError::Events(faults) => file.blame("events", faults).into(),
         other => other,

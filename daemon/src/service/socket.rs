@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use libcontrol::control::Request;
+use libcontrol::wire::{FullAnswer, FullRequest, MESSAGE_LIMIT, SOCKET, through_directory};
 use libperf::procfs;
 use nix::unistd::{Gid, geteuid};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -16,7 +18,6 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use super::daemon::Daemon;
-use crate::control::{Answer, MESSAGE_LIMIT, Request, SOCKET, through_directory};
 
 /// A client that says nothing, or takes no answer, is dropped after this long.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -107,7 +108,7 @@ async fn answer(
     stream: &mut UnixStream,
     standing: Standing,
     daemon: Arc<Daemon>,
-) -> Result<Answer, String> {
+) -> Result<FullAnswer, String> {
     let mut line = Vec::new();
     let mut input = BufReader::new(stream.take(MESSAGE_LIMIT + 1));
     let length = timeout(PATIENCE, input.read_until(b'\n', &mut line)).await;
@@ -116,9 +117,9 @@ async fn answer(
     if length as u64 > MESSAGE_LIMIT {
         return Err("the request is larger than the limit of 1 MiB".into());
     }
-    let request = serde_json::from_slice(&line)
+    let request = FullRequest::parse(&line)
         .map_err(|error| format!("the request makes no sense: {error}"))?;
-    if standing != Standing::Owner && !matches!(request, Request::Status | Request::Dump) {
+    if standing != Standing::Owner && !matches!(request.request, Request::Status | Request::Dump) {
         return Err(
             "only root may control the daemon; the group oprofile may use --status and --dump"
                 .into(),

@@ -23,8 +23,8 @@ pub(crate) use store::Store;
 use crate::lock;
 use crate::naming::Namer;
 use crate::recorder::ClosedSlice;
-use crate::status::Totals;
 use backlog::Backlog;
+use libcontrol::Totals;
 
 /// Past this many waiting slices, new ones are counted as lost to a slow disk.
 const QUEUE_LIMIT: usize = 4;
@@ -76,6 +76,7 @@ struct Failures {
 #[derive(Default)]
 struct Ledger {
     totals: Mutex<Totals>,
+    drained_at: Mutex<Option<u64>>,
     caveats: Mutex<Caveats>,
     backlog: Mutex<Backlog>,
     failures: Mutex<Failures>,
@@ -176,6 +177,11 @@ impl Inlet {
 
     pub(crate) fn totals(&self) -> MutexGuard<'_, Totals> {
         lock(&self.ledger.totals)
+    }
+
+    /// When the rings were last drained, on the records' clock; `None` while paused.
+    pub(crate) fn drained_at(&self) -> MutexGuard<'_, Option<u64>> {
+        lock(&self.ledger.drained_at)
     }
 
     /// The caveats of all slices so far.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use oprofiled::settings::{Age, Depth, KernelRange, Separate, Size, StackSize, Unwind};
+use libcontrol::settings::{Age, Depth, KernelRange, Separate, Size, StackSize, Unwind};
 
 /// Control the system-wide profiler. Settings are saved, and reach a running daemon at once.
 #[derive(Debug, clap::Parser)]
@@ -125,10 +125,14 @@ pub(super) struct Changes {
     /// Keep only the samples in these binaries, or in `all`
     #[arg(short, long, value_name = "PATHS")]
     pub(super) image: Option<String>,
+    /// Record the arguments of processes, which can hold secrets [default: true]
+    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    pub(super) command_lines: Option<bool>,
     /// Remove samples once they are this old, or `none` [default: 30d]
     #[arg(long, value_name = "AGE")]
     pub(super) max_age: Option<Age>,
-    /// Remove the oldest samples to stay within this size, or `none` [default: 1GiB]
+    /// Stay within this size, or `none`. Old samples are thinned before they are removed [default:
+    /// 1GiB]
     #[arg(long, value_name = "SIZE")]
     pub(super) max_size: Option<Size>,
     /// File the kernel's samples under this file, for its source lines

@@ -4,8 +4,8 @@ use std::env;
 use std::io::Write;
 use std::path::{self, Path, PathBuf};
 
+use libcontrol::settings::{Config, Settings, SettingsFile};
 use libop::{Events, ResolvedEvent, split_specs};
-use oprofiled::settings::{Settings, SettingsFile};
 
 use super::Error;
 use super::args::Changes;
@@ -16,13 +16,15 @@ impl Changes {
         *self == Self { setup: self.setup, ..Self::default() }
     }
 
-    /// Changes `settings`. Their events are not checked yet.
+    /// Changes `config`. Its events are not checked yet.
     pub(super) fn apply(
         &self,
-        settings: &mut Settings,
+        config: &mut Config,
         machine: &Events,
         messages: &mut dyn Write,
     ) -> Result<(), Error> {
+        let Config { settings, extras, .. } = config;
+        extras.command_lines = self.command_lines.unwrap_or(extras.command_lines);
         settings.separate = self.separate.unwrap_or(settings.separate);
         settings.callgraph = self.callgraph.unwrap_or(settings.callgraph);
         settings.unwind = self.unwind.unwrap_or(settings.unwind);

@@ -6,12 +6,12 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use libcontrol::control::{Answer, Connection, ControlError, Request};
+use libcontrol::settings::SettingsFile;
 use libperf::procfs;
 use libstore::SessionDir;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use oprofiled::control::{Answer, Connection, ControlError, Request};
-use oprofiled::settings::SettingsFile;
 
 use super::{Error, service};
 

@@ -10,10 +10,10 @@ use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 
 use clap::CommandFactory;
+use libcontrol::control::{self, Answer, ControlError, Request};
+use libcontrol::settings::{Config, Settings, SettingsFile};
 use libop::Events;
 use libstore::{SessionDir, SessionLock};
-use oprofiled::control::{Answer, ControlError, Request};
-use oprofiled::settings::{Settings, SettingsFile};
 
 pub use args::Args;
 pub(crate) use changes::kernel_file;
@@ -105,12 +105,14 @@ fn daemon_of<'a>(args: &Args, file: &'a SettingsFile) -> Result<Daemon<'a>, Erro
 fn show_status(args: &Args, file: &SettingsFile, out: &mut dyn Write) -> Result<(), Error> {
     let daemon = daemon_of(args, file)?;
     let format = args.format.unwrap_or_default();
-    match daemon.ask(&Request::Status)? {
-        Some(Answer::Status(status)) => {
-            status::Report::new(Some(&status), &status.settings).write(format, out)?
+    match control::status(&daemon.session)? {
+        Some(full) => {
+            let config = Config::new(full.status.settings.clone(), full.extras.unwrap_or_default());
+            status::Report::new(Some(&full.status), &config).write(format, out)?;
         }
-        _ => {
-            let saved = Settings { session_dir: daemon.session.path().into(), ..file.load()? };
+        None => {
+            let mut saved = file.load_config()?;
+            saved.settings.session_dir = daemon.session.path().into();
             status::Report::new(None, &saved).write(format, out)?;
         }
     }
@@ -126,8 +128,9 @@ fn dry_run(
     event_check::note_missing_tables(messages)?;
     let machine =
         args.cpuid_dump.as_deref().map_or_else(libperf::host_events, Events::from_cpuid_dump)?;
-    let mut settings = file.load()?;
-    args.changes.apply(&mut settings, &machine, messages)?;
+    let mut config = file.load_config()?;
+    args.changes.apply(&mut config, &machine, messages)?;
+    let settings = config.settings;
     Ok(event_check::dry_run(&machine, &settings.events, settings.callgraph.get() > 0, out)?)
 }
 
@@ -141,18 +144,21 @@ fn configure(
 ) -> Result<(), Error> {
     event_check::note_missing_tables(messages)?;
     let _turn = file.lock();
-    let (saved, machine) = (file.load()?, libperf::host_events()?);
+    let (saved, machine) = (file.load_config()?, libperf::host_events()?);
     let daemon = daemon_of(args, file)?;
-    let mut settings = Settings { session_dir: daemon.session.path().into(), ..saved.clone() };
-    args.changes.apply(&mut settings, &machine, messages)?;
-    let events = args.changes.check_events(&mut settings, &machine, file)?;
+    let mut config = saved.clone();
+    config.settings.session_dir = daemon.session.path().into();
+    args.changes.apply(&mut config, &machine, messages)?;
+    let events = args.changes.check_events(&mut config.settings, &machine, file)?;
     // On a full disk, the room to save new limits comes from the daemon's expiring under them.
-    let changes_limits = (settings.max_age, settings.max_size) != (saved.max_age, saved.max_size);
+    let limits = |settings: &Settings| (settings.max_age, settings.max_size);
+    let changes_limits = limits(&config.settings) != limits(&saved.settings);
     let mut draft = match changes_limits {
-        true => file.draft_if_room(&settings)?,
-        false => (settings != saved).then(|| file.draft(&settings)).transpose()?,
+        true => file.draft_config_if_room(&config)?,
+        false => (config != saved).then(|| file.draft_config(&config)).transpose()?,
     };
-    let unsaved = (changes_limits && draft.is_none()).then(|| settings.clone());
+    let unsaved = (changes_limits && draft.is_none()).then(|| config.clone());
+    let Config { settings, extras, .. } = config;
 
     let Action { start, start_daemon, .. } = args.action;
     let specs = settings.events.clone();
@@ -167,7 +173,8 @@ fn configure(
         }
     }
     let request = if start { Request::Start(settings) } else { Request::Configure(settings) };
-    let outcome = daemon.ask(&request).map_err(Error::from).and_then(|answer| match answer {
+    let outcome = control::configure(&daemon.session, request, &extras);
+    let outcome = outcome.map_err(Error::from).and_then(|answer| match answer {
         None if start => Err(ControlError::Ended.into()),
         answer => Ok(answer),
     });
@@ -180,8 +187,8 @@ fn configure(
     for note in event_check::cautions(&machine, &specs, &events) {
         writeln!(messages, "note: {note}")?;
     }
-    if let Some(settings) = unsaved {
-        let late_draft = file.draft(&settings);
+    if let Some(config) = unsaved {
+        let late_draft = file.draft_config(&config);
         if late_draft.is_err() && is_in_force {
             writeln!(messages, "note: the daemon has taken the change, which holds until it ends")?;
         }
@@ -189,6 +196,7 @@ fn configure(
     }
     draft.map(|draft| draft.commit()).transpose()?;
 
+    let saved = saved.settings;
     let before = Daemon { session: SessionDir::new(&saved.session_dir), file };
     if before.session != daemon.session && before.pid().is_ok_and(|pid| pid.is_some()) {
         let (directory, flag) = (saved.session_dir.display(), session_flag(&saved.session_dir));

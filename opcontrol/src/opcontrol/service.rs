@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use oprofiled::settings::SettingsFile;
+use libcontrol::settings::SettingsFile;
 
 use super::Error;
 use super::daemon::{Daemon, program};

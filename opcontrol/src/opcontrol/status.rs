@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
+use libcontrol::Status;
+use libcontrol::settings::{Config, Extras, Settings, Unwind};
 use libstore::{Cause, SessionDir};
-use oprofiled::Status;
-use oprofiled::settings::{Settings, Unwind};
 use serde_json::json;
 
 use super::args::Format;
@@ -24,16 +24,17 @@ const CAUSES: [Cause; 7] = [
 pub(super) struct Report<'a> {
     daemon: Option<&'a Status>,
     settings: &'a Settings,
+    extras: &'a Extras,
     disk_bytes: u64,
 }
 
 impl<'a> Report<'a> {
-    /// The daemon's settings take the place of the `saved` ones while it runs.
-    pub(super) fn new(daemon: Option<&'a Status>, saved: &'a Settings) -> Self {
-        let settings = daemon.map_or(saved, |status| &status.settings);
+    /// `config` is the daemon's while it runs, and else the saved one.
+    pub(super) fn new(daemon: Option<&'a Status>, config: &'a Config) -> Self {
+        let Config { settings, extras, .. } = config;
         let known = daemon.map(|status| status.totals.disk_bytes).filter(|&bytes| bytes > 0);
         let measure = || libstore::disk_usage(&SessionDir::new(&settings.session_dir).current());
-        Self { daemon, settings, disk_bytes: known.unwrap_or_else(measure) }
+        Self { daemon, settings, extras, disk_bytes: known.unwrap_or_else(measure) }
     }
 
     pub(super) fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
@@ -82,6 +83,9 @@ impl<'a> Report<'a> {
                 if settings.unwind == Unwind::Fp { "fp" } else { "dwarf" }
             ))?;
         }
+        if !self.extras.command_lines {
+            line("Command lines: not recorded".into())?;
+        }
         line(format!("Retention: age {}, size {}", settings.max_age, settings.max_size))?;
         line(format!("Disk used: {}", mebibytes(self.disk_bytes)))?;
         let Some(Status { totals, uptime_seconds, cpu_seconds, memory_bytes, .. }) = self.daemon
@@ -114,10 +118,14 @@ impl<'a> Report<'a> {
 
     fn json(&self, out: &mut dyn Write) -> io::Result<()> {
         let (daemon, totals) = (self.daemon, self.daemon.map(|status| &status.totals));
+        let mut settings = serde_json::to_value(self.settings)?;
+        if !self.extras.command_lines {
+            settings["command-lines"] = false.into();
+        }
         let status = json!({
             "state": self.state(),
             "pid": daemon.map(|status| status.pid),
-            "settings": serde_json::to_value(self.settings)?,
+            "settings": settings,
             "disk_bytes": self.disk_bytes,
             "samples": totals.map(|totals| totals.samples),
             "samples_per_second": totals.map(|totals| totals.samples_per_second),

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use libcontrol::settings::{Separate, Settings};
 use libop::{Events, ResolvedEvent};
 use libperf::procfs;
 use libperf::sampling::{Address, Mapping, SamplingError, Target};
 use libstore::{ALL_TIME, Cause, SessionDir, Snapshot};
-use oprofiled::settings::{Separate, Settings};
 use oprofiled::{Job, Profiler};
 
 /// A loop that has run.

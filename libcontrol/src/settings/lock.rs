@@ -36,7 +36,7 @@ impl SettingsFile {
     }
 
     /// Waits until a change that is under way has been saved. The service may create no file here.
-    pub(crate) fn await_change(&self) {
+    pub fn await_change(&self) {
         let _ = File::open(self.lock_path()).and_then(|file| file.lock_shared());
     }
 

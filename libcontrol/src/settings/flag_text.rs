@@ -42,6 +42,19 @@ where
     input.deserialize_any(Items)?.join(",").parse().map_err(Error::custom)
 }
 
+pub(super) fn switch<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected true or false")]
+    enum Switch {
+        Bare(bool),
+        Quoted(String),
+    }
+    match Switch::deserialize(input)? {
+        Switch::Bare(is_on) => Ok(is_on),
+        Switch::Quoted(text) => text.parse().map_err(|_| Error::custom("expected true or false")),
+    }
+}
+
 pub(super) fn events<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     let lists = input.deserialize_any(Items)?;
     let specs: Vec<_> = lists.iter().flat_map(|list| libop::split_specs(list)).collect();

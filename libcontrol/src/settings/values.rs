@@ -97,7 +97,8 @@ impl FromStr for Depth {
 pub struct StackSize(u32);
 
 impl StackSize {
-    pub(crate) fn get(self) -> u32 {
+    /// The bytes.
+    pub fn get(self) -> u32 {
         self.0
     }
 }
@@ -232,7 +233,14 @@ impl fmt::Display for Age {
 
 /// The addresses of the kernel's code.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct KernelRange(pub(crate) Range<u64>);
+pub struct KernelRange(Range<u64>);
+
+impl KernelRange {
+    /// The addresses.
+    pub fn get(&self) -> Range<u64> {
+        self.0.clone()
+    }
+}
 
 impl FromStr for KernelRange {
     type Err = String;

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::settings::Settings;
+use crate::settings::{Extras, Settings};
 
 /// What a profiler has done since it was created.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Totals {
     /// Samples that were taken, those of the open slice included.
     pub samples: u64,
@@ -23,9 +24,6 @@ pub struct Totals {
     pub disk_bytes: u64,
     /// Why the last write or sync failed, unless a later one succeeded.
     pub write_error: Option<String>,
-    /// When the rings were last drained, on the records' clock; `None` while paused.
-    #[serde(skip)]
-    pub(crate) drained_at: Option<u64>,
 }
 
 /// A running daemon's account of itself.
@@ -45,4 +43,22 @@ pub struct Status {
     pub cpu_seconds: f64,
     /// Its resident memory, rings included.
     pub memory_bytes: u64,
+}
+
+/// A [`Status`] with what came after version 0.1.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FullStatus {
+    /// What every version says.
+    #[serde(flatten)]
+    pub status: Status,
+    /// The extras in force; `None` from a daemon that knows none, and records none.
+    pub extras: Option<Extras>,
+}
+
+impl FullStatus {
+    /// This status, with these extras in force.
+    pub fn new(status: Status, extras: Extras) -> Self {
+        Self { status, extras: Some(extras) }
+    }
 }

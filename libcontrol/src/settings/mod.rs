@@ -1,8 +1,10 @@
 //! What to record and for how long to keep it, and the file that holds this.
 
+mod extras;
 mod file;
 mod flag_text;
 mod legacy;
+mod lenient;
 mod lock;
 mod paths;
 mod values;
@@ -13,6 +15,7 @@ use libop::{Events, Faults, ResolvedEvent};
 use libstore::SessionDir;
 use serde::{Deserialize, Serialize};
 
+pub use extras::{Config, Extras};
 pub use file::{Draft, SettingsFile};
 pub use lock::SettingsLock;
 pub use values::{Age, Depth, KernelRange, Separate, Size, StackSize, Unwind};
@@ -48,7 +51,7 @@ pub struct Settings {
     pub cpu_buffer_size: u32,
     /// Older samples are removed.
     pub max_age: Age,
-    /// The oldest samples are removed to stay below this.
+    /// Old samples are thinned, and then removed, to stay below this.
     pub max_size: Size,
 }
 

@@ -6,10 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use libop::{InputError, TEXT_LIMIT, read_text, read_text_to_edit};
+use serde::Deserialize;
 use tempfile::NamedTempFile;
+use toml::de::DeTable;
 use toml_edit::DocumentMut;
 
-use super::{Settings, legacy};
+use super::{Config, Extras, Settings, legacy};
 
 /// A settings file, which need not exist.
 #[derive(Clone, Debug)]
@@ -42,11 +44,17 @@ impl SettingsFile {
 
     /// Its settings. While it does not exist, those of an old `daemonrc`, or else the defaults.
     pub fn load(&self) -> Result<Settings, InputError> {
+        self.load_config().map(|config| config.settings)
+    }
+
+    /// Like [`Self::load`], with the extras.
+    pub fn load_config(&self) -> Result<Config, InputError> {
         if let Some(text) = self.text()? {
             return self.parse(&text);
         }
-        let Some(old_file) = self.old_file() else { return Ok(Settings::default()) };
-        Ok(legacy::read(&old_file)?.with_resolved_paths(directory_of(&old_file)))
+        let Some(old_file) = self.old_file() else { return Ok(Config::default()) };
+        let settings = legacy::read(&old_file)?.with_resolved_paths(directory_of(&old_file));
+        Ok(Config::new(settings, Extras::default()))
     }
 
     /// Puts a fault that was found in a setting's value at its line.
@@ -62,18 +70,40 @@ impl SettingsFile {
     }
 
     /// Writes the new file beside the old one, so that only [`Draft::commit`] is left to fail.
+    /// Its extras stay as they are.
     pub fn draft(&self, settings: &Settings) -> Result<Draft, InputError> {
-        let no_room = || unwritable(&self.target(), &ErrorKind::StorageFull.into());
-        self.draft_if_room(settings)?.ok_or_else(no_room)
+        self.draft_if_room(settings)?.ok_or_else(|| self.no_room())
+    }
+
+    /// Like [`Self::draft`], with the extras.
+    pub fn draft_config(&self, config: &Config) -> Result<Draft, InputError> {
+        self.draft_config_if_room(config)?.ok_or_else(|| self.no_room())
     }
 
     /// Like [`Self::draft`], but `None` if the disk is full.
     pub fn draft_if_room(&self, settings: &Settings) -> Result<Option<Draft>, InputError> {
+        self.draft_change(|old| Config::new(settings.clone(), old.extras.clone()))
+    }
+
+    /// Like [`Self::draft_config`], but `None` if the disk is full.
+    pub fn draft_config_if_room(&self, config: &Config) -> Result<Option<Draft>, InputError> {
+        self.draft_change(|_| config.clone())
+    }
+
+    fn no_room(&self) -> InputError {
+        unwritable(&self.target(), &ErrorKind::StorageFull.into())
+    }
+
+    fn draft_change(
+        &self,
+        change: impl FnOnce(&Config) -> Config,
+    ) -> Result<Option<Draft>, InputError> {
         let text = match self.0.try_exists() {
             Ok(false) => String::new(),
             _ => read_text_to_edit(&self.0, TEXT_LIMIT)?,
         };
-        let content = edited(&text, &self.parse(&text)?, settings);
+        let old = self.parse(&text)?;
+        let content = edited(&text, &old, &change(&old));
         let content = content.map_err(|cause| InputError::invalid(&self.0, cause))?;
         let path = self.target();
         let write = || {
@@ -97,19 +127,19 @@ impl SettingsFile {
         fs::canonicalize(&self.0).unwrap_or_else(|_| self.0.clone())
     }
 
-    fn old_file(&self) -> Option<PathBuf> {
+    pub(super) fn old_file(&self) -> Option<PathBuf> {
         libop::daemonrc::find(&self.0, self.is_default())
     }
 
-    fn text(&self) -> Result<Option<String>, InputError> {
+    pub(super) fn text(&self) -> Result<Option<String>, InputError> {
         match self.0.try_exists() {
             Ok(false) => Ok(None),
             _ => read_text(&self.0, TEXT_LIMIT).map(Some),
         }
     }
 
-    fn parse(&self, text: &str) -> Result<Settings, InputError> {
-        let settings: Settings = toml::from_str(text).map_err(|error| {
+    fn parse(&self, text: &str) -> Result<Config, InputError> {
+        let (settings, extras) = read_keys(text).map_err(|error| {
             let start = error.span().map_or(0, |span| span.start);
             let line = text.bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
             let key = text.lines().take(line).filter_map(key_of).last().map(libop::excerpt);
@@ -120,7 +150,7 @@ impl SettingsFile {
                 format!("{key}{}", error.message().chars().take(400).collect::<String>()),
             )
         })?;
-        Ok(settings.with_resolved_paths(directory_of(&self.0)))
+        Ok(Config::new(settings.with_resolved_paths(directory_of(&self.0)), extras))
     }
 }
 
@@ -163,13 +193,24 @@ fn key_of(line: &str) -> Option<&str> {
     key.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)).then_some(key)
 }
 
-fn edited(
-    text: &str,
-    old: &Settings,
-    new: &Settings,
-) -> Result<String, Box<dyn std::error::Error>> {
+fn read_keys(text: &str) -> Result<(Settings, Extras), toml::de::Error> {
+    let mut table = DeTable::parse(text)?;
+    let extras = Extras::deserialize(toml::Deserializer::from(table.clone()))?;
+    for key in Extras::KEYS {
+        table.get_mut().remove(key);
+    }
+    Ok((Settings::deserialize(toml::Deserializer::from(table))?, extras))
+}
+
+fn keys_of(config: &Config) -> Result<toml::Table, toml::ser::Error> {
+    let mut table = toml::Table::try_from(&config.settings)?;
+    table.extend(toml::Table::try_from(&config.extras)?);
+    Ok(table)
+}
+
+fn edited(text: &str, old: &Config, new: &Config) -> Result<String, Box<dyn std::error::Error>> {
     let mut document: DocumentMut = text.parse()?;
-    let (old, new) = (toml::Table::try_from(old)?, toml::Table::try_from(new)?);
+    let (old, new) = (keys_of(old)?, keys_of(new)?);
     old.keys().filter(|key| !new.contains_key(*key)).for_each(|key| _ = document.remove(key));
     for (key, value) in new.iter().filter(|&(key, value)| old.get(key) != Some(value)) {
         let mut value: toml_edit::Value = value.to_string().parse()?;
@@ -182,10 +223,10 @@ fn edited(
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn file_with(text: &str) -> (tempfile::TempDir, SettingsFile) {
+    pub(in crate::settings) fn file_with(text: &str) -> (tempfile::TempDir, SettingsFile) {
         let directory = tempfile::tempdir().unwrap();
         let file = SettingsFile::at(directory.path().join("daemonrc.toml"));
         fs::write(file.path(), text).unwrap();
@@ -213,9 +254,23 @@ mod tests {
     }
 
     #[test]
+    fn a_program_that_knows_no_extras_loads_them_and_leaves_them_in_the_file() {
+        let (_directory, file) = file_with("command-lines = false\ncallgraph = 8\n");
+        let settings = Settings { callgraph: "9".parse().unwrap(), ..file.load().unwrap() };
+        file.draft(&settings).unwrap().commit().unwrap();
+        let text = || fs::read_to_string(file.path()).unwrap();
+        assert_eq!(text(), "command-lines = false\ncallgraph = 9\n");
+        assert!(!file.load_config().unwrap().extras.command_lines);
+
+        file.draft_config(&Config::new(settings, Extras::default())).unwrap().commit().unwrap();
+        assert_eq!(text(), "callgraph = 9\n");
+    }
+
+    #[test]
     fn a_mistake_is_named_by_line_and_key() {
         let mistakes = [
             ("callgraph = 2000", "line 2: callgraph: a depth is"),
+            ("command-lines = 'no'", "2: command-lines: expected true or false"),
             ("calgraph = 2", "2: calgraph: unknown field"),
             ("events = [\n  7,\n]", "3: events: invalid type"),
             ("max-size = 1GiB", "2: max-size: "),

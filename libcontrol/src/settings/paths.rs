@@ -31,7 +31,7 @@ impl Settings {
 
     /// A note for each file that is named and not there. That is no error: a binary may be in a
     /// container or still to be built, and an upgrade of the kernel must not stop the service.
-    pub(crate) fn missing_files(&self) -> Vec<String> {
+    pub fn missing_files(&self) -> Vec<String> {
         let images = self.image.iter().filter(|path| !path.is_file()).map(|path| {
             format!("the image filter names {path:?}, which is no file here; it matches only once a binary runs from that path")
         });

@@ -1,0 +1,65 @@
+//! Single keys of the settings file, for tools that a mistake in another key must not stop.
+//! Mistakes are opcontrol's to report.
+
+use std::path::PathBuf;
+
+use libop::daemonrc;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::de::DeTable;
+
+use super::{Extras, SettingsFile};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Directory {
+    session_dir: PathBuf,
+}
+
+impl SettingsFile {
+    /// The session directory, if the file can be read and names one.
+    pub fn session_dir(&self) -> Option<PathBuf> {
+        let Some(text) = self.text().ok()? else {
+            let mut old = daemonrc::read(&self.old_file()?).ok()?;
+            let directory = PathBuf::from(old.remove("SESSION_DIR")?.value.ok()?);
+            return directory.is_absolute().then_some(directory);
+        };
+        read::<Directory>(&text).map(|found| found.session_dir)
+    }
+
+    /// The extras; the defaults if the file cannot be read. Arguments can hold secrets, so a
+    /// `command-lines` that makes no sense counts as `false`.
+    pub fn extras(&self) -> Extras {
+        let text = self.text().ok().flatten().unwrap_or_default();
+        read(&text).unwrap_or(Extras { command_lines: false })
+    }
+}
+
+fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
+    let (table, _mistakes) = DeTable::parse_recoverable(text);
+    T::deserialize(toml::Deserializer::from(table)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::settings::file::tests::file_with;
+
+    #[test]
+    fn a_mistake_in_another_key_does_not_matter() {
+        for mistake in ["calgraph = 2", "callgraph = 'deep'", "max-size = 1GiB"] {
+            let (_directory, file) =
+                file_with(&format!("{mistake}\nsession-dir = '/p'\ncommand-lines = false\n"));
+            assert!(file.load().is_err());
+            assert_eq!(file.session_dir(), Some("/p".into()), "{mistake}");
+            assert!(!file.extras().command_lines, "{mistake}");
+            assert!(file_with(mistake).1.extras().command_lines, "{mistake}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_value_leaves_arguments_out() {
+        for line in ["command-lines = 'no'", "command-lines = no", "command-lines = False"] {
+            assert!(!file_with(line).1.extras().command_lines, "{line}");
+        }
+    }
+}
