@@ -8,7 +8,9 @@ use std::{env, fs, io, thread};
 use harness::{need, run};
 use libstore::*;
 
+use crate::busy::*;
 use crate::history::*;
+use crate::upgrade::*;
 
 const DISK: &str = "OPROFILE_TEST_SMALL_DISK";
 
@@ -83,5 +85,38 @@ fn old_samples_go_even_if_that_frees_too_little_to_change_the_catalog() {
         writer.append(kept[1].clone()).unwrap();
         assert_eq!(stored(), (written(&kept), 0));
         assert!(!store.join("epoch-000001-expired").exists());
+    });
+}
+
+#[test]
+fn an_upgrade_and_the_merging_after_it_lose_nothing_wherever_the_room_runs_out() {
+    on_small_disk(|disk| {
+        let (store, later) = (disk.join("store"), slice(MIDNIGHT + 10 * DAY, [1]));
+        let mut failures = 0;
+        for pages in 0.. {
+            let _ = (fs::remove_dir_all(&store), fs::remove_file(disk.join("filler")));
+            unpack_released(&store);
+            fill(disk);
+            let filler = fs::File::options().write(true).open(disk.join("filler")).unwrap();
+            filler.set_len(filler.metadata().unwrap().len() - pages * 4096).unwrap();
+
+            let (mut slices, mut writer) = (released_slices(), write(&store, &[]));
+            let outcome = writer.append(later.clone()).and_then(|()| {
+                slices.push(later.clone());
+                while writer.maintain(later.end)? {}
+                Ok(())
+            });
+            assert_holds(&store, &slices);
+            let Err(error) = outcome else { break };
+            assert!(error.is_disk_full(), "{error}");
+            failures += 1;
+
+            filler.set_len(0).unwrap();
+            writer.append(later.clone()).unwrap();
+            slices.push(later.clone());
+            while writer.maintain(later.end).unwrap() {}
+            assert_holds(&store, &slices);
+        }
+        assert!(failures > 10, "{failures}");
     });
 }
