@@ -2,7 +2,12 @@
 
 /// `OPROFILE_BENCH_RUNS` replaces the usual number of runs.
 pub(crate) fn runs(usual: usize) -> usize {
-    std::env::var("OPROFILE_BENCH_RUNS").ok().and_then(|text| text.parse().ok()).unwrap_or(usual)
+    setting("OPROFILE_BENCH_RUNS", usual)
+}
+
+/// The number in an environment variable, or the `usual` one.
+pub(crate) fn setting(name: &str, usual: usize) -> usize {
+    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(usual)
 }
 
 fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {

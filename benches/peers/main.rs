@@ -3,9 +3,11 @@
 
 #![allow(clippy::print_stdout, reason = "a benchmark's product is what it prints")]
 
+mod bytes;
 mod cost;
 mod figures;
 mod left_on;
+mod month;
 mod processes;
 mod profilers;
 mod slowdown;
@@ -16,7 +18,7 @@ mod workload;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&std::path::Path) -> Outcome);
 
-const SECTIONS: [Section; 8] = [
+const SECTIONS: [Section; 10] = [
     ("flat", cost::flat),
     ("dwarf", cost::dwarf),
     ("whole-stacks", stacks::whole_stacks),
@@ -25,6 +27,8 @@ const SECTIONS: [Section; 8] = [
     ("idle", left_on::idle),
     ("fast", left_on::fast),
     ("soak", soak::soak),
+    ("bytes", bytes::bytes),
+    ("month", month::month),
 ];
 
 fn main() -> Outcome {

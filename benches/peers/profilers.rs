@@ -35,18 +35,27 @@ pub(crate) trait Profiler: Sized {
 }
 
 pub(crate) struct Ours {
+    tools: PathBuf,
     pub(crate) session: PathBuf,
     pid: u32,
     start_cpu: f64,
     pub(crate) peak_at_start: u64,
 }
 
+/// The folder of the tools that were built with this benchmark.
+pub(crate) fn built_tools() -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_opcontrol")).with_file_name("")
+}
+
 impl Ours {
     pub(crate) fn with(directory: &Path, settings: &[&str]) -> Outcome<Self> {
-        let session = directory.join("session");
+        Self::from_tools(built_tools(), directory.join("session"), settings)
+    }
+
+    pub(crate) fn from_tools(tools: PathBuf, session: PathBuf, settings: &[&str]) -> Outcome<Self> {
         let _ = (fs::remove_dir_all(&session), fs::remove_file(session.with_extension("toml")));
-        let mut ours = Self { session, pid: 0, start_cpu: 0.0, peak_at_start: 0 };
-        let mut command = ours.tool(env!("CARGO_BIN_EXE_opcontrol"));
+        let mut ours = Self { tools, session, pid: 0, start_cpu: 0.0, peak_at_start: 0 };
+        let mut command = ours.tool("opcontrol");
         command.arg("--start").args(settings).stdout(Stdio::null());
         // The parsers are at their largest now, so this is watched too.
         let (status, cpu) = cpu_of(|| {
@@ -67,7 +76,7 @@ impl Ours {
     }
 
     pub(crate) fn tool(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+        let mut command = Command::new(self.tools.join(program));
         command
             .env("OPROFILE_CONFIG", self.session.with_extension("toml"))
             .arg("--session-dir")
@@ -76,11 +85,11 @@ impl Ours {
     }
 
     pub(crate) fn opcontrol(&self, arguments: &[&str]) -> Outcome<String> {
-        Ok(run(self.tool(env!("CARGO_BIN_EXE_opcontrol")).args(arguments))?.0)
+        Ok(run(self.tool("opcontrol").args(arguments))?.0)
     }
 
     pub(crate) fn opreport(&self, arguments: &[&str]) -> Outcome<String> {
-        Ok(run(self.tool(env!("CARGO_BIN_EXE_opreport")).args(arguments))?.0)
+        Ok(run(self.tool("opreport").args(arguments))?.0)
     }
 }
 
@@ -102,7 +111,7 @@ impl Profiler for Ours {
     }
 
     fn report(&self) -> Command {
-        let mut command = self.tool(env!("CARGO_BIN_EXE_opreport"));
+        let mut command = self.tool("opreport");
         command.arg("-l");
         command
     }
