@@ -2,6 +2,7 @@
 
 mod builder;
 mod from_elf;
+mod parts;
 mod plt;
 mod table;
 

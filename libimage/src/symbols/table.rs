@@ -10,6 +10,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::parts;
 use crate::cursor::{Cursor, push_varint};
 use crate::text::text;
 use crate::{Error, FileOffset, LinkAddress, Segments};
@@ -71,12 +72,14 @@ impl SymbolTable {
         self.bytes.clone()
     }
 
-    /// Reads what [`encode`](Self::encode) gave.
+    /// Reads what [`encode`](Self::encode) gave, or a run of [parts](Self::encode_as_part).
     pub fn decode(bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
-        Self::index(bytes.into()).ok_or(Error::Damaged("saved symbol table"))
+        let bytes = bytes.into();
+        let table = if parts::are_parts(&bytes) { parts::join(&bytes) } else { Self::index(bytes) };
+        table.ok_or(Error::Damaged("saved symbol table"))
     }
 
-    fn index(bytes: Vec<u8>) -> Option<Self> {
+    pub(super) fn index(bytes: Vec<u8>) -> Option<Self> {
         let mut cursor = Cursor(&bytes);
         cursor.varint().filter(|&version| version == VERSION)?;
         let (segments, length) = (Segments::decode(&mut cursor)?, cursor.varint()? as usize);
@@ -123,8 +126,15 @@ impl SymbolTable {
 
     /// Every function, by offset. One that others interrupt comes once for each of its parts.
     pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.ranges().map(|(_, symbol)| symbol)
+    }
+
+    /// The named ranges, each with its function.
+    pub(super) fn ranges(&self) -> impl Iterator<Item = (Range<u64>, Symbol<'_>)> {
         let blocks = self.blocks.iter().filter_map(|block| self.unpacked(block));
-        blocks.flat_map(|block| block.entries.iter().map(|entry| block.symbol(entry)))
+        blocks.flat_map(|block| {
+            block.entries.iter().map(|entry| (entry.range.clone(), block.symbol(entry)))
+        })
     }
 
     fn unpacked<'a>(&self, block: &'a Block) -> Option<&'a Unpacked> {

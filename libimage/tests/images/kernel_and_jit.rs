@@ -31,7 +31,7 @@ pub(crate) fn file_of(bytes: &[u8]) -> File {
     file
 }
 
-fn names<const N: usize>(table: &SymbolTable, offsets: [u64; N]) -> [&str; N] {
+pub(crate) fn names<const N: usize>(table: &SymbolTable, offsets: [u64; N]) -> [&str; N] {
     offsets.map(|offset| table.lookup(FileOffset(offset)).map_or("", |symbol| symbol.name))
 }
 

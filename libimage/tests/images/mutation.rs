@@ -118,6 +118,8 @@ fn kallsyms_and_jit_files() {
     mutate(&jitdump(), 500, |bytes| {
         read_jitdump(&file_of(bytes)).iter().for_each(|dump| exercise(&dump.table));
     });
+    let part = read_perf_map(&file_of(PERF_MAP.as_bytes())).unwrap().table.encode_as_part();
+    mutate(&part.repeat(3), 500, |saved| SymbolTable::decode(saved).iter().for_each(exercise));
 }
 
 #[test]
