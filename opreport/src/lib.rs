@@ -1,17 +1,14 @@
-//! The tools that read samples.
-//!
-//! Data moves one way: `select` says which samples of which stores, `profile` loads and names them
-//! as one `Profile`, `view` arranges that into tables and graphs, and `format` writes those out,
-//! one file per format. Each tool is an `Args` and a `run` over these.
+//! The command lines that read samples. Each tool is an `Args`, and a `run` that gives `libprofile`
+//! what the flags ask for and writes to the streams that it is handed.
 
-mod error;
-mod escape;
-mod format;
-mod profile;
-mod select;
-mod tarball;
-mod tools;
-mod view;
+mod choices;
+mod flags;
+mod loading;
+pub mod opannotate;
+pub mod oparchive;
+pub mod opgprof;
+pub mod opimport;
+pub mod opreport;
+mod settings;
 
-pub use error::Error;
-pub use tools::{opannotate, oparchive, opgprof, opimport, opreport};
+pub use libprofile::Error;

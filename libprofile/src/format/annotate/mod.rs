@@ -1,0 +1,108 @@
+//! Source and assembly, with the samples of each line.
+
+mod assembly;
+mod listing;
+mod objdump;
+mod source;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use listing::Lister;
+
+use super::figures::Figures;
+use super::notes::{note_scales, write_notes};
+use super::text;
+use crate::Error;
+use crate::model::{Grain, ImageFiles, Naming, Profile, Query, Values, abridged};
+use crate::select::Selection;
+use crate::view::{Order, Table};
+
+/// Which listings are wanted, and where their source files are.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Annotation {
+    /// Source files or, with `assembly`, their lines between the instructions.
+    pub source: bool,
+    /// Instructions.
+    pub assembly: bool,
+    /// Keeps only the hot lines, and this many around each.
+    pub hot: Option<usize>,
+    /// The numbers beside the shares.
+    pub values: Values,
+    /// How functions are named, chosen and summed.
+    pub naming: Naming,
+    /// Leaves out symbols below this percentage.
+    pub threshold: f64,
+    /// Where each source file is written, at its own path, in place of the output.
+    pub output_dir: Option<PathBuf>,
+    /// Globs of the only source files that are wanted.
+    pub include_file: Vec<String>,
+    /// Globs of those that are not.
+    pub exclude_file: Vec<String>,
+    /// Where to look for source files.
+    pub search_dirs: Vec<PathBuf>,
+    /// Prefixes to strip from their paths first.
+    pub base_dirs: Vec<PathBuf>,
+    /// More arguments for objdump.
+    pub objdump_params: Vec<String>,
+    /// What the header says was run.
+    pub command_line: String,
+    /// Whether hot lines are coloured for a terminal.
+    pub coloured: bool,
+}
+
+/// What both kinds of listing are made from. Their complaints go to the finder's notes.
+struct Annotator<'a> {
+    options: &'a Annotation,
+    table: &'a Table<'a>,
+    files: &'a ImageFiles,
+    lister: Lister<'a>,
+    /// The command line and the report's header.
+    header: Vec<String>,
+}
+
+impl Annotation {
+    /// What must be loaded for it.
+    pub fn query(&self, selection: &Selection) -> Result<Query, Error> {
+        let query = Query::new(selection, Grain::Address)?;
+        Ok(Query { lines: true, values: self.values, naming: self.naming.clone(), ..query })
+    }
+
+    /// Writes the listings to `out`, or under the output directory, and notes to `messages`.
+    pub fn write(
+        &self,
+        profile: &Profile,
+        out: &mut dyn Write,
+        messages: &mut dyn Write,
+    ) -> Result<(), Error> {
+        note_scales(profile, messages)?;
+        let mut table = Table::of_code(profile)?;
+        table.arrange(&Order::default(), self.threshold);
+        Error::refuse(&[(table.rows.is_empty(), "no symbol reaches the threshold")])?;
+
+        let mut header = vec![format!("Command line: {}", self.command_line), String::new()];
+        header.extend(text::header(profile, &table.columns.list, table.columns.axis(profile)?));
+        let figures = Figures::of(profile);
+        if self.values != Values::Samples {
+            let units = table.columns.list.iter().map(|column| profile[column.event].unit());
+            let groups: Vec<_> =
+                units.map(|unit| figures.headings(unit).join(", ") + ", %").collect();
+            header.push(format!("Columns: {}", groups.join("; ")));
+        }
+        let lister =
+            Lister { totals: &table.totals, figures, coloured: self.coloured, context: self.hot };
+        let annotator =
+            Annotator { options: self, table: &table, files: &profile.files, lister, header };
+
+        let outcome = if self.assembly {
+            assembly::annotate(&annotator, out)
+        } else {
+            source::annotate(&annotator, out)
+        };
+        let mut notes = profile.files.finder.take_notes();
+        notes.retain(|note| !profile.warnings.contains(note));
+        write_notes(messages, abridged(notes))?;
+        outcome
+    }
+}

@@ -1,0 +1,15 @@
+//! Writing a profile or one of its views, a file per format.
+
+pub(crate) mod annotate;
+pub(crate) mod callgrind;
+pub(crate) mod csv;
+pub(crate) mod figures;
+pub(crate) mod flamegraph;
+pub(crate) mod folded;
+pub(crate) mod gmon;
+pub(crate) mod html;
+pub(crate) mod json;
+pub(crate) mod notes;
+pub(crate) mod pprof;
+pub(crate) mod text;
+pub(crate) mod xml;

@@ -1,0 +1,183 @@
+//! The left-aligned fields that symbol tables and call graphs are made of.
+
+use std::fmt::{Display, Write};
+
+use libstore::ImageKind;
+
+use super::{Style, percentage};
+use crate::escape::printable;
+use crate::format::figures::Figures;
+use crate::model::{By, Profile, Weight};
+use crate::view::{Column, TableRow};
+
+const COUNT: usize = 9;
+const RUNNING_COUNT: usize = 14;
+const PERCENT: usize = 9;
+const RUNNING_PERCENT: usize = 11;
+const CHANGE: usize = 10;
+const SOURCE: usize = 28;
+const NAME: usize = 25;
+
+/// A line of fields. Each is padded when the next one comes, so the last never is.
+#[derive(Default)]
+pub(super) struct Fields {
+    pub(super) text: String,
+    padding: usize,
+}
+
+impl Fields {
+    pub(super) fn add(&mut self, width: usize, field: impl Display) {
+        self.text.extend(std::iter::repeat_n(' ', self.padding));
+        let start = self.text.len();
+        let _ = write!(self.text, "{field}");
+        self.padding = width.saturating_sub(self.text[start..].chars().count()).max(1);
+    }
+}
+
+/// The fields of one group of columns, or their headings.
+struct Amounts {
+    own: Vec<String>,
+    running: String,
+    share: String,
+    running_share: String,
+}
+
+/// Which fields a table has.
+#[derive(Clone, Copy)]
+pub(super) struct Layout<'p> {
+    profile: &'p Profile,
+    figures: Figures,
+    style: Style,
+    address_digits: usize,
+    has_images: bool,
+    has_owners: bool,
+}
+
+impl<'p> Layout<'p> {
+    pub(super) fn new<'a>(
+        profile: &'p Profile,
+        mut rows: impl Iterator<Item = &'a TableRow<'a>> + Clone,
+        style: Style,
+    ) -> Self {
+        let mut addresses =
+            rows.clone().flat_map(|row| row.parts.iter().chain([row])).map(TableRow::address);
+        let has_images = rows.clone().any(TableRow::is_dependent);
+        let first = rows.next().map(|row| row.owner);
+        Self {
+            profile,
+            figures: Figures::of(profile),
+            style,
+            address_digits: if addresses.any(|address| address >> 32 != 0) { 16 } else { 8 },
+            has_images,
+            has_owners: profile.by != By::Image || rows.any(|row| Some(row.owner) != first),
+        }
+    }
+
+    /// The headings up to the names.
+    pub(super) fn count_headings(self, groups: &[Column], compared: bool) -> Fields {
+        let mut fields = Fields::default();
+        if self.style.addresses {
+            fields.add(self.address_digits + 1, "vma");
+        }
+        for group in groups {
+            let headings = self.figures.headings(self.profile[group.event].unit());
+            let amounts = Amounts {
+                own: headings.iter().map(|&heading| heading.into()).collect(),
+                running: format!("cum. {}", headings[0]),
+                share: "%".into(),
+                running_share: "cum. %".into(),
+            };
+            self.group(&mut fields, amounts);
+            if compared {
+                self.change(&mut fields, "diff %");
+            }
+        }
+        fields
+    }
+
+    fn group(self, fields: &mut Fields, amounts: Amounts) {
+        let own = self.figures.widths(COUNT).into_iter().zip(amounts.own);
+        own.for_each(|(width, cell)| fields.add(width, cell));
+        if self.style.accumulated {
+            fields.add(self.figures.widths(RUNNING_COUNT)[0], amounts.running);
+        }
+        fields.add(PERCENT, amounts.share);
+        if self.style.accumulated {
+            fields.add(RUNNING_PERCENT, amounts.running_share);
+        }
+    }
+
+    pub(super) fn name_headings(self, mut fields: Fields) -> String {
+        let owner = format!("{} name", self.profile.by.noun());
+        let names = [
+            (self.style.lines, SOURCE, "linenr info"),
+            (self.has_images, NAME, "image name"),
+            (self.has_owners, NAME, &owner),
+            (true, 0, "symbol name"),
+        ];
+        names
+            .into_iter()
+            .filter(|field| field.0)
+            .for_each(|(_, width, name)| fields.add(width, name));
+        fields.text
+    }
+
+    pub(super) fn begin(self, row: &TableRow) -> Fields {
+        let (mut fields, digits) = (Fields::default(), self.address_digits);
+        if self.style.addresses {
+            fields.add(digits + 1, format_args!("{:0digits$x}", row.address()));
+        }
+        fields
+    }
+
+    /// One group. `running` is the sum of the rows so far, this one included.
+    pub(super) fn counts(
+        self,
+        fields: &mut Fields,
+        weight: Weight,
+        running: Weight,
+        total: Weight,
+    ) {
+        let amounts = Amounts {
+            own: self.figures.cells(weight),
+            running: self.figures.cells(running).swap_remove(0),
+            share: percentage(weight.value, total.value),
+            running_share: percentage(running.value, total.value),
+        };
+        self.group(fields, amounts);
+    }
+
+    /// One group of a symbol that only the `old` profile has.
+    pub(super) fn old_counts(self, fields: &mut Fields, old: &Profile, weight: Weight) {
+        let [running, share, running_share] = ["---"; 3].map(String::from);
+        let own = Figures::of(old).cells(weight);
+        self.group(fields, Amounts { own, running, share, running_share });
+    }
+
+    pub(super) fn change(self, fields: &mut Fields, change: &str) {
+        fields.add(CHANGE, change);
+    }
+
+    /// Ends the line. An instruction's row has no names.
+    pub(super) fn end(self, mut fields: Fields, row: &TableRow) -> String {
+        match row.line().filter(|_| self.style.lines) {
+            Some(line) => fields
+                .add(SOURCE, format_args!("{}:{}", self.style.source(&line.file), line.number)),
+            None if self.style.lines => fields.add(SOURCE, "(no location information)"),
+            None => {}
+        }
+        if row.location.is_some() {
+            return fields.text;
+        }
+        if self.has_images {
+            fields.add(NAME, self.style.path(row.image_path()));
+        }
+        if self.has_owners {
+            fields.add(NAME, self.style.owner(row.owner, self.profile.by));
+        }
+        let is_anonymous = row.image.is_some_and(|image| image.stored.kind == ImageKind::Anonymous)
+            && row.function.is_some_and(|function| function.symbol.is_none());
+        fields.add(0, printable(if is_anonymous { row.image_path() } else { row.symbol() }));
+        fields.text
+    }
+}

@@ -1,0 +1,116 @@
+//! OProfile's text layouts, which other programs parse, and our own beside them.
+
+mod fields;
+mod graph;
+mod header;
+mod summary;
+mod symbols;
+mod timeline;
+mod tree;
+
+use std::borrow::Cow;
+
+use libop::Metric;
+
+pub(crate) use graph::write_graph;
+pub(crate) use header::header;
+pub(crate) use summary::write_summary;
+pub(crate) use symbols::write_symbols;
+pub(crate) use timeline::write_timeline;
+pub(crate) use tree::write_tree;
+
+use super::figures::Figures;
+use crate::escape::printable;
+use crate::model::{By, Weight, file_name, percent};
+use crate::view::Measure;
+
+/// The flags that change what a table shows.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Style {
+    /// The header and the headings.
+    pub headings: bool,
+    /// Whole paths.
+    pub long_names: bool,
+    /// The address of each symbol.
+    pub addresses: bool,
+    /// Running totals.
+    pub accumulated: bool,
+    /// Source files and lines; in stacks, inlined functions.
+    pub lines: bool,
+    /// Nested percentages are of the grand total.
+    pub global_percent: bool,
+    /// Changes that are within sampling noise are marked.
+    pub mark_noise: bool,
+}
+
+impl Style {
+    fn path(self, path: &str) -> Cow<'_, str> {
+        printable(if self.long_names { path } else { file_name(path) })
+    }
+
+    /// Compilers record relative paths too, as Debian's do.
+    fn source(self, file: &str) -> Cow<'_, str> {
+        printable(file.rsplit_once('/').filter(|_| !self.long_names).map_or(file, |(_, name)| name))
+    }
+
+    fn owner(self, owner: &str, by: By) -> Cow<'_, str> {
+        if by.names_files() { self.path(owner) } else { printable(owner) }
+    }
+}
+
+/// A weight and its share of `total`, at the right of their columns. A count takes `width`.
+pub(crate) fn amount_and_share(
+    figures: Figures,
+    width: usize,
+    weight: Weight,
+    total: Weight,
+) -> String {
+    let amount = figures.aligned(&figures.cells(weight), width);
+    format!("{amount} {}", percentage(weight.value, total.value))
+}
+
+/// A percentage in OProfile's seven columns.
+fn percentage(part: u64, whole: u64) -> String {
+    match percent(part, whole) {
+        0.0 => format!("{:>7}", 0),
+        share @ 99.99995.. => format!("{share:.3}"),
+        share @ ..=0.001 => {
+            let plain = format!("{share:.1e}");
+            let (mantissa, exponent) = plain.split_once("e-").unwrap_or_default();
+            format!("{mantissa}e-{exponent:0>2}")
+        }
+        share => format!("{share:7.4}"),
+    }
+}
+
+fn metric_heading(metric: &Metric) -> String {
+    let (name, unit) = (printable(&metric.name), printable(&metric.unit));
+    if unit.is_empty() { name.into() } else { format!("{name}[{unit}]") }
+}
+
+/// About five significant digits; a dash where undefined, and `?` after a rough value.
+fn metric_cell(measure: &Measure) -> String {
+    let Some(value) = measure.value else { return "-".into() };
+    let number = match value.abs() {
+        0.0 => "0".into(),
+        ..0.001 | 1e12.. => format!("{value:.3e}"),
+        size => format!("{value:.*}", (4.0 - size.log10().floor().max(0.0)).max(0.0) as usize),
+    };
+    if measure.is_rough { number + "?" } else { number }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::percentage;
+
+    #[test]
+    fn percentages_are_seven_wide_at_every_size() {
+        let cases =
+            [(0, 0), (19, 523), (635, 742), (7, 7), (9_999_999, 10_000_000), (95, 10_000_000)];
+        assert_eq!(
+            cases.map(|(part, whole)| percentage(part, whole)),
+            ["      0", " 3.6329", "85.5795", "100.000", "100.000", "9.5e-04"]
+        );
+    }
+}

@@ -1,0 +1,204 @@
+//! The profile so far. A source describes each thing once, and adds samples by the IDs that it gets.
+
+use std::ops::Range;
+
+use indexmap::{IndexMap, IndexSet};
+use libimage::FileOffset;
+use libimage::debug::Finder;
+use libstore::{Account, Cause, Caveats, Host, Time};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::profile::{Call, HostId, Loss};
+use super::symbolizer::{SymbolLookup, Symbolizer};
+use super::{
+    CallId, Coverage, Event, EventId, ImageFiles, ImageId, Labels, LabelsId, LocationId, Merge,
+    OwnerId, Profile, Query, RecordedSpan, Sample, Tally, Timeline,
+};
+use crate::Error;
+use crate::escape::label;
+use crate::select::SampleAttributes;
+
+/// Names and sums what a source gives it, as finely as the query asks. It selects nothing.
+pub struct ProfileBuilder<'a> {
+    query: &'a Query,
+    symbolizer: Symbolizer<'a>,
+    files: ImageFiles,
+    coverage: Coverage,
+    timeline: Option<Timeline>,
+    hosts: IndexSet<Host>,
+    events: IndexMap<libstore::Event, Account>,
+    owners: IndexSet<String, FxBuildHasher>,
+    labels: IndexSet<Labels, FxBuildHasher>,
+    calls: IndexSet<Call, FxBuildHasher>,
+    samples: FxHashMap<Sample, Tally>,
+    losses: IndexMap<(Option<EventId>, Cause), u64>,
+    caveats: Caveats,
+    warnings: Vec<String>,
+}
+
+impl<'a> ProfileBuilder<'a> {
+    pub(crate) fn new(query: &'a Query, saved_symbols: SymbolLookup<'a>, finder: Finder) -> Self {
+        Self {
+            query,
+            symbolizer: Symbolizer::new(query, saved_symbols),
+            files: ImageFiles::new(finder),
+            coverage: Coverage::default(),
+            timeline: None,
+            hosts: IndexSet::new(),
+            events: IndexMap::new(),
+            owners: IndexSet::default(),
+            labels: IndexSet::default(),
+            calls: IndexSet::default(),
+            samples: FxHashMap::default(),
+            losses: IndexMap::new(),
+            caveats: Caveats::default(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Takes the selected `spans` and the `extent` of the whole source, before any samples. Gives
+    /// the steps to sum the samples by, if the query has a timeline.
+    pub fn cover(
+        &mut self,
+        spans: &[RecordedSpan],
+        extent: Option<Range<Time>>,
+    ) -> Result<Option<Timeline>, Error> {
+        let hosts: IndexSet<&Host> = spans.iter().map(|span| span.host).collect();
+        self.hosts = hosts.into_iter().cloned().collect();
+        self.files.look_for_kernels_of(&self.hosts);
+        self.coverage = Coverage::new(spans, extent);
+        if let (Some(range), Some(steps)) = (self.coverage.range(), self.query.steps) {
+            self.timeline = Some(Timeline::new(range, spans, steps));
+        }
+        Ok(self.timeline)
+    }
+
+    /// The ID of an event that was enabled, with or without samples.
+    pub fn event(&mut self, stored: &libstore::Event) -> EventId {
+        let merged = self.query.naming.merges(Merge::Unitmask);
+        // Codes and descriptions differ between machines whose archives are summed.
+        let same = |known: &libstore::Event| {
+            (&known.name, &known.pmu, &known.sampling, known.kernel, known.user)
+                == (&stored.name, &stored.pmu, &stored.sampling, stored.kernel, stored.user)
+                && (merged || known.unit_mask == stored.unit_mask)
+        };
+        let known = self.events.keys().position(same);
+        EventId::at(
+            known.unwrap_or_else(|| self.events.insert_full(stored.clone(), Account::default()).0),
+        )
+    }
+
+    /// The ID of as much of these `attributes` as the query keeps apart.
+    pub fn labels(&mut self, attributes: SampleAttributes) -> LabelsId {
+        let (query, context) = (self.query, attributes.context);
+        let labelled = |name| if query.labels { label(name) } else { String::new() };
+        let unless_merged = |what, id: Option<u32>| id.filter(|_| !query.naming.merges(what));
+        let (tgid, tid) = context.thread.unzip();
+        let owner = query.owner_of(attributes);
+        let labels = Labels {
+            host: HostId::at(self.hosts.insert_full(attributes.host.clone()).0),
+            owner: owner.map(|owner| OwnerId::at(self.owners.insert_full(owner).0)),
+            command: labelled(&context.command),
+            cgroup: labelled(&context.cgroup),
+            tgid: unless_merged(Merge::Tgid, tgid),
+            tid: unless_merged(Merge::Tid, tid),
+            cpu: unless_merged(Merge::Cpu, context.cpu),
+        };
+        LabelsId::at(self.labels.insert_full(labels).0)
+    }
+
+    /// The ID of an image that is on a selected stack.
+    pub fn image(&mut self, stored: &libstore::Image) -> ImageId {
+        self.symbolizer.image(stored)
+    }
+
+    /// Names a place in an image.
+    pub fn location(&mut self, image: ImageId, offset: u64) -> LocationId {
+        self.symbolizer.locate(image, FileOffset(offset), &self.files)
+    }
+
+    /// Frees the symbols of an image that is unlikely to come again.
+    pub fn release(&mut self, image: ImageId) {
+        self.symbolizer.release(image);
+    }
+
+    /// The ID of the call at `location` under `caller`.
+    pub fn call(&mut self, caller: Option<CallId>, location: LocationId) -> CallId {
+        CallId::at(self.calls.insert_full(Call { location, caller }).0)
+    }
+
+    /// Adds selected samples.
+    pub fn add(&mut self, sample: Sample, tally: Tally) {
+        *self.samples.entry(sample).or_default() += tally;
+    }
+
+    /// Adds to the time for which `event` was counted.
+    pub fn add_account(&mut self, event: EventId, account: &Account) {
+        let sum = &mut self.events[event.index()];
+        sum.enabled = sum.enabled.saturating_add(account.enabled);
+        sum.running = sum.running.saturating_add(account.running);
+        sum.throttled = sum.throttled.saturating_add(account.throttled);
+        sum.uncounted = sum.uncounted.saturating_add(account.uncounted);
+    }
+
+    /// Adds samples of the covered time that no selection can include.
+    pub fn add_loss(&mut self, event: Option<EventId>, cause: Cause, samples: u64) {
+        if samples > 0 {
+            let sum = self.losses.entry((event, cause)).or_default();
+            *sum = sum.saturating_add(samples);
+        }
+    }
+
+    /// Adds what the recorder knew to be wrong in the covered time.
+    pub fn add_caveats(&mut self, caveats: &Caveats) {
+        self.caveats.extend(caveats.iter().cloned());
+    }
+
+    /// Adds a sentence to the profile's notes.
+    pub fn warn(&mut self, warning: String) {
+        self.warnings.push(warning);
+    }
+
+    pub(crate) fn finish(self, is_live: bool) -> Profile {
+        let query = self.query;
+        let events = self.events.iter();
+        let events =
+            events.map(|(stored, &account)| Event::new(stored, account, self.events.keys()));
+        let samples = self.samples.into_iter().filter(|(_, tally)| tally.count > 0);
+        let mut samples: Vec<_> = samples.map(|(sample, tally)| (sample, tally.into())).collect();
+        samples.sort_unstable_by_key(|&(sample, _)| sample);
+        let losses =
+            self.losses.iter().map(|(&(event, cause), &samples)| Loss { event, cause, samples });
+        let mut profile = Profile {
+            selection: query.selection.clone(),
+            grain: query.grain,
+            by: query.by,
+            values: query.values,
+            hosts: self.hosts.into_iter().collect(),
+            events: events.collect(),
+            images: Vec::new(),
+            owners: self.owners.into_iter().collect(),
+            labels: self.labels.into_iter().collect(),
+            functions: Vec::new(),
+            locations: Vec::new(),
+            calls: self.calls.into_iter().collect(),
+            had_samples: !samples.is_empty(),
+            samples,
+            losses: losses.collect(),
+            caveats: self.caveats,
+            coverage: self.coverage,
+            timeline: self.timeline,
+            warnings: Vec::new(),
+            files: self.files,
+            is_live,
+        };
+        profile.sum_events();
+        self.symbolizer.finish(&mut profile);
+        profile.weigh();
+        profile.warnings.extend(self.warnings);
+        if query.naming.filters() && !query.all_symbols {
+            profile.retain_functions(|function| query.naming.admits(function.names()));
+        }
+        profile
+    }
+}

@@ -1,0 +1,295 @@
+//! What a profile holds, as plain values. `profile[id]` looks any ID up.
+
+use std::collections::BTreeSet;
+use std::iter::successors;
+use std::ops::Index;
+
+use libimage::{FileOffset, LinkAddress};
+use libstore::{Cause, Caveats, Host, ImageKind, Stack};
+
+use super::{By, Coverage, Event, Grain, ImageFiles, Timeline, Values, Weight};
+use crate::select::Selection;
+
+/// What stands for the code of an image that no symbol covers.
+pub(crate) const NO_SYMBOLS: &str = "(no symbols)";
+
+/// The selected samples, as finely as the [`Query`](super::Query) asked.
+#[derive(Debug)]
+pub struct Profile {
+    pub(crate) selection: Selection,
+    pub(crate) grain: Grain,
+    pub(crate) by: By,
+    pub(crate) values: Values,
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) events: Vec<Event>,
+    pub(crate) images: Vec<Image>,
+    pub(crate) owners: Vec<String>,
+    pub(crate) labels: Vec<Labels>,
+    pub(crate) functions: Vec<Function>,
+    pub(crate) locations: Vec<Location>,
+    /// A call comes after its caller.
+    pub(crate) calls: Vec<Call>,
+    pub(crate) samples: Vec<(Sample, Weight)>,
+    /// The samples of the time range that no selection can include.
+    pub(crate) losses: Vec<Loss>,
+    /// What else the recorder knew to be wrong in that time.
+    pub(crate) caveats: Caveats,
+    pub(crate) coverage: Coverage,
+    pub(crate) timeline: Option<Timeline>,
+    /// What went wrong on the way.
+    pub(crate) warnings: Vec<String>,
+    /// Finds the binaries again, for what shows their code.
+    pub(crate) files: ImageFiles,
+    /// Whether a daemon may still add to its source.
+    pub(super) is_live: bool,
+    /// Whether any samples were selected, before the symbol filters.
+    pub(super) had_samples: bool,
+}
+
+macro_rules! ids {
+    ($($visibility:vis $id:ident => $list:ident: $item:ty,)*) => {$(
+        #[doc = concat!("Refers to one of a profile's ", stringify!($list), ".")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        $visibility struct $id(u32);
+
+        impl $id {
+            pub(crate) fn at(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub(crate) fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Index<$id> for Profile {
+            type Output = $item;
+
+            fn index(&self, id: $id) -> &$item {
+                &self.$list[id.index()]
+            }
+        }
+    )*};
+}
+
+ids! {
+    pub(crate) HostId => hosts: Host,
+    pub EventId => events: Event,
+    pub ImageId => images: Image,
+    pub(crate) OwnerId => owners: String,
+    pub LabelsId => labels: Labels,
+    pub(crate) FunctionId => functions: Function,
+    pub LocationId => locations: Location,
+    pub CallId => calls: Call,
+}
+
+/// What some samples have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct Sample {
+    /// What was sampled.
+    pub event: EventId,
+    /// Who was running.
+    pub labels: LabelsId,
+    /// Where.
+    pub location: LocationId,
+    /// The call that led there.
+    pub caller: Option<CallId>,
+    /// How much of the stack is known.
+    pub stack: Stack,
+    /// The step of the timeline; 0 without one.
+    pub step: u32,
+}
+
+impl Sample {
+    /// One without a stack, in the first step.
+    pub fn new(event: EventId, labels: LabelsId, location: LocationId) -> Self {
+        Self { event, labels, location, caller: None, stack: Stack::NotRecorded, step: 0 }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Loss {
+    pub(crate) event: Option<EventId>,
+    pub(crate) cause: Cause,
+    pub(crate) samples: u64,
+}
+
+#[derive(Debug)]
+#[allow(unreachable_pub, reason = "it is the output of a public ID's `Index`")]
+pub struct Image {
+    pub(crate) stored: libstore::Image,
+    /// The label to show.
+    pub(crate) path: String,
+    /// Whether any symbols were found for it.
+    pub(crate) has_symbols: bool,
+}
+
+impl Image {
+    pub(crate) fn name(&self) -> &str {
+        file_name(&self.path)
+    }
+
+    /// Whether `path` is one of its labels.
+    pub(crate) fn is_at(&self, path: &str) -> bool {
+        self.path == path || self.stored.paths.iter().any(|own| own.as_os_str() == path)
+    }
+
+    pub(crate) fn is_kernel(&self) -> bool {
+        use ImageKind::{Bpf, HiddenKernel, Kernel, Module};
+        matches!(self.stored.kind, Kernel | Module | Bpf | HiddenKernel)
+    }
+}
+
+/// The last part of a path. Labels that are not paths stay whole.
+pub(crate) fn file_name(path: &str) -> &str {
+    match path.rsplit_once('/') {
+        Some((_, name)) if path.starts_with('/') && !name.is_empty() => name,
+        _ => path,
+    }
+}
+
+/// Who was running. What the query did not ask for is left empty, so that such samples are summed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(unreachable_pub, reason = "it is the output of a public ID's `Index`")]
+pub struct Labels {
+    pub(crate) host: HostId,
+    /// What the samples are filed under; `None` for their own image.
+    pub(crate) owner: Option<OwnerId>,
+    pub(crate) command: String,
+    pub(crate) cgroup: String,
+    pub(crate) tgid: Option<u32>,
+    pub(crate) tid: Option<u32>,
+    pub(crate) cpu: Option<u32>,
+}
+
+/// A function, or all the code of an image that has no name.
+#[derive(Debug)]
+pub(crate) struct Function {
+    pub(crate) image: ImageId,
+    /// The symbol as the linker sees it; `None` for unnamed code.
+    pub(crate) symbol: Option<String>,
+    pub(crate) name: String,
+    pub(crate) offset: FileOffset,
+    pub(crate) address: LinkAddress,
+    pub(crate) size: u64,
+    /// Where it begins.
+    pub(crate) line: Option<Line>,
+}
+
+/// An instruction or, at a coarser grain, the start of its function.
+#[derive(Debug)]
+#[allow(unreachable_pub, reason = "it is the output of a public ID's `Index`")]
+pub struct Location {
+    pub(crate) function: FunctionId,
+    pub(crate) offset: FileOffset,
+    pub(crate) address: LinkAddress,
+    /// The functions inlined here, innermost first, each with its own line.
+    pub(crate) inlined: Vec<Inlined>,
+    /// The line in the function itself.
+    pub(crate) line: Option<Line>,
+    /// The line that declares the function, if the query asked.
+    pub(crate) start_line: Option<u32>,
+}
+
+impl Location {
+    /// The line that the instruction was compiled from.
+    pub(crate) fn innermost_line(&self) -> Option<&Line> {
+        self.inlined.first().map_or(&self.line, |inlined| &inlined.line).as_ref()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Inlined {
+    pub(crate) name: String,
+    pub(crate) line: Option<Line>,
+    pub(crate) start_line: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Line {
+    pub(crate) file: String,
+    pub(crate) number: u32,
+}
+
+/// One frame of a stack, other than its leaf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(unreachable_pub, reason = "it is the output of a public ID's `Index`")]
+pub struct Call {
+    pub(crate) location: LocationId,
+    pub(crate) caller: Option<CallId>,
+}
+
+impl Profile {
+    pub(crate) fn function_at(&self, location: LocationId) -> &Function {
+        &self[self[location].function]
+    }
+
+    /// What a sample is filed under.
+    pub(crate) fn owner_of(&self, sample: &Sample) -> &str {
+        let image = &self[self.function_at(sample.location).image];
+        self[sample.labels].owner.map_or(&image.path, |owner| &self[owner])
+    }
+
+    /// A sample's stack, from its leaf outwards.
+    pub(crate) fn stack(&self, sample: &Sample) -> impl Iterator<Item = LocationId> {
+        let calls = successors(sample.caller, |&call| self[call].caller);
+        [sample.location].into_iter().chain(calls.map(|call| self[call].location))
+    }
+
+    /// The machines' names, each once.
+    pub(crate) fn host_names(&self) -> BTreeSet<&str> {
+        self.hosts.iter().map(|host| host.name.as_str()).collect()
+    }
+
+    /// The events that have samples.
+    pub(crate) fn sampled_events(&self) -> impl Iterator<Item = EventId> {
+        (0..self.events.len()).map(EventId::at).filter(|&event| self[event].total.raw.count > 0)
+    }
+
+    /// Its sampled events that count what another profile's `peer` does: one for each period or
+    /// rate that was used. Those of other modes or another PMU serve where none is closer.
+    pub(crate) fn counterparts(&self, peer: &Event) -> Vec<EventId> {
+        let distance = |event: EventId| {
+            let (own, peer) = (&self[event].stored, &peer.stored);
+            let has_other_modes = (own.kernel, own.user) != (peer.kernel, peer.user);
+            (own.unit_mask != peer.unit_mask, own.pmu != peer.pmu, has_other_modes)
+        };
+        let namesakes =
+            || self.sampled_events().filter(|&event| self[event].stored.name == peer.stored.name);
+        let nearest = namesakes().map(distance).min();
+        namesakes().filter(|&event| Some(distance(event)) == nearest).collect()
+    }
+
+    /// The name of a frame in a stack, where no column says which image unnamed code is in.
+    pub(crate) fn frame_name(&self, function: FunctionId) -> String {
+        let function = &self[function];
+        match (&function.symbol, self[function.image].name()) {
+            (Some(_), _) => function.name.clone(),
+            (None, image) if image.starts_with('[') => image.into(),
+            (None, image) => format!("[{image}]"),
+        }
+    }
+
+    /// Keeps the samples whose leaf lies in a `wanted` function, with the weights that they have.
+    pub(crate) fn retain_functions(&mut self, wanted: impl Fn(&Function) -> bool) {
+        let wanted: Vec<bool> = self.functions.iter().map(wanted).collect();
+        let function = |sample: &Sample| self.locations[sample.location.index()].function;
+        self.samples.retain(|(sample, _)| wanted[function(sample).index()]);
+        self.sum_events();
+    }
+
+    pub(super) fn sum_events(&mut self) {
+        self.events.iter_mut().for_each(|event| event.total = Weight::default());
+        for &(sample, weight) in &self.samples {
+            self.events[sample.event.index()].total += weight;
+        }
+    }
+}
+
+impl Function {
+    /// The names that a symbol filter may use.
+    pub(crate) fn names(&self) -> [&str; 2] {
+        [&self.name, self.symbol.as_ref().unwrap_or(&self.name)]
+    }
+}

@@ -1,0 +1,130 @@
+//! How finely a profile is loaded. Time and memory follow what is asked for here.
+
+use std::ops::Range;
+
+use libstore::Time;
+
+use super::{Merge, Naming, Values};
+use crate::Error;
+use crate::escape::label;
+use crate::select::{Container, SampleAttributes, Selection, container_of, unit_of};
+
+/// The finest place in code that is told apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Grain {
+    /// A binary, or what stands in for one.
+    #[default]
+    Image,
+    /// A function.
+    Function,
+    /// An instruction.
+    Address,
+}
+
+/// What samples are filed under.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum By {
+    /// The binary, or its application where that was separated.
+    #[default]
+    Image,
+    /// The process's executable.
+    App,
+    /// The command name.
+    Comm,
+    /// The cgroup's path.
+    Cgroup,
+    /// The systemd unit.
+    Unit,
+    /// The container.
+    Container,
+    /// The machine.
+    Host,
+}
+
+impl By {
+    /// What a column of owners is called.
+    pub(crate) fn noun(self) -> &'static str {
+        match self {
+            Self::Image | Self::App => "app",
+            Self::Comm => "comm",
+            Self::Cgroup => "cgroup",
+            Self::Unit => "unit",
+            Self::Container => "container",
+            Self::Host => "host",
+        }
+    }
+
+    /// Whether owners are paths of binaries.
+    pub(crate) fn names_files(self) -> bool {
+        matches!(self, Self::Image | Self::App)
+    }
+}
+
+/// Which samples to load, and what to keep apart.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Query {
+    /// Which samples.
+    pub selection: Selection,
+    /// The selection's time, fixed when the query was made.
+    pub range: Range<Time>,
+    /// How finely their places in code are told apart.
+    pub grain: Grain,
+    /// Whether their callers are wanted.
+    pub stacks: bool,
+    pub(crate) by: By,
+    pub(crate) values: Values,
+    /// Source lines and inlined calls, which take the debug files.
+    pub(crate) lines: bool,
+    /// With lines, those that declare the functions.
+    pub(crate) start_lines: bool,
+    /// The kernel's link-time addresses, which take its `vmlinux`. Lines bring them too.
+    pub(crate) addresses: bool,
+    /// Each sample's command and cgroup.
+    pub(crate) labels: bool,
+    /// About how many steps a timeline should have, if one is wanted.
+    pub(crate) steps: Option<u32>,
+    pub(crate) naming: Naming,
+    /// Leaves the symbol filters to the view.
+    pub(crate) all_symbols: bool,
+}
+
+impl Query {
+    /// The selected samples at this `grain`, without stacks or times.
+    pub fn new(selection: &Selection, grain: Grain) -> Result<Self, Error> {
+        Ok(Self {
+            selection: selection.clone(),
+            range: selection.range()?,
+            grain,
+            stacks: false,
+            by: By::Image,
+            values: Values::Samples,
+            lines: false,
+            start_lines: false,
+            addresses: false,
+            labels: false,
+            steps: None,
+            naming: Naming::default(),
+            all_symbols: false,
+        })
+    }
+
+    pub(super) fn owner_of(&self, attributes: SampleAttributes) -> Option<String> {
+        let cgroup = || label(&attributes.context.cgroup);
+        let owner = match self.by {
+            By::Image if self.naming.merges(Merge::Lib) => return None,
+            By::Image => label(attributes.separated_under()?),
+            By::App => label(&attributes.context.application),
+            By::Comm => label(&attributes.context.command),
+            By::Cgroup => cgroup(),
+            By::Unit => unit_of(&cgroup()).unwrap_or("(no unit)").into(),
+            By::Container => {
+                container_of(&cgroup()).map_or("(no container)", Container::short).into()
+            }
+            By::Host => attributes.host.name.clone(),
+        };
+        Some(if owner.is_empty() { "(unknown)".into() } else { owner })
+    }
+}

@@ -1,0 +1,72 @@
+//! Why a profile cannot be shown.
+
+use super::recording_notes::why_nothing_was_taken;
+use super::{Completeness, Coverage, Event, Profile, Unit, Values};
+use crate::Error;
+
+impl Profile {
+    /// Refuses a profile that has no samples, saying why, or that cannot give the values asked for.
+    pub fn check(&self) -> Result<(), Error> {
+        if !self.had_samples {
+            Err(Error::NoSamples(why_empty(self)))
+        } else if self.samples.is_empty() {
+            Err(Error::NoSamples("are left by the symbol filters, which take exact names".into()))
+        } else {
+            check_values(self)
+        }
+    }
+}
+
+/// Refuses values that the profile's events cannot give.
+fn check_values(profile: &Profile) -> Result<(), Error> {
+    let events = || profile.sampled_events().map(|event| &profile[event]);
+    let is_clock = |event: &&Event| event.unit() == Unit::Nanoseconds;
+    if profile.values == Values::Time
+        && let Some(other) = events().find(|event| !is_clock(event))
+    {
+        let choice = events().find(is_clock).map(|clock| format!("add event:{}, or ", clock.name));
+        return Err(Error::Usage(format!(
+            "--values=time needs a clock, and {} is not one; {}use --values=events",
+            other.name,
+            choice.unwrap_or_default()
+        )));
+    }
+    match events().find(|event| profile.values != Values::Samples && !event.has_periods()) {
+        Some(event) => Err(Error::Usage(format!(
+            "the periods of {} are missing or too large to sum; use --values=samples",
+            event.name
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn why_empty(profile: &Profile) -> String {
+    let (coverage, selection) = (&profile.coverage, &profile.selection);
+    match (&coverage.extent, coverage.range()) {
+        (None, _) if !profile.is_live => "are in that session".into(),
+        (None, _) => {
+            "have been written; while a daemon samples, run `opcontrol --dump` or wait ten \
+            seconds, and otherwise see the log in the session's samples folder"
+                .into()
+        }
+        (Some(extent), None) if selection.is_timed() => {
+            format!("were recorded in that time; the session runs from {}", Coverage::show(extent))
+        }
+        _ if Completeness::of(profile).lost > 0 && selection.filters.is_empty() => {
+            "survived".into()
+        }
+        _ if selection.filters.is_empty() && !selection.exclude_dependent => {
+            format!("were taken: {}", why_nothing_was_taken(profile))
+        }
+        _ if selection.needs_separation() => format!(
+            "match {}; cpu:, tgid: and tid: only match what was recorded under --separate",
+            selection.filters.join(" ")
+        ),
+        _ if selection.filters.is_empty() => "are left by --exclude-dependent".into(),
+        _ => format!(
+            "match {}; without that, `opreport -f` lists the events and binaries, and --by the \
+             applications, commands, cgroups, units, containers or hosts",
+            selection.filters.join(" ")
+        ),
+    }
+}

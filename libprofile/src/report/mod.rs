@@ -1,0 +1,109 @@
+//! A report: what to load for a view, and how to write it with its notes.
+
+mod view;
+mod write;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use libop::{Input, Metrics};
+pub use view::{TableFormat, View};
+
+use crate::Error;
+use crate::format::text::Style;
+use crate::model::{By, Naming, Profile, Query, Values};
+use crate::select::Selection;
+use crate::view::{NO_CALLS, SortKey};
+
+const TEXT_STEPS: u32 = 60;
+const HTML_STEPS: u32 = 240;
+
+/// A view, and the choices that change what it shows.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// What is shown, in which format.
+    pub view: View,
+    /// What samples are filed under, in place of the view's own choice.
+    pub by: Option<By>,
+    /// The numbers beside the shares.
+    pub values: Values,
+    /// How functions are named, chosen and summed.
+    pub naming: Naming,
+    /// Which fields a table has.
+    pub style: Style,
+    /// What rows are sorted by, before their weight.
+    pub sort: Vec<SortKey>,
+    /// Whether that order is reversed.
+    pub reverse: bool,
+    /// Hides rows below this percentage, in place of the view's own choice.
+    pub threshold: Option<f64>,
+    /// Whether it follows the present, and so says each time which time it covers.
+    pub is_watched: bool,
+    /// Where binaries were looked for, which XML records.
+    pub image_path: Vec<PathBuf>,
+    metrics: Metrics,
+}
+
+impl Report {
+    /// The view with its headings, and nothing else chosen.
+    pub fn new(view: View) -> Self {
+        Self {
+            view,
+            by: None,
+            values: Values::default(),
+            naming: Naming::default(),
+            style: Style { headings: true, ..Style::default() },
+            sort: Vec::new(),
+            reverse: false,
+            threshold: None,
+            is_watched: false,
+            image_path: Vec::new(),
+            metrics: Metrics::default(),
+        }
+    }
+
+    /// Gives a table a column for each formula, unless samples cannot give its inputs.
+    pub fn set_metrics(&mut self, metrics: Metrics) -> Result<(), Error> {
+        let counts_calls = |metric: &&libop::Metric| metric.inputs().contains(&Input::Calls);
+        if let Some(metric) = metrics.metrics.iter().find(counts_calls) {
+            return Err(metric.refuse(&Input::Calls, NO_CALLS).into());
+        }
+        self.metrics = metrics;
+        Ok(())
+    }
+
+    /// What must be loaded for it, and no more.
+    pub fn query(&self, selection: &Selection) -> Result<Query, Error> {
+        let view = self.view;
+        Ok(Query {
+            by: self.by.unwrap_or(if view.roots_stacks() { By::Comm } else { By::Image }),
+            values: self.values,
+            stacks: view.is_call_graph() || view.roots_stacks() || view.exports_addresses(),
+            lines: self.style.lines || view.exports_addresses(),
+            start_lines: view == View::Pprof,
+            addresses: self.style.addresses || view.is_xml(),
+            labels: view == View::Pprof,
+            steps: match view {
+                View::Timeline(..) => Some(TEXT_STEPS),
+                View::Html => Some(HTML_STEPS),
+                _ => None,
+            },
+            naming: self.naming.clone(),
+            all_symbols: view.is_call_graph(),
+            ..Query::new(selection, view.grain(self.style.lines))?
+        })
+    }
+
+    /// Writes `profile` to `out`, and notes on the view to `messages`. Tables of symbols, folded
+    /// stacks and flame graphs compare it with `old`; see [`Profile::weigh_like`].
+    pub fn write(
+        &self,
+        profile: &Profile,
+        old: Option<&Profile>,
+        out: &mut dyn Write,
+        messages: &mut dyn Write,
+    ) -> Result<(), Error> {
+        write::ReportWriter { report: self, new: profile, old }.write(out, messages)
+    }
+}

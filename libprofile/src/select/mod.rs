@@ -1,0 +1,12 @@
+//! Which samples are wanted, as plain data, and the language of words that says so.
+
+mod cgroup;
+mod event_name;
+mod pattern;
+mod selection;
+mod time;
+
+pub(crate) use cgroup::{Container, container_of, unit_of};
+pub(crate) use event_name::{Qualifier, qualified_name};
+pub(crate) use pattern::Patterns;
+pub use selection::{SampleAttributes, Selection, Specification};

@@ -1,0 +1,292 @@
+//! The profile specification language. Different tags must all match; a tag's list is a choice.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use jiff::Zoned;
+use libstore::{Context, Event, Host, Image, ImageKind, Sampling, Time};
+
+use super::event_name::names_event;
+use super::pattern::Patterns;
+use super::{Container, container_of, time, unit_of};
+use crate::Error;
+use crate::escape::label;
+
+/// One profile, or two to compare.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Specification {
+    /// The only profile, or the new one.
+    pub selection: Selection,
+    /// The old side of a differential profile.
+    pub baseline: Option<Selection>,
+}
+
+impl Specification {
+    /// Reads `words`, or `common { old } { new }`, on top of `base`.
+    pub fn parse(words: &[String], base: Selection) -> Result<Self, Error> {
+        let words: Vec<&str> = words
+            .iter()
+            .flat_map(|word| if word == "{}" { vec!["{", "}"] } else { vec![word.as_str()] })
+            .collect();
+        let is_brace = |word: &&str| matches!(*word, "{" | "}");
+        let braces: String = words.iter().copied().filter(is_brace).collect();
+        let parts: Vec<&[&str]> = words.split(is_brace).collect();
+        match (braces.as_str(), &parts[..]) {
+            ("", _) => Ok(Self { selection: base.with(&words)?, baseline: None }),
+            ("{}{}", [_, [], [], [_, ..], []]) => Err(Error::Usage(
+                "the first pair of braces is empty; it must select the old profile".into(),
+            )),
+            ("{}{}", [common, old, [], new, []]) => {
+                let common = base.with(common)?;
+                Ok(Self { baseline: Some(common.clone().with(old)?), selection: common.with(new)? })
+            }
+            _ => Err(Error::Usage(
+                "a differential profile is written `COMMON { OLD } { NEW }`, with spaces around \
+                 the braces"
+                    .into(),
+            )),
+        }
+    }
+
+    /// The specification of a tool that cannot compare.
+    pub fn single(self) -> Result<Selection, Error> {
+        Error::refuse(&[(self.baseline.is_some(), "only opreport compares two profiles")])?;
+        Ok(self.selection)
+    }
+}
+
+/// Which samples are wanted. An empty list selects everything.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// Archives to read in place of the session directory.
+    pub archives: Vec<PathBuf>,
+    /// Sessions by name or path.
+    pub sessions: Vec<String>,
+    pub(crate) excluded_sessions: Vec<String>,
+    /// The earliest time, as it was typed.
+    pub since: Option<String>,
+    /// The end of the time, as it was typed.
+    pub until: Option<String>,
+    /// Leaves out the libraries and the kernel where they were separated under an application.
+    pub exclude_dependent: bool,
+    /// The words that narrow it, for the message when nothing matches.
+    pub(crate) filters: Vec<String>,
+    binaries: Patterns,
+    images: Patterns,
+    libraries: Patterns,
+    excluded_images: Patterns,
+    applications: Patterns,
+    commands: Patterns,
+    cgroups: Patterns,
+    units: Patterns,
+    containers: Patterns,
+    hosts: Patterns,
+    events: Vec<String>,
+    counts: Vec<u64>,
+    unit_masks: Vec<u64>,
+    cpus: Vec<u64>,
+    tgids: Vec<u64>,
+    tids: Vec<u64>,
+}
+
+/// All that a specification can ask about a sample, apart from its event and time.
+#[derive(Clone, Copy)]
+pub struct SampleAttributes<'a> {
+    pub(crate) host: &'a Host,
+    pub(crate) image: &'a Image,
+    pub(crate) context: &'a Context,
+}
+
+impl<'a> SampleAttributes<'a> {
+    /// Those of samples whose leaf lies in `image`.
+    pub fn new(host: &'a Host, image: &'a Image, context: &'a Context) -> Self {
+        Self { host, image, context }
+    }
+
+    /// The application that `--separate` files the image under, if it does.
+    pub(crate) fn separated_under(self) -> Option<&'a Path> {
+        use ImageKind::{Bpf, HiddenKernel, Kernel, Module};
+        let separated = match self.image.kind {
+            Kernel | Module | Bpf | HiddenKernel => self.context.separate_kernel,
+            _ => self.context.separate_libraries,
+        };
+        let application = self.context.application.as_path();
+        (separated && application != Path::new("")).then_some(application)
+    }
+}
+
+impl Selection {
+    fn with(mut self, words: &[&str]) -> Result<Self, Error> {
+        for (index, &word) in words.iter().enumerate() {
+            let fault = |fault| Error::Specification { word: word.into(), fault };
+            let tagged = match word.split_once(':') {
+                Some((tag, value)) => self.add_tagged(tag, value).map_err(fault)?,
+                None => false,
+            };
+            if tagged && words[..index].contains(&word) {
+                return Err(fault("it is given twice".into()));
+            }
+            if !tagged {
+                self.binaries.add_path(word);
+            }
+            let places = ["archive:", "session:", "session-exclude:", "since:", "until:"];
+            if !places.iter().any(|tag| word.starts_with(tag)) {
+                self.filters.push(word.into());
+            }
+        }
+        Ok(self)
+    }
+
+    /// Returns whether `tag` is one.
+    fn add_tagged(&mut self, tag: &str, value: &str) -> Result<bool, String> {
+        let list = || value.split(',').filter(|item| !item.is_empty());
+        let chosen = || list().filter(|_| value != "all");
+        let numbers = || chosen().map(number).collect::<Result<Vec<_>, _>>();
+        let paths = |patterns: &mut Patterns| list().for_each(|item| patterns.add_path(item));
+        let names = |patterns: &mut Patterns| list().for_each(|item| patterns.add(item));
+        match tag {
+            "archive" if Path::new(value).exists() => self.archives.push(value.into()),
+            "archive" => self.archives.extend(list().map(PathBuf::from)),
+            "session" => self.sessions.extend(list().map(String::from)),
+            "session-exclude" => self.excluded_sessions.extend(list().map(String::from)),
+            "since" => self.since = Some(value.into()),
+            "until" => self.until = Some(value.into()),
+            "image" => paths(&mut self.images),
+            "lib-image" => paths(&mut self.libraries),
+            "image-exclude" => paths(&mut self.excluded_images),
+            "app" => paths(&mut self.applications),
+            "comm" => names(&mut self.commands),
+            "cgroup" => names(&mut self.cgroups),
+            "unit" => names(&mut self.units),
+            "container" => names(&mut self.containers),
+            "host" => names(&mut self.hosts),
+            // The name of a raw event has commas of its own.
+            "event" if value != "all" => {
+                self.events.extend(list().chain([value]).map(String::from))
+            }
+            "event" => {}
+            "count" => self.counts.extend(numbers()?),
+            "unit-mask" => self.unit_masks.extend(numbers()?),
+            "cpu" => self.cpus.extend(numbers()?),
+            "tgid" => self.tgids.extend(numbers()?),
+            "tid" => self.tids.extend(numbers()?),
+            _ => return Ok(false),
+        }
+        list().next().map(|_| true).ok_or_else(|| "it needs a value after the colon".into())
+    }
+
+    /// Whether a time was given.
+    pub fn is_timed(&self) -> bool {
+        self.since.is_some() || self.until.is_some()
+    }
+
+    /// Whether it leaves out some of the samples of the events that it selects.
+    pub(crate) fn divides_events(&self) -> bool {
+        let chooses_events = |word: &String| {
+            ["event:", "count:", "unit-mask:"].iter().any(|tag| word.starts_with(tag))
+        };
+        self.is_timed() || self.exclude_dependent || !self.filters.iter().all(chooses_events)
+    }
+
+    /// Whether it selects by something that is only recorded under `--separate`.
+    pub(crate) fn needs_separation(&self) -> bool {
+        !(self.cpus.is_empty() && self.tgids.is_empty() && self.tids.is_empty())
+    }
+
+    /// The range of time that it selects.
+    pub(crate) fn range(&self) -> Result<Range<Time>, Error> {
+        time::range(self.since.as_deref(), self.until.as_deref(), &Zoned::now())
+    }
+
+    /// Whether it selects this event.
+    pub fn admits_event(&self, event: &Event) -> bool {
+        let count = match event.sampling {
+            Sampling::Period(count) | Sampling::Rate(count) => Some(count),
+            Sampling::ReadWith(_) => None,
+        };
+        let named = |name: &String| names_event(name, event);
+        (self.events.is_empty() || self.events.iter().any(named))
+            && listed(&self.counts, count)
+            && listed(&self.unit_masks, Some(event.unit_mask))
+    }
+
+    /// Whether it selects anything of this machine.
+    pub fn admits_host(&self, host: &Host) -> bool {
+        self.hosts.is_empty() || self.hosts.matches(&host.name)
+    }
+
+    /// Whether it selects such samples, if their event and time are selected.
+    pub fn admits(&self, attributes: SampleAttributes) -> bool {
+        self.admits_host(attributes.host)
+            && self.admits_image(attributes)
+            && self.admits_context(attributes.context)
+    }
+
+    /// The image's label to show: the one that was asked for, else the earliest.
+    pub(crate) fn path_of<'a>(&self, image: &'a Image) -> &'a Path {
+        let asked = |path: &&PathBuf| {
+            [&self.binaries, &self.images, &self.libraries].iter().any(|p| p.matches_path(path))
+        };
+        image.paths.iter().find(asked).or(image.paths.first()).map_or(Path::new(""), |path| path)
+    }
+
+    fn admits_image(&self, attributes: SampleAttributes) -> bool {
+        let (paths, under) = (&attributes.image.paths, attributes.separated_under());
+        let image = |patterns: &Patterns| paths.iter().any(|path| patterns.matches_path(path));
+        let application = |patterns: &Patterns| {
+            under.map_or_else(|| image(patterns), |path| patterns.matches_path(path))
+        };
+        let either = |patterns| image(patterns) || application(patterns);
+        let dependent = under.is_some_and(|under| paths.iter().all(|path| path != under));
+        (self.binaries.is_empty() || either(&self.binaries))
+            && (self.images.is_empty() || application(&self.images))
+            && (self.libraries.is_empty() || image(&self.libraries))
+            && !either(&self.excluded_images)
+            && !(dependent && self.exclude_dependent)
+    }
+
+    fn admits_context(&self, context: &Context) -> bool {
+        let in_cgroup = || {
+            let mut within = Path::new(&context.cgroup).ancestors().map(label);
+            within.any(|path| {
+                let bare = path.trim_start_matches('/');
+                [&path, bare, &format!("{path}/")].iter().any(|path| self.cgroups.matches(path))
+            })
+        };
+        let in_unit = || {
+            label(&context.cgroup).split('/').any(|unit| {
+                let service = unit.strip_suffix(".service");
+                (unit.ends_with(".slice") || unit_of(unit).is_some()) && self.units.matches(unit)
+                    || service.is_some_and(|name| self.units.matches(name))
+            })
+        };
+        let in_container = || match container_of(&label(&context.cgroup)) {
+            Some(Container::Id(id)) => self.containers.begins(id) || self.containers.matches(id),
+            Some(Container::Name(name)) => self.containers.matches(name),
+            None => false,
+        };
+        (self.applications.is_empty() || self.applications.matches_path(&context.application))
+            && (self.commands.is_empty() || self.commands.matches(&label(&context.command)))
+            && (self.cgroups.is_empty() || in_cgroup())
+            && (self.units.is_empty() || in_unit())
+            && (self.containers.is_empty() || in_container())
+            && listed(&self.cpus, context.cpu.map(u64::from))
+            && listed(&self.tgids, context.thread.map(|(process, _)| process.into()))
+            && listed(&self.tids, context.thread.map(|(_, thread)| thread.into()))
+    }
+}
+
+fn listed(list: &[u64], value: Option<u64>) -> bool {
+    list.is_empty() || value.is_some_and(|value| list.contains(&value))
+}
+
+fn number(text: &str) -> Result<u64, String> {
+    let lower = text.to_ascii_lowercase();
+    let parsed = match lower.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16),
+        None => lower.trim_end_matches("hz").parse(),
+    };
+    parsed.map_err(|_| format!("{text:?} is neither a number nor `all`"))
+}

@@ -1,0 +1,81 @@
+//! Telling our own files from those of other profilers and newer releases.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use libstore::{ALL_TIME, SessionDir, Snapshot};
+
+use super::stores::sessions_in;
+use super::{Stores, tarball};
+use crate::error::{At, Error};
+use crate::escape::label;
+use crate::select::Selection;
+
+const SAMPLES_MAGIC: &[u8] = b"oprofile-rs samples 1 ";
+/// How a store's sample files, symbol tables and format marker begin.
+const OWN_MAGICS: [&[u8]; 3] = [SAMPLES_MAGIC, b"OPRSYM01", b"oprofile-rs store 1\n"];
+/// How other profilers' files begin, and what is to be said of them.
+const OTHER_MAGICS: [(&[u8], &str); 3] = [
+    (b"DAE\n", "was written by the original OProfile, whose sample files only its own tools read"),
+    (b"PERFILE2", "was written by perf; read it with `perf report -i`"),
+    (b"oprofile-rs s", "is of a newer format than this release reads; upgrade oprofile-rs"),
+];
+
+/// Refuses all but a file of a store, a store, a session directory and an archive.
+pub fn check_readable(path: &Path) -> Result<(), Error> {
+    if fs::metadata(path).at(path)?.is_dir() { check_directory(path) } else { check_file(path) }
+}
+
+fn check_file(path: &Path) -> Result<(), Error> {
+    let refusal = |fault: &str| Err(Error::Usage(format!("{} {fault}", label(path))));
+    // Opening a FIFO would wait for ever.
+    if !path.is_file() {
+        return refusal("is not a regular file");
+    }
+    let mut start = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(tarball::HEADER_BYTES).read_to_end(&mut start))
+        .at(path)?;
+    let is_catalog = path
+        .file_name()
+        .is_some_and(|name| name == "last-epochs" || label(name).starts_with("catalog.db"));
+    let has_blocks =
+        start.splitn(2, |&byte| byte == b'\n').nth(1).is_some_and(|rest| !rest.is_empty());
+    if start.starts_with(SAMPLES_MAGIC) && !has_blocks {
+        refusal("is cut short, and holds no samples")
+    } else if OWN_MAGICS.iter().any(|magic| start.starts_with(magic)) {
+        Ok(())
+    } else if let Some((_, fault)) = OTHER_MAGICS.iter().find(|(magic, _)| start.starts_with(magic))
+    {
+        refusal(fault)
+    } else if is_catalog {
+        check_store(&path.with_file_name("."))
+    } else if tarball::Packing::of_content(&start).is_some() {
+        check_archive(path)
+    } else {
+        refusal("is neither a file of a store nor an archive, so no report tool reads it")
+    }
+}
+
+/// A directory may be an archive, a session directory or one store.
+fn check_directory(path: &Path) -> Result<(), Error> {
+    if Stores::samples_in_archive(path).is_dir() {
+        return check_archive(path);
+    }
+    let samples = SessionDir::new(path).samples();
+    match &sessions_in(&samples)[..] {
+        [] => check_store(path),
+        names => names.iter().try_for_each(|name| check_store(&samples.join(name))),
+    }
+}
+
+fn check_archive(path: &Path) -> Result<(), Error> {
+    let mut selection = Selection::default();
+    selection.archives.push(path.into());
+    Stores::find(&SessionDir::new(path), &selection)?.open(&ALL_TIME).map(drop)
+}
+
+fn check_store(store: &Path) -> Result<(), Error> {
+    Ok(Snapshot::open(store, ALL_TIME).map(drop)?)
+}

@@ -1,0 +1,22 @@
+//! Arrangements of a profile, which several formats may share. None changes the profile.
+
+mod columns;
+mod diff;
+mod graph;
+mod metrics;
+mod noise;
+mod order;
+mod stacks;
+mod table;
+mod timeline;
+
+pub(crate) use columns::{Axis, Column, Columns};
+pub(crate) use diff::{Change, compare};
+pub(crate) use graph::{CallEdge, Graph};
+pub(crate) use metrics::{Formulas, Measure, NO_CALLS, TRUSTED_SAMPLES};
+pub(crate) use order::Order;
+pub use order::SortKey;
+pub use stacks::Direction;
+pub(crate) use stacks::{FrameKind, FrameNames, NamedFrame, Stacks, TreeNode, Weights};
+pub(crate) use table::{Table, TableRow};
+pub(crate) use timeline::{Step, steps};

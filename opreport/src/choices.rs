@@ -1,0 +1,73 @@
+//! The words that flags take for `libprofile`'s enumerations, with their help.
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use libprofile::{By, Demangle, Direction, Merge, SortKey, Values};
+
+/// Takes any of these words, each with its value and its help, which may be empty.
+fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    choices: [(&'static str, T, &'static str); N],
+) -> impl TypedValueParser<Value = T> {
+    let words = choices.map(|(word, _, help)| match help {
+        "" => PossibleValue::new(word),
+        help => PossibleValue::new(word).help(help),
+    });
+    PossibleValuesParser::new(words).try_map(move |given| {
+        let chosen = choices.iter().find(|(word, ..)| *word == given);
+        chosen.map(|&(_, value, _)| value).ok_or("it is not one of the possible values")
+    })
+}
+
+pub(crate) fn by() -> impl TypedValueParser<Value = By> {
+    one_of([
+        ("image", By::Image, "The binary, or its application where that was separated"),
+        ("app", By::App, "The process's executable"),
+        ("comm", By::Comm, "The command name"),
+        ("cgroup", By::Cgroup, "The cgroup's path"),
+        ("unit", By::Unit, "The systemd unit"),
+        ("container", By::Container, "The container"),
+        ("host", By::Host, "The machine"),
+    ])
+}
+
+pub(crate) fn values() -> impl TypedValueParser<Value = Values> {
+    one_of([
+        ("samples", Values::Samples, "Samples, scaled to their mean period where periods vary"),
+        (
+            "events",
+            Values::Events,
+            "The events that the samples stand for; nanoseconds for a clock",
+        ),
+        ("time", Values::Time, "Seconds and CPUs used, for a clock"),
+    ])
+}
+
+pub(crate) fn direction() -> impl TypedValueParser<Value = Direction> {
+    one_of([
+        ("top-down", Direction::TopDown, "From the outermost callers to what they call"),
+        ("bottom-up", Direction::BottomUp, "From each function to its callers"),
+    ])
+}
+
+pub(crate) fn demangle() -> impl TypedValueParser<Value = Demangle> {
+    one_of([
+        ("none", Demangle::None, "As the linker sees them"),
+        ("normal", Demangle::Normal, "As in the source"),
+        ("smart", Demangle::Smart, "With the standard library's templates shortened"),
+    ])
+}
+
+pub(crate) fn merge() -> impl TypedValueParser<Value = Merge> {
+    let all = [Merge::Cpu, Merge::Tid, Merge::Tgid, Merge::Lib, Merge::Unitmask, Merge::All];
+    one_of(all.map(|merge| (merge.name(), merge, "")))
+}
+
+pub(crate) fn sort_key() -> impl TypedValueParser<Value = SortKey> {
+    one_of([
+        ("sample", SortKey::Sample, ""),
+        ("image", SortKey::Image, ""),
+        ("app-name", SortKey::AppName, ""),
+        ("symbol", SortKey::Symbol, ""),
+        ("debug", SortKey::Debug, ""),
+        ("vma", SortKey::Vma, ""),
+    ])
+}

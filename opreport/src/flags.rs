@@ -1,0 +1,140 @@
+//! The flags that every report tool takes.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::ArgAction;
+use libimage::label;
+use libop::printable;
+use libprofile::select::{Selection, Specification};
+use libprofile::source::Stores;
+use libprofile::{Demangle, Error, Merge, Naming};
+use libstore::SessionDir;
+
+use crate::choices;
+use crate::settings::usual_session_dir;
+
+/// Where the samples and binaries are, and which samples are wanted.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Selection")]
+pub(crate) struct SelectionArgs {
+    /// Paths or globs of binaries, and TAG:LIST words: archive, session, session-exclude, image,
+    /// lib-image, image-exclude, event, count, unit-mask, cpu, tgid, tid, app, comm, cgroup, unit,
+    /// container, host, since, until
+    #[arg(value_name = "SPECIFICATION")]
+    words: Vec<OsString>,
+    /// The session directory [default: ./oprofile_data if it exists, else the daemon's]
+    #[arg(long, value_name = "DIR")]
+    session_dir: Option<PathBuf>,
+    /// Leave out earlier samples: 15m, 03:10, "yesterday 22:00", "2026-12-25 03:10" or RFC 3339
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    since: Option<String>,
+    /// Leave out later samples
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    until: Option<String>,
+    /// Leave out the library and kernel samples that were separated under an application
+    #[arg(short = 'x', long)]
+    pub(crate) exclude_dependent: bool,
+    /// Also look for binaries and debug files among these files, and anywhere below these directories
+    #[arg(short = 'p', long, value_name = "DIRS", value_delimiter = ',')]
+    pub(crate) image_path: Vec<PathBuf>,
+    /// Also look for them under this file system root
+    #[arg(short = 'R', long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// Say which stores are read; OProfile's topics are accepted
+    #[arg(short = 'V', long, value_name = "TOPICS", num_args = 0..=1, default_missing_value = "all")]
+    verbose: Option<String>,
+    /// Print the version
+    #[arg(short = 'v', long, action = ArgAction::Version, help_heading = "Options")]
+    version: (),
+    /// Print this help
+    #[arg(short = '?', long, short_alias = 'h', alias = "usage", action = ArgAction::Help, help_heading = "Options")]
+    help: (),
+}
+
+impl SelectionArgs {
+    /// The specification, with the flags that narrow it.
+    pub(crate) fn specification(&self) -> Result<Specification, Error> {
+        let mut base = Selection::default();
+        base.since.clone_from(&self.since);
+        base.until.clone_from(&self.until);
+        base.exclude_dependent = self.exclude_dependent;
+        Specification::parse(&self.words.iter().map(label).collect::<Vec<_>>(), base)
+    }
+
+    /// Finds the stores that `selection` names.
+    pub(crate) fn stores(
+        &self,
+        selection: &Selection,
+        messages: &mut dyn Write,
+    ) -> Result<Stores, Error> {
+        let session = SessionDir::new(self.session_dir.clone().unwrap_or_else(usual_session_dir));
+        let shown = |path: &Path| printable(&label(path)).into_owned();
+        if self.session_dir.is_none() && selection.archives.is_empty() {
+            writeln!(messages, "Using {}/ for samples directory.", shown(&session.samples()))?;
+        }
+        if let Some(directory) = self.session_dir.as_ref().filter(|_| selection.archives.is_empty())
+            && selection.sessions.is_empty()
+            && let Some(word) = Stores::word_for(directory)
+        {
+            let directory = shown(directory);
+            return Err(Error::Usage(format!("{directory} is no session directory; give {word}")));
+        }
+        let directories = self.image_path.iter().filter(|path| !path.is_file()).chain(&self.root);
+        for directory in directories.filter(|path| !path.is_dir()) {
+            writeln!(messages, "Warning: {} is not a directory.", shown(directory))?;
+        }
+        let mut stores = Stores::find(&session, selection)?;
+        stores.search(self.root.clone(), self.image_path.clone());
+        for store in stores.paths().iter().filter(|_| self.verbose.is_some()) {
+            writeln!(messages, "Reading {}.", shown(store))?;
+        }
+        Ok(stores)
+    }
+}
+
+/// How functions are named, chosen and summed, for the tools that list them.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Symbols")]
+pub(crate) struct NamingArgs {
+    /// Only these symbols, by exact name
+    #[arg(short, long, value_name = "NAMES")]
+    include_symbols: Vec<String>,
+    /// All but these symbols
+    #[arg(short, long, value_name = "NAMES")]
+    exclude_symbols: Vec<String>,
+    /// How to show C++ and Rust names
+    #[arg(short = 'D', long, value_parser = choices::demangle(), default_value = "normal", value_name = "STYLE")]
+    demangle: Demangle,
+    /// Sum what was separated
+    #[arg(short, long, value_parser = choices::merge(), value_name = "LIST", value_delimiter = ',')]
+    merge: Vec<Merge>,
+}
+
+impl NamingArgs {
+    pub(crate) fn naming(&self) -> Naming {
+        let mut naming = Naming::default();
+        naming.include_symbols.clone_from(&self.include_symbols);
+        naming.exclude_symbols.clone_from(&self.exclude_symbols);
+        naming.demangle = self.demangle;
+        naming.merge.clone_from(&self.merge);
+        naming
+    }
+}
+
+/// Refuses flags that do not go together.
+pub(crate) fn refuse_if(conflict: bool, why: &str) -> Result<(), Error> {
+    if conflict { Err(Error::Usage(why.into())) } else { Ok(()) }
+}
+
+/// Writes the file that a flag names.
+pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    std::fs::write(path, bytes).map_err(|source| Error::File { path: path.into(), source })
+}
+
+/// Reads a threshold, for clap.
+pub(crate) fn percentage(text: &str) -> Result<f64, String> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|share| (0.0..=100.0).contains(share)).ok_or("it must be from 0 to 100".into())
+}

@@ -1,0 +1,162 @@
+//! opreport's flags, and the report that they ask for.
+
+use std::path::PathBuf;
+
+use clap::Parser;
+use libop::Metrics;
+use libprofile::{By, Direction, Error, Merge, Report, SortKey, Values, View};
+
+use super::view::{Format, Layout};
+use crate::choices;
+use crate::flags::{NamingArgs, SelectionArgs, percentage, refuse_if};
+
+/// Report where the samples fell, by binary, symbol or call stack
+#[derive(Clone, Debug, Parser)]
+#[command(name = "opreport", version = libop::VERSION)]
+#[command(disable_help_flag = true, disable_version_flag = true)]
+#[command(args_override_self = true, infer_long_args = true, after_help = EXAMPLES)]
+pub struct Args {
+    /// List symbols instead of binaries
+    #[arg(short = 'l', long)]
+    symbols: bool,
+    /// List each symbol's instructions too
+    #[arg(short, long)]
+    details: bool,
+    /// List each symbol's callers and callees
+    #[arg(short, long)]
+    callgraph: bool,
+    /// Show the call stacks as a tree
+    #[arg(long, value_parser = choices::direction(), value_name = "DIRECTION", num_args = 0..=1, require_equals = true, default_missing_value = "top-down")]
+    tree: Option<Direction>,
+    /// Show when the selection was busy
+    #[arg(long)]
+    timeline: bool,
+    /// Keep showing the latest seconds that were recorded [default: 10]
+    #[arg(long, value_name = "SECONDS", num_args = 0..=1, require_equals = true, default_missing_value = "10", value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) watch: Option<u32>,
+    /// What to file samples under [default: image; comm for trees and flame graphs]
+    #[arg(long, value_parser = choices::by(), value_name = "WHAT")]
+    by: Option<By>,
+    /// The numbers to show beside the shares
+    #[arg(long, value_parser = choices::values(), default_value = "samples", value_name = "WHAT")]
+    values: Values,
+    /// The output format
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// The same as --format=xml
+    #[arg(short = 'X', long, conflicts_with = "format")]
+    xml: bool,
+    /// Write to a file instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) output_file: Option<PathBuf>,
+    /// Show source files and lines; in stacks, inlined functions
+    #[arg(short = 'g', long)]
+    debug_info: bool,
+    /// Show addresses
+    #[arg(short = 'w', long)]
+    show_address: bool,
+    /// Show running totals
+    #[arg(short, long)]
+    accumulated: bool,
+    /// Hide rows below this percentage [default: 0; 0.5 for trees]
+    #[arg(short, long, value_name = "PERCENT", value_parser = percentage)]
+    threshold: Option<f64>,
+    /// Sort by these keys
+    #[arg(short, long, value_parser = choices::sort_key(), value_name = "KEYS", value_delimiter = ',')]
+    sort: Vec<SortKey>,
+    /// Reverse the order
+    #[arg(short, long)]
+    reverse_sort: bool,
+    /// Give nested percentages of the grand total
+    #[arg(short = '%', long)]
+    global_percent: bool,
+    /// Show whole paths
+    #[arg(short = 'f', long)]
+    long_filenames: bool,
+    /// Leave out the header and the headings
+    #[arg(short, long)]
+    no_header: bool,
+    /// In a differential profile, mark with ~ the changes that are within sampling noise
+    #[arg(long)]
+    mark_noise: bool,
+    /// Add a column computed from the events, such as ipc=instructions/cycles
+    #[arg(long, value_name = "NAME=FORMULA")]
+    metric: Vec<String>,
+    /// Add the metrics of a TOML or Vftrace file
+    #[arg(long, value_name = "FILE")]
+    metric_file: Option<PathBuf>,
+    #[command(flatten)]
+    naming: NamingArgs,
+    #[command(flatten)]
+    pub(super) selection: SelectionArgs,
+}
+
+const EXAMPLES: &str = "Examples:
+  opreport -l --since 15m                     the hottest functions of the last quarter hour
+  opreport --by unit --since 03:10 --until 03:20
+  opreport --format html -o profile.html comm:nginx
+  opreport -l { session:before } { }          what changed since a saved session";
+
+impl Args {
+    /// The report of one profile, or of two that are `compared`. Refuses flags that it has no use for.
+    pub(super) fn report(&self, compared: bool) -> Result<Report, Error> {
+        let layout = self.layout()?;
+        let view = layout.view(if self.xml { Format::Xml } else { self.format })?;
+        let mut report = Report::new(view);
+        report.by = self.by;
+        report.values = self.values;
+        report.naming = self.naming.naming();
+        report.style.headings = !self.no_header;
+        report.style.long_names = self.long_filenames;
+        report.style.addresses = self.show_address || self.details;
+        report.style.accumulated = self.accumulated;
+        report.style.lines = self.debug_info;
+        report.style.global_percent = self.global_percent;
+        report.style.mark_noise = self.mark_noise;
+        report.sort.clone_from(&self.sort);
+        report.reverse = self.reverse_sort;
+        report.threshold = self.threshold;
+        report.is_watched = self.watch.is_some();
+        report.image_path.clone_from(&self.selection.image_path);
+
+        let has_metrics = !self.metric.is_empty() || self.metric_file.is_some();
+        refuse_if(
+            has_metrics && (compared || !matches!(view, View::Table(..))),
+            "metrics are columns of one profile's binaries or symbols, as text, json or csv",
+        )?;
+        layout.check_style(&report)?;
+        refuse_if(
+            self.selection.exclude_dependent && report.naming.merge.contains(&Merge::Lib),
+            "--exclude-dependent cannot go with --merge=lib",
+        )?;
+        refuse_if(
+            report.is_watched && (!view.is_text() || compared || self.output_file.is_some()),
+            "--watch shows one profile, as text on stdout",
+        )?;
+        if compared {
+            layout.check_comparison(view)?;
+        } else {
+            refuse_if(
+                self.mark_noise,
+                "--mark-noise needs a differential profile: { OLD } { NEW }",
+            )?;
+        }
+        report.set_metrics(Metrics::gather(self.metric_file.as_deref(), &self.metric)?)?;
+        Ok(report)
+    }
+
+    fn layout(&self) -> Result<Layout, Error> {
+        let symbols = self.symbols;
+        let chosen = [
+            self.details.then_some(Layout::Details),
+            self.callgraph.then_some(Layout::CallGraph),
+            self.tree.map(Layout::Tree),
+            self.timeline.then_some(Layout::Timeline { symbols }),
+        ];
+        let mut chosen = chosen.into_iter().flatten();
+        let layout = chosen.next().unwrap_or(Layout::Plain { symbols });
+        let why = "choose one of --details, --callgraph, --tree and --timeline";
+        refuse_if(chosen.next().is_some(), why)?;
+        Ok(layout)
+    }
+}

@@ -1,0 +1,128 @@
+//! The view that a layout and a format make together, and what each view has no room for.
+
+use clap::ValueEnum;
+use libprofile::{Direction, Error, Grain, Report, TableFormat, Values, View};
+
+use crate::flags::refuse_if;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub(super) enum Format {
+    /// OProfile's tables
+    #[default]
+    Text,
+    /// OProfile's XML
+    Xml,
+    /// The table, with the range, events and losses
+    Json,
+    /// The table
+    Csv,
+    /// A line per stack
+    Folded,
+    /// For `go tool pprof` and its kin
+    Pprof,
+    /// For KCachegrind
+    Callgrind,
+    /// An SVG
+    Flamegraph,
+    /// One interactive page that works offline
+    Html,
+}
+
+impl Format {
+    fn of_tables(self) -> Option<TableFormat> {
+        match self {
+            Self::Text => Some(TableFormat::Text),
+            Self::Json => Some(TableFormat::Json),
+            Self::Csv => Some(TableFormat::Csv),
+            _ => None,
+        }
+    }
+}
+
+/// The one arrangement that the flags chose. `symbols` is `-l`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Layout {
+    Plain { symbols: bool },
+    Details,
+    CallGraph,
+    Tree(Direction),
+    Timeline { symbols: bool },
+}
+
+impl Layout {
+    pub(super) fn view(self, format: Format) -> Result<View, Error> {
+        let refusal = |why: &str| Err(Error::Usage(why.into()));
+        let grain = match self {
+            Self::Plain { symbols: false } | Self::Timeline { symbols: false } => Grain::Image,
+            Self::Details => Grain::Address,
+            _ => Grain::Function,
+        };
+        match (self, format) {
+            (Self::Tree(direction), Format::Text) => Ok(View::Tree(direction)),
+            (Self::Tree(_), _) => refusal(
+                "--tree is a text layout; without it, --format=folded, flamegraph and html show stacks",
+            ),
+            (_, Format::Html) => Ok(View::Html),
+            (Self::Timeline { .. }, _) => match format.of_tables() {
+                Some(format) => Ok(View::Timeline(grain, format)),
+                None => refusal("--timeline is written as text, json, csv or html"),
+            },
+            (Self::CallGraph, Format::Text) => Ok(View::CallGraph),
+            (Self::CallGraph, Format::Xml) => Ok(View::XmlCallGraph),
+            (Self::CallGraph, Format::Json | Format::Csv) => {
+                refusal("JSON and CSV have no --callgraph; for stacks use --format=folded or pprof")
+            }
+            (_, Format::Text) => Ok(View::Table(grain, TableFormat::Text)),
+            (_, Format::Json) => Ok(View::Table(grain, TableFormat::Json)),
+            (_, Format::Csv) => Ok(View::Table(grain, TableFormat::Csv)),
+            (_, Format::Xml) => Ok(View::Xml(grain)),
+            (_, Format::Folded) => Ok(View::Folded),
+            (_, Format::Flamegraph) => Ok(View::FlameGraph),
+            (_, Format::Pprof) => Ok(View::Pprof),
+            (_, Format::Callgrind) => Ok(View::Callgrind),
+        }
+    }
+
+    /// Refuses the fields and numbers that the report's view does not have.
+    pub(super) fn check_style(self, report: &Report) -> Result<(), Error> {
+        let (view, style) = (report.view, report.style);
+        let is_about_symbols =
+            style.lines || style.addresses || style.accumulated || report.naming.filters();
+        refuse_if(
+            is_about_symbols && !view.has_symbols(),
+            "-g, -w, -a, -i and -e apply to symbols; add --symbols",
+        )?;
+        refuse_if(
+            style.global_percent && self == Self::Plain { symbols: true },
+            "--global-percent has no meaning for a plain list of symbols",
+        )?;
+        refuse_if(
+            view.is_xml() && (style.accumulated || style.global_percent),
+            "XML has no --accumulated or --global-percent",
+        )?;
+        let holds_whole_numbers = view.is_xml() || matches!(view, View::Folded | View::Callgrind);
+        refuse_if(
+            report.values == Values::Time && holds_whole_numbers,
+            "XML, folded and callgrind hold whole numbers; --values=events gives a clock's nanoseconds",
+        )
+    }
+
+    /// Refuses a view that has no room for an old profile.
+    pub(super) fn check_comparison(self, view: View) -> Result<(), Error> {
+        let why = match (self, view) {
+            (Self::Plain { .. }, View::Table(Grain::Image, _)) => {
+                "a differential profile compares symbols; add --symbols"
+            }
+            (Self::Plain { .. }, View::Table(..) | View::Folded | View::FlameGraph) => {
+                return Ok(());
+            }
+            (Self::Plain { .. }, _) => {
+                "a differential profile is written as text, json, csv, folded or flamegraph"
+            }
+            _ => {
+                "a differential profile cannot go with --details, --callgraph, --tree or --timeline"
+            }
+        };
+        Err(Error::Usage(why.into()))
+    }
+}
