@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::ArgAction;
+use libcontrol::settings::SettingsFile;
 use libimage::label;
 use libop::printable;
 use libprofile::select::{Selection, Specification};
@@ -13,7 +14,8 @@ use libprofile::{Demangle, Error, Merge, Naming};
 use libstore::SessionDir;
 
 use crate::choices;
-use crate::settings::usual_session_dir;
+
+const OPERF_SESSION: &str = "oprofile_data";
 
 /// Where the samples and binaries are, and which samples are wanted.
 #[derive(Clone, Debug, clap::Args)]
@@ -92,6 +94,13 @@ impl SelectionArgs {
         }
         Ok(stores)
     }
+}
+
+/// operf's directory if there is one here, else the daemon's.
+fn usual_session_dir() -> PathBuf {
+    let local = std::path::absolute(OPERF_SESSION).ok().filter(|path| path.is_dir());
+    let configured = || SettingsFile::chosen().session_dir();
+    local.or_else(configured).unwrap_or_else(|| SessionDir::DEFAULT.into())
 }
 
 /// How functions are named, chosen and summed, for the tools that list them.

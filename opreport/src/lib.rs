@@ -9,6 +9,5 @@ pub mod oparchive;
 pub mod opgprof;
 pub mod opimport;
 pub mod opreport;
-mod settings;
 
 pub use libprofile::Error;

@@ -7,7 +7,7 @@ use harness::run;
 use libstore::{Cause, Loss};
 
 use crate::program::{Program, profiled, shell};
-use crate::replay::{Session, by_library, plain, workload};
+use crate::replay::{FORMAT_1, Session, by_library, plain, workload};
 
 #[test]
 fn an_archive_reports_alike_after_everything_else_has_gone() {
@@ -127,12 +127,10 @@ fn a_bad_archive_is_refused_and_writes_nothing() {
     }
 }
 
-/// The file is `workload(0, by_library)` as release 0.1.0 archived it. Never write it anew.
 #[test]
 fn a_store_of_format_1_keeps_opening() {
     let session = Session::of([workload(0, by_library)]);
-    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/reports/format-1.tar.gz");
-    fs::copy(stored, session.path().join("old.tar.gz")).unwrap();
+    fs::copy(FORMAT_1, session.path().join("old.tar.gz")).unwrap();
     for report in ["opreport", "opreport -c", "opreport -d --format=json"] {
         assert_eq!(session.output(&format!("{report} archive:old.tar.gz")), session.output(report));
     }

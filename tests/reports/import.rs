@@ -4,9 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use harness::{Outcome, run};
+use libstore::FORMAT_VERSION;
 
 use crate::program::shell;
-use crate::replay::{Session, plain, workload};
+use crate::replay::{FORMAT_1, Session, plain, workload};
 
 fn opimport(session: &Session, words: &str) -> Outcome {
     let mut command = Command::new(env!("CARGO_BIN_EXE_opimport"));
@@ -14,14 +15,18 @@ fn opimport(session: &Session, words: &str) -> Outcome {
 }
 
 #[test]
-fn a_store_that_is_imported_file_by_file_reports_alike() {
-    let session = Session::of([workload(0, plain)]);
-    shell(session.path(), "find samples -type d -exec mkdir -p copy/{} ';'");
-    for file in shell(session.path(), "find samples -type f").lines() {
-        let outcome = opimport(&session, &format!("-a abi -o copy/{file} {file}")).success();
-        assert!(outcome.stdout.starts_with("No conversion is needed"));
+fn a_store_of_either_format_that_is_imported_file_by_file_reports_alike() {
+    let old = Session::new();
+    shell(old.path(), &format!("tar -xzf {FORMAT_1:?}; mv var/lib/oprofile/samples ."));
+    for session in [Session::of([workload(0, plain)]), old] {
+        shell(session.path(), "find samples -type d -exec mkdir -p copy/{} ';'");
+        for file in shell(session.path(), "find samples -type f").lines() {
+            let outcome = opimport(&session, &format!("-a abi -o copy/{file} {file}")).success();
+            assert!(outcome.stdout.starts_with("No conversion is needed"));
+        }
+        let stacks = |words| session.output(&format!("opreport --format=folded {words}"));
+        assert_eq!(stacks("session:./copy/samples/current"), stacks(""));
     }
-    assert_eq!(session.rows("-l session:./copy/samples/current"), session.rows("-l"));
 }
 
 #[test]
@@ -40,10 +45,15 @@ fn sessions_and_archives_need_no_conversion() {
 fn what_nothing_reads_is_refused_and_not_copied() {
     let session = Session::of([workload(0, plain)]);
     let script = r"echo DAE > original; echo PERFILE2 > perf.data; echo text > text; : > empty
-        echo 'oprofile-rs samples 2 b-00' > newer; tar -czf other.tgz text; mkdir folder; mkfifo pipe
+        tar -czf other.tgz text; mkdir folder; mkfifo pipe
         cp samples/current/catalog.db .; cp -r samples/current torn; echo text > torn/catalog.db
         rm -f torn/catalog.db-*; printf 'oprofile-rs samples 1 b-00' > cut";
     shell(session.path(), script);
+    for (name, kind) in [("newer", "samples"), ("newer-table", "shared"), ("newer-store", "store")]
+    {
+        let line = format!("oprofile-rs {kind} {}\n", FORMAT_VERSION + 1);
+        fs::write(session.path().join(name), line).unwrap();
+    }
     session.output("opreport --format=pprof -o profile.pb.gz");
     for (input, cause) in [
         ("original", "written by the original OProfile"),
@@ -51,6 +61,8 @@ fn what_nothing_reads_is_refused_and_not_copied() {
         ("text", "no report tool reads it"),
         ("empty", "no report tool reads it"),
         ("newer", "newer format"),
+        ("newer-table", "newer format"),
+        ("newer-store", "newer format"),
         ("cut", "cut short"),
         ("other.tgz", "holds no session"),
         ("profile.pb.gz", "not a usable archive: it is not a tar file"),

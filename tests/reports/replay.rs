@@ -18,6 +18,10 @@ pub(crate) const START: Time = 1_709_262_000 * SECOND;
 const FUNCTION_SIZE: u64 = 0x40;
 pub(crate) const CYCLES: &str = "CPU_CLK_UNHALTED";
 
+/// `workload(0, by_library)` as release 0.1.0 archived it. Never write it anew.
+pub(crate) const FORMAT_1: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/reports/format-1.tar.gz");
+
 /// A place in an image.
 pub(crate) type Place<'a> = (&'a Binary, u64);
 

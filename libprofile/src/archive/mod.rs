@@ -81,11 +81,11 @@ impl<'a> Archive<'a> {
             samples::select(&snapshot, &query.selection, &mut used, |slice, caveats| {
                 writer.append_with_caveats(slice, caveats)
             })?;
-            let shelf = snapshot.shelf();
+            let symbols = snapshot.saved_symbols();
             for key in used.keys() {
-                match shelf.load(key) {
+                match symbols.load(key) {
                     Ok(Some(table)) => {
-                        writer.save_symbols(key, shelf.rank(key).unwrap_or(0), &table)?
+                        writer.save_symbols(key, symbols.rank(key).unwrap_or(0), &table)?
                     }
                     Ok(None) => {}
                     Err(error) => files.finder.note(error.to_string()),

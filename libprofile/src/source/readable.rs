@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use libstore::{ALL_TIME, SessionDir, Snapshot};
+use libstore::{ALL_TIME, FORMAT_VERSION, SessionDir, Snapshot};
 
 use super::stores::sessions_in;
 use super::{Stores, tarball};
@@ -12,14 +12,14 @@ use crate::error::{At, Error};
 use crate::escape::label;
 use crate::select::Selection;
 
-const SAMPLES_MAGIC: &[u8] = b"oprofile-rs samples 1 ";
-/// How a store's sample files, symbol tables and format marker begin.
-const OWN_MAGICS: [&[u8]; 3] = [SAMPLES_MAGIC, b"OPRSYM01", b"oprofile-rs store 1\n"];
+/// A store's sample files, shared tables and format marker begin with these words and a version.
+const SAMPLES_MAGIC: &str = "oprofile-rs samples ";
+const VERSIONED_MAGICS: [&str; 3] = [SAMPLES_MAGIC, "oprofile-rs shared ", "oprofile-rs store "];
+const SYMBOLS_MAGIC: &[u8] = b"OPRSYM01";
 /// How other profilers' files begin, and what is to be said of them.
-const OTHER_MAGICS: [(&[u8], &str); 3] = [
+const OTHER_MAGICS: [(&[u8], &str); 2] = [
     (b"DAE\n", "was written by the original OProfile, whose sample files only its own tools read"),
     (b"PERFILE2", "was written by perf; read it with `perf report -i`"),
-    (b"oprofile-rs s", "is of a newer format than this release reads; upgrade oprofile-rs"),
 ];
 
 /// Refuses all but a file of a store, a store, a session directory and an archive.
@@ -42,9 +42,12 @@ fn check_file(path: &Path) -> Result<(), Error> {
         .is_some_and(|name| name == "last-epochs" || label(name).starts_with("catalog.db"));
     let has_blocks =
         start.splitn(2, |&byte| byte == b'\n').nth(1).is_some_and(|rest| !rest.is_empty());
-    if start.starts_with(SAMPLES_MAGIC) && !has_blocks {
+    let version = stated_version(&start);
+    if version > Some(FORMAT_VERSION) {
+        refusal("is of a newer format than this release reads; upgrade oprofile-rs")
+    } else if start.starts_with(SAMPLES_MAGIC.as_bytes()) && !has_blocks {
         refusal("is cut short, and holds no samples")
-    } else if OWN_MAGICS.iter().any(|magic| start.starts_with(magic)) {
+    } else if version.is_some() || start.starts_with(SYMBOLS_MAGIC) {
         Ok(())
     } else if let Some((_, fault)) = OTHER_MAGICS.iter().find(|(magic, _)| start.starts_with(magic))
     {
@@ -56,6 +59,13 @@ fn check_file(path: &Path) -> Result<(), Error> {
     } else {
         refusal("is neither a file of a store nor an archive, so no report tool reads it")
     }
+}
+
+/// The format of a store's file that begins with `start`.
+fn stated_version(start: &[u8]) -> Option<u32> {
+    let text = String::from_utf8_lossy(start);
+    let rest = VERSIONED_MAGICS.iter().find_map(|magic| text.strip_prefix(magic))?;
+    rest.split([' ', '\n']).next()?.parse().ok().filter(|&version| version > 0)
 }
 
 /// A directory may be an archive, a session directory or one store.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use libimage::debug::{Debuginfod, Finder, reroot};
-use libstore::{ImageKey, SessionDir, Shelf, Snapshot, Time};
+use libstore::{ImageKey, SavedSymbols, SessionDir, Snapshot, Time};
 use tempfile::TempDir;
 
 use super::{ProfileBuilder, Source, store_reader, tarball};
@@ -143,8 +143,11 @@ impl Source for Stores {
     /// The best of the tables that the stores hold.
     fn saved_symbols(&self, image: &ImageKey) -> Result<Option<Vec<u8>>, Error> {
         let best = match &self.stores[..] {
-            [only] => Some(Shelf::of(only)),
-            all => all.iter().map(|store| Shelf::of(store)).max_by_key(|saved| saved.rank(image)),
+            [only] => Some(SavedSymbols::of(only)),
+            all => all
+                .iter()
+                .map(|store| SavedSymbols::of(store))
+                .max_by_key(|saved| saved.rank(image)),
         };
         Ok(best.map_or(Ok(None), |saved| saved.load(image))?)
     }

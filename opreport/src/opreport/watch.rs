@@ -1,19 +1,16 @@
 //! A live table of the latest samples. The daemon is asked to write them early, where it may be.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::io::{self, Write};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use console::Term;
+use libcontrol::control::{self, ControlError};
 use libop::printable;
 use libprofile::select::Selection;
 use libprofile::source::Source;
 use libprofile::{Error, Report, write_notes};
-use libstore::{SECOND, Time};
+use libstore::{SECOND, SessionDir, Time};
 
 use crate::flags::{SelectionArgs, refuse_if};
 use crate::loading::load;
@@ -22,7 +19,6 @@ const POLL: Duration = Duration::from_millis(250);
 /// Each dump costs the daemon a slice and a flush of the disk.
 const REFRESH: Duration = Duration::from_secs(2);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
-const ANSWER_LIMIT: u64 = 1 << 16;
 const UNHURRIED: &str =
     "only root and the group oprofile may ask the daemon to dump, so this changes every 10 s";
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -46,8 +42,8 @@ pub(super) fn run(
     loop {
         if let Some(session) = stores.live_session().filter(|_| Instant::now() >= next_dump) {
             // Without a daemon that answers, the store still says what there is to show.
-            let failure = ask_for_dump(session).err().map(|error| error.kind());
-            is_forbidden = failure == Some(ErrorKind::PermissionDenied);
+            let answer = control::dump(&SessionDir::new(session), ANSWER_PATIENCE);
+            is_forbidden = matches!(answer, Err(ControlError::Forbidden(_)));
             next_dump = Instant::now() + REFRESH;
         }
         let latest = match stores.extent() {
@@ -77,17 +73,6 @@ pub(super) fn run(
         }
         thread::sleep(POLL);
     }
-}
-
-/// Returns once the daemon of `session` has answered.
-fn ask_for_dump(session: &Path) -> io::Result<()> {
-    // A socket's address holds about 100 bytes, and the directory's path may be longer.
-    let directory = File::open(session)?;
-    let mut socket =
-        UnixStream::connect(format!("/proc/self/fd/{}/control", directory.as_raw_fd()))?;
-    socket.set_read_timeout(Some(ANSWER_PATIENCE))?;
-    socket.write_all(b"\"Dump\"\n")?;
-    BufReader::new(socket.take(ANSWER_LIMIT)).skip_until(b'\n').map(drop)
 }
 
 /// On a terminal, one screenful in place of the last; elsewhere, one table after another.
