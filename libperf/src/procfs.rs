@@ -58,7 +58,7 @@ pub fn threads(pid: u32) -> io::Result<Vec<u32>> {
 }
 
 pub(crate) fn parent(pid: u32) -> Option<u32> {
-    Some(Status::read(pid, pid)?.parent)
+    Some(Stat::read(pid, pid)?.parent)
 }
 
 fn numbered_entries(directory: impl AsRef<Path>) -> io::Result<Vec<u32>> {
@@ -67,7 +67,7 @@ fn numbered_entries(directory: impl AsRef<Path>) -> io::Result<Vec<u32>> {
 }
 
 /// The start of a thread's `stat`.
-struct Status {
+struct Stat {
     name: Name,
     parent: u32,
     is_ending: bool,
@@ -75,7 +75,7 @@ struct Status {
     start_ticks: u64,
 }
 
-impl Status {
+impl Stat {
     fn read(pid: u32, tid: u32) -> Option<Self> {
         const PF_EXITING: u64 = 0x4;
         const PF_KTHREAD: u64 = 0x0020_0000;
@@ -105,7 +105,7 @@ pub fn is_running(pid: u32) -> bool {
 /// How long ago a process began, rounded up to the next tick of 10 ms.
 pub fn age(pid: u32) -> Option<Duration> {
     let uptime = Duration::from(nix::time::ClockId::CLOCK_BOOTTIME.now().ok()?);
-    Some(uptime.saturating_sub(Duration::from_millis(10 * Status::read(pid, pid)?.start_ticks)))
+    Some(uptime.saturating_sub(Duration::from_millis(10 * Stat::read(pid, pid)?.start_ticks)))
 }
 
 /// The words after `key` in a thread's `status`, as numbers.
@@ -118,7 +118,7 @@ pub fn status_numbers(tid: u32, key: &str) -> Vec<u64> {
 
 /// Whether a thread exists, and has not begun to exit.
 pub fn is_alive(tid: u32) -> bool {
-    Status::read(tid, tid).is_some_and(|status| !status.is_ending)
+    Stat::read(tid, tid).is_some_and(|status| !status.is_ending)
 }
 
 /// Reads one process. It has no threads if it has ended. This can block for as long as the process
@@ -127,7 +127,7 @@ pub fn process(pid: u32) -> Process {
     let mut process = Process { pid, time: now(), ..Process::default() };
     let mut is_kernel = false;
     for tid in threads(pid).unwrap_or_default() {
-        if let Some(status) = Status::read(pid, tid).filter(|status| !status.is_ending) {
+        if let Some(status) = Stat::read(pid, tid).filter(|status| !status.is_ending) {
             (process.parent, is_kernel) = (status.parent, status.is_kernel);
             process.threads.push((tid, status.name));
         }
@@ -203,7 +203,7 @@ pub fn modules() -> Vec<Module> {
 /// A live thread's cgroup. One that is ending is shown in the root, and so gives `None`.
 pub fn cgroup(tid: u32) -> Option<PathBuf> {
     let list = fs::read(format!("/proc/{tid}/cgroup")).ok()?;
-    Status::read(tid, tid).filter(|status| !status.is_ending)?;
+    Stat::read(tid, tid).filter(|status| !status.is_ending)?;
     Some(OsStr::from_bytes(most_telling_cgroup(&list)).into())
 }
 

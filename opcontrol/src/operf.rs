@@ -11,8 +11,8 @@ use libop::{Encoding, ResolvedEvent, split_specs};
 use libperf::command::{CannotRun, HeldCommand, Signals};
 use libperf::procfs;
 use libperf::sampling::Target;
+use librecord::{Job, Log, Profiler};
 use libstore::{Caveat, SessionDir};
-use oprofiled::{Job, Log, Profiler};
 
 use crate::event_check;
 use crate::opcontrol::kernel_file;
@@ -107,7 +107,7 @@ pub enum Error {
     #[error(transparent)]
     Command(#[from] CannotRun),
     #[error(transparent)]
-    Profiler(#[from] oprofiled::Error),
+    Profiler(#[from] librecord::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -115,7 +115,7 @@ pub enum Error {
 /// Profiles, and gives the exit status.
 pub fn run(args: Args, _results: &mut dyn Write, messages: &mut dyn Write) -> Result<u8, Error> {
     if args.serve_parser {
-        return Ok(oprofiled::serve_parser().map(|()| 0)?);
+        return Ok(librecord::serve_parser().map(|()| 0)?);
     }
     event_check::note_missing_tables(messages)?;
     let (machine, mut settings) = (libperf::host_events()?, settings(&args)?);

@@ -1,6 +1,6 @@
 //! What the daemon does with each request. Requests that change anything take turns.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use libcontrol::control::Request;
@@ -8,20 +8,13 @@ use libcontrol::settings::{Extras, Settings};
 use libcontrol::wire::{FullAnswer, FullRequest};
 use libcontrol::{FullStatus, Status};
 use libperf::procfs;
-use libperf::sampling::{self, Target};
+use libperf::sampling::Target;
+use librecord::{Job, Log, Monitor, Profiler};
 use libstore::{Retention, SessionDir};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 use super::ServiceError;
-use crate::lock;
-use crate::log;
-use crate::naming;
-use crate::profiler::{Job, Profiler};
-use crate::sink::Inlet;
-
-/// Rings that have not been drained for this long mean that the recorder is stuck.
-const STUCK: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
 struct State {
@@ -35,7 +28,7 @@ pub(super) struct Daemon {
     profiler: Mutex<Profiler>,
     /// These two answer a request for the status while the profiler is busy.
     state: Mutex<State>,
-    sink: Inlet,
+    pub(super) monitor: Monitor,
     started: Instant,
     highest_cpu_time: Mutex<Duration>,
 }
@@ -47,7 +40,7 @@ impl Daemon {
         let state = Mutex::new(State { settings, extras, sampling: false });
         Self {
             session,
-            sink: profiler.sink.clone(),
+            monitor: profiler.monitor(),
             profiler: Mutex::new(profiler),
             state,
             started: Instant::now(),
@@ -107,29 +100,18 @@ impl Daemon {
             tracing::info!("sampling {}", settings.events.join(", "));
             notes.iter().for_each(|note| tracing::warn!("{note}"));
         }
-        let max_bytes = settings.max_size.get().map(|cap| cap - log::DISK_ALLOWANCE);
+        let max_bytes = settings.max_size.get().map(|cap| cap - Log::DISK_ALLOWANCE);
         let retention = Retention { max_age: settings.max_age.get(), max_bytes };
         *lock(&self.state) = State { settings, extras, sampling: profiler.is_sampling() };
         profiler.set_retention(retention)?;
         Ok(notes)
     }
 
-    /// Makes the session directory again, and locks it.
-    pub(super) fn restore_directory(&self) -> Result<(), libstore::Error> {
-        self.sink.run(|store| store.lock().map(drop))
-    }
-
-    pub(super) fn is_healthy(&self) -> bool {
-        let drained_at = *self.sink.drained_at();
-        let is_recent = |time| sampling::now().saturating_sub(time) < STUCK.as_nanos() as u64;
-        drained_at.is_none_or(is_recent) && self.sink.is_healthy()
-    }
-
     /// Dumps for the last time, and closes the store.
     pub(super) fn shut_down(&self) -> Result<(), ServiceError> {
         let mut profiler = lock(&self.profiler);
         let stopped = profiler.stop();
-        profiler.sink.run(|store| store.close().map(drop)).ok();
+        profiler.close_store().ok();
         Ok(stopped?)
     }
 
@@ -138,7 +120,7 @@ impl Daemon {
         let usage = [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_CHILDREN].map(getrusage);
         let times = usage.iter().flatten().map(|usage| usage.user_time() + usage.system_time());
         let micros: i64 = times.map(|time| time.num_microseconds()).sum();
-        let time = Duration::from_micros(micros as u64) + naming::running_parsers_cpu_time();
+        let time = Duration::from_micros(micros as u64) + self.monitor.parsers_cpu_time();
         let mut highest = lock(&self.highest_cpu_time);
         *highest = time.max(*highest);
         *highest
@@ -153,11 +135,16 @@ impl Daemon {
             settings,
             cpu_seconds: self.cpu_time().as_secs_f64(),
             memory_bytes: procfs::status_numbers(pid, "VmRSS").first().map_or(0, |kib| kib << 10),
-            totals: self.sink.totals().clone(),
+            totals: self.monitor.totals(),
             uptime_seconds: self.started.elapsed().as_secs_f64(),
         };
         FullStatus::new(status, extras)
     }
+}
+
+/// A request that panicked must not stop the later ones.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]
@@ -175,7 +162,7 @@ mod tests {
             Daemon::new(session.clone(), Profiler::open(session).unwrap(), Extras::default());
         let settings = Settings { events: vec!["CPU_CLOCK:1hz".into()], ..Settings::default() };
         daemon.handle(Request::Start(settings.clone()).into()).unwrap();
-        lock(&daemon.profiler).recording.as_ref().unwrap().fail();
+        lock(&daemon.profiler).fail();
         let failure = daemon.handle(Request::Dump.into()).unwrap_err().to_string();
         assert!(failure.contains("the recorder has failed"), "{failure}");
         daemon.handle(Request::Start(settings).into()).unwrap();

@@ -1,4 +1,4 @@
-//! `oprofiled`: a profiler behind a control socket, with signals and systemd's notifications.
+//! Starting the daemon, and its loop over connections, signals and systemd's watchdog.
 
 mod daemon;
 mod socket;
@@ -22,9 +22,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 use tokio::time::MissedTickBehavior;
 
-use crate::log::Log;
-use crate::profiler::Profiler;
 use daemon::Daemon;
+use librecord::{Log, Profiler};
 use socket::Socket;
 
 /// Sample all processes into a session directory. `opcontrol` or systemd starts this.
@@ -57,7 +56,7 @@ pub enum ServiceError {
     #[error(transparent)]
     Events(#[from] libop::Faults),
     #[error(transparent)]
-    Profiler(#[from] crate::Error),
+    Profiler(#[from] librecord::Error),
     #[error(transparent)]
     Store(#[from] libstore::Error),
     #[error(transparent)]
@@ -71,7 +70,7 @@ pub fn run(
     _messages: &mut dyn Write,
 ) -> Result<(), ServiceError> {
     if args.serve_parser {
-        return Ok(crate::serve_parser()?);
+        return Ok(librecord::serve_parser()?);
     }
     let file = args.config.clone().map_or_else(SettingsFile::chosen, SettingsFile::at);
     let directory = match &args.session_dir {
@@ -119,13 +118,13 @@ fn join_group() -> Option<Gid> {
 }
 
 /// `opcontrol --reset` holds the lock for a moment, as does a daemon that is ending.
-fn open_when_free(session: &SessionDir) -> Result<Profiler, crate::Error> {
+fn open_when_free(session: &SessionDir) -> Result<Profiler, librecord::Error> {
     let deadline = Instant::now() + Duration::from_secs(3);
     let has_daemon =
         || wire::through_directory(session.path(), |path| UnixStream::connect(path)).is_ok();
     loop {
         match Profiler::open(session.clone()) {
-            Err(crate::Error::Store(libstore::Error::Locked { .. }))
+            Err(librecord::Error::Store(libstore::Error::Locked { .. }))
                 if Instant::now() < deadline && !has_daemon() =>
             {
                 thread::sleep(Duration::from_millis(20));
@@ -171,7 +170,7 @@ async fn serve(
                 });
             }
             _ = checks.tick() => {
-                if daemon.is_healthy() {
+                if daemon.monitor.is_healthy() {
                     notify(NotifyState::Watchdog);
                 }
                 if !socket.is_in_place() {
@@ -216,7 +215,7 @@ fn restore(
     socket: &mut Socket,
     group: Option<Gid>,
 ) -> Result<(), libstore::Error> {
-    match daemon.restore_directory() {
+    match daemon.monitor.restore_directory() {
         Err(taken @ libstore::Error::Locked { .. }) => return Err(taken),
         Err(_) => {}
         Ok(()) => {

@@ -43,7 +43,7 @@ impl Totals {
     }
 }
 
-struct Frame {
+struct OpenCall {
     region: usize,
     stack_pointer: u64,
     /// Whether no frame below it is of the same region.
@@ -53,7 +53,7 @@ struct Frame {
 /// One thread's open regions. The stack pointer pairs returns with entries, because some entries
 /// have no return: the kernel keeps 64 pending at most, and `longjmp` skips them.
 pub(super) struct Ledger {
-    frames: Vec<Frame>,
+    frames: Vec<OpenCall>,
     /// The regions that have a frame.
     open: Vec<usize>,
     last: Vec<u64>,
@@ -89,7 +89,7 @@ impl Ledger {
         });
         let outermost = !self.open.contains(&region);
         self.open.extend(outermost.then_some(region));
-        self.frames.push(Frame { region, stack_pointer, outermost });
+        self.frames.push(OpenCall { region, stack_pointer, outermost });
     }
 
     pub(super) fn leave(&mut self, region: usize, stack_pointer: u64, totals: &mut Totals) {
@@ -111,7 +111,7 @@ impl Ledger {
         self.abandon(totals, |_| true);
     }
 
-    fn abandon(&mut self, totals: &mut Totals, is_gone: impl Fn(&Frame) -> bool) {
+    fn abandon(&mut self, totals: &mut Totals, is_gone: impl Fn(&OpenCall) -> bool) {
         while let Some(frame) = self.frames.last().filter(|frame| is_gone(frame)) {
             totals.regions[frame.region].unmatched += 1;
             self.close(self.frames.len() - 1);

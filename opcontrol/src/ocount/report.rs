@@ -42,7 +42,7 @@ pub(super) struct Cell {
     pub(super) value: Option<f64>,
 }
 
-pub(super) struct Row {
+pub(super) struct SheetRow {
     pub(super) scope: String,
     pub(super) time: Duration,
     pub(super) calls: Option<u64>,
@@ -51,7 +51,7 @@ pub(super) struct Row {
 
 /// The rows of one interval, or of the whole run. There is at least one, and all have the same cells.
 pub(super) struct Sheet {
-    pub(super) rows: Vec<Row>,
+    pub(super) rows: Vec<SheetRow>,
     pub(super) has_regions: bool,
     /// When an interval ended, in seconds since the epoch.
     pub(super) timestamp: Option<f64>,
@@ -89,7 +89,7 @@ impl<'a> Report<'a> {
         let mut rows: Vec<_> =
             measured.into_iter().map(|row| self.row(row, &temperatures)).collect();
         if let Some(name) = &self.plan.metrics.sort_by {
-            let key = |row: &Row| row.cells.iter().find(|cell| cell.name == *name)?.value;
+            let key = |row: &SheetRow| row.cells.iter().find(|cell| cell.name == *name)?.value;
             rows.sort_by(|a, b| key(b).unwrap_or(f64::MIN).total_cmp(&key(a).unwrap_or(f64::MIN)));
         }
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
@@ -108,7 +108,7 @@ impl<'a> Report<'a> {
         self.out.flush()
     }
 
-    fn row(&self, measured: Measured, temperatures: &[(String, f64)]) -> Row {
+    fn row(&self, measured: Measured, temperatures: &[(String, f64)]) -> SheetRow {
         let Measured { scope, time, calls, tallies } = measured;
         let mut cells: Vec<_> =
             self.plan.columns.iter().map(|column| self.count(column, &tallies)).collect();
@@ -134,7 +134,7 @@ impl<'a> Report<'a> {
             let reading = temperatures.iter().find(|(name, _)| name == sensor);
             derived(sensor, "°C", reading.map(|(_, degrees)| *degrees))
         }));
-        Row { scope, time, calls, cells }
+        SheetRow { scope, time, calls, cells }
     }
 
     fn count(&self, column: &Column, tallies: &[Option<Tally>]) -> Cell {

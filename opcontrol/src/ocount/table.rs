@@ -4,13 +4,13 @@ use std::io::{self, Write};
 
 use serde_json::{Map, Value, json};
 
-use super::report::{Kind, Row, Sheet};
+use super::report::{Kind, Sheet, SheetRow};
 
 /// Columns and keys that a metric may not be named after.
 pub(super) const RESERVED: [&str; 4] = ["scope", "timestamp", "percent_counted", "units"];
 
 /// A row's numbers, each with its column's name.
-fn numbers<'a>(sheet: &Sheet, row: &'a Row) -> Vec<(&'a str, Option<f64>)> {
+fn numbers<'a>(sheet: &Sheet, row: &'a SheetRow) -> Vec<(&'a str, Option<f64>)> {
     let mut numbers = vec![("T", Some(row.time.as_secs_f64()))];
     numbers.extend(sheet.has_regions.then_some(("CALLS", row.calls.map(|calls| calls as f64))));
     numbers.extend(row.cells.iter().map(|cell| (cell.name.as_str(), cell.value)));
@@ -45,7 +45,7 @@ pub(super) fn write_csv(sheet: &Sheet, with_header: bool, out: &mut dyn Write) -
 
 /// One line for each sheet: a list with an object for each row.
 pub(super) fn write_json(sheet: &Sheet, out: &mut dyn Write) -> io::Result<()> {
-    let object = |row: &Row| {
+    let object = |row: &SheetRow| {
         let (mut percentages, mut units) = (Map::new(), Map::new());
         for cell in &row.cells {
             if let Kind::Count(percent) = cell.kind {

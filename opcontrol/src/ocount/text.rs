@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::Args;
-use super::report::{Cell, Kind, Row, Sheet};
+use super::report::{Cell, Kind, Sheet, SheetRow};
 use super::table::field;
 
 const NAME_WIDTH: usize = 34;
@@ -61,7 +61,7 @@ pub(super) fn write_counts(sheet: &Sheet, out: &mut dyn Write) -> io::Result<()>
     sheet.rows.iter().try_for_each(|row| write_scope(row, out))
 }
 
-fn write_scope(row: &Row, out: &mut dyn Write) -> io::Result<()> {
+fn write_scope(row: &SheetRow, out: &mut dyn Write) -> io::Result<()> {
     let scaled = row.cells.iter().any(|cell| matches!(cell.kind, Kind::Count(..100.0)));
     let (manner, scope) = (if scaled { "scaled" } else { "actual" }, printable(&row.scope));
     writeln!(out, "Event counts ({manner}) for {scope}:")?;
@@ -100,7 +100,7 @@ pub(super) fn write_regions(sheet: &Sheet, out: &mut dyn Write) -> io::Result<()
     let headings = ["Region", "CALLS", "T [s]"].map(String::from).into_iter();
     let mut lines =
         vec![headings.chain(sheet.rows[0].cells.iter().map(heading)).collect::<Vec<_>>()];
-    for Row { scope, time, calls, cells } in &sheet.rows {
+    for SheetRow { scope, time, calls, cells } in &sheet.rows {
         let calls = calls.map_or("-".into(), |calls| number(calls as f64));
         let start = [printable(scope), calls, format!("{:.6}", time.as_secs_f64())];
         lines.push(start.into_iter().chain(cells.iter().map(value)).collect());

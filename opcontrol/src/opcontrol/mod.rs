@@ -233,7 +233,7 @@ fn act(
     } else if action.self_test {
         return Ok((!self_test::run(&libperf::host_events()?, out)?).into());
     } else if action.serve_parser {
-        oprofiled::serve_parser()?;
+        librecord::serve_parser()?;
     } else if action.install_service {
         let file = &SettingsFile::at(SettingsFile::DEFAULT.into());
         service::install(&Daemon { session: SessionDir::new(SessionDir::DEFAULT), file }, out)?;

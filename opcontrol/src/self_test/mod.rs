@@ -51,7 +51,7 @@ fn judge(check: &Check, machine: &Events) -> io::Result<Verdict> {
     };
     let observed = match recording::observe(machine, event, check.work) {
         Ok(observed) => observed,
-        Err(recording::Error::Profiler(oprofiled::Error::Sampling(refusal))) => {
+        Err(recording::Error::Profiler(librecord::Error::Sampling(refusal))) => {
             return Ok(Verdict::Wrong(refusal.to_string()));
         }
         // Anything else says nothing of the counters.

@@ -9,8 +9,8 @@ use libcontrol::settings::{Separate, Settings};
 use libop::{Events, ResolvedEvent};
 use libperf::procfs;
 use libperf::sampling::{Address, Mapping, SamplingError, Target};
+use librecord::{Job, Profiler};
 use libstore::{ALL_TIME, Cause, SessionDir, Snapshot};
-use oprofiled::{Job, Profiler};
 
 /// A loop that has run.
 pub(super) struct Loop {
@@ -35,7 +35,7 @@ pub(super) struct Observed {
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
     #[error(transparent)]
-    Profiler(#[from] oprofiled::Error),
+    Profiler(#[from] librecord::Error),
     #[error(transparent)]
     Store(#[from] libstore::Error),
     #[error(transparent)]
@@ -56,7 +56,7 @@ pub(super) fn observe(
     let settings = Settings { separate, ..Settings::default() };
     let job = |target| Job::new(target, vec![event.clone()], settings.clone(), machine);
     match profiler.start(&job(Target::System)) {
-        Err(oprofiled::Error::Sampling(SamplingError::Open(denied))) if denied.is_permission() => {
+        Err(librecord::Error::Sampling(SamplingError::Open(denied))) if denied.is_permission() => {
             profiler.start(&job(Target::Process(std::process::id())))?
         }
         outcome => outcome?,

@@ -1,0 +1,79 @@
+//! Ending a slice, and closing it once all is known that its samples wait for.
+
+use std::mem;
+use std::sync::Arc;
+
+use libstore::DetailedSlice;
+
+use super::identity::Program;
+use super::open_slice::OpenSlice;
+use super::{Aggregator, Scope};
+use crate::model::{ClosedSlice, Code};
+
+/// With more ended slices than this, the oldest is closed as it is.
+const MOST_ENDED: usize = 2;
+/// For how long after its end a slice waits to learn about its processes.
+const PATIENCE: u64 = 1_000_000_000;
+
+/// A slice that takes no new samples. Those that wait for an unwind table still go to it.
+pub(super) struct EndedSlice {
+    pub(super) samples: OpenSlice,
+    heading: DetailedSlice,
+    ended_code: Vec<Arc<Code>>,
+    ended_at: u64,
+}
+
+impl Aggregator {
+    /// Ends the open slice at the last horizon, and gives its number. `heading` has its times,
+    /// events and accounts.
+    pub(crate) fn end_slice(&mut self, mut heading: DetailedSlice) -> u64 {
+        self.summer.stacks.tables.tidy(self.horizon);
+        // Without a scan of the whole system, each process is looked up at its next sample.
+        self.recovering_since.take_if(|_| self.scope != Scope::System);
+        let blind_spots = self.blind_spots.close(self.scope, self.samples_taken);
+        heading.details.caveats.extend(blind_spots.iter().cloned());
+        heading.details.caveats.extend(self.summer.stacks.take_caveat());
+
+        let number = self.slice.number;
+        let next = OpenSlice::new(number + 1, self.separate);
+        self.ended.push_back(EndedSlice {
+            samples: mem::replace(&mut self.slice, next),
+            heading,
+            ended_code: mem::take(&mut self.processes.ended_code),
+            ended_at: self.horizon,
+        });
+        self.processes.ended.end_slice();
+        number
+    }
+
+    /// How many slices have ended, and are not closed.
+    pub(crate) fn ended_slices(&self) -> usize {
+        self.ended.len()
+    }
+
+    /// Closes the oldest ended slice, unless it has reason to wait. The lookups that were taken at
+    /// horizons up to `answered_through` have had their replies.
+    pub(crate) fn close_settled_slice(&mut self, answered_through: u64) -> Option<ClosedSlice> {
+        let EndedSlice { samples, ended_at, .. } = self.ended.front()?;
+        let is_loading = |key| {
+            self.processes.identity(key).is_some_and(|known| known.program == Program::Loading)
+        };
+        let awaits_processes = self.horizon < ended_at + PATIENCE
+            && (answered_through < *ended_at || samples.owners.processes().any(is_loading));
+        let awaits_tables = self.summer.waiting.has_any_of(samples.number);
+        if (awaits_processes || awaits_tables) && self.ended.len() <= MOST_ENDED {
+            return None;
+        }
+        self.close_slice()
+    }
+
+    /// Closes the oldest ended slice. Samples that still wait are kept without their stacks.
+    pub(crate) fn close_slice(&mut self) -> Option<ClosedSlice> {
+        let EndedSlice { mut samples, heading, ended_code, .. } = self.ended.pop_front()?;
+        self.summer.give_up(&mut samples);
+        self.processes.questions.append(&mut samples.questions);
+        let closed = samples.close(heading, &self.processes, &self.kernel.kernel.label);
+        self.processes.ended.close_oldest_slice();
+        Some(ClosedSlice { ended_code, ..closed })
+    }
+}

@@ -1,0 +1,67 @@
+//! From a sample's addresses to frames.
+
+use std::sync::Arc;
+
+use libperf::sampling::{Address, Mode, Sample};
+use libstore::Frame;
+
+use super::address_space::Region;
+use super::kernel_space::KernelSpace;
+use super::open_slice::OpenSlice;
+use super::process::Memory;
+use crate::model::{Code, Sighting};
+
+/// A sample with the code that was mapped when it was taken.
+#[derive(Clone, Copy)]
+pub(super) struct MappedSample<'a> {
+    pub(super) sample: &'a Sample<'a>,
+    pub(super) kernel: &'a KernelSpace,
+    pub(super) memory: &'a Memory,
+    /// Whether its event occurs in kernel mode too. If not, a sample there is skid.
+    pub(super) counts_kernel: bool,
+}
+
+impl MappedSample<'_> {
+    #[inline]
+    pub(super) fn leaf(self, slice: &mut OpenSlice) -> Option<Frame> {
+        let bucket = match self.sample.mode {
+            Mode::User => return self.user_frame(self.sample.address, slice),
+            Mode::Kernel if self.counts_kernel => {
+                return Some(self.kernel_frame(self.sample.address, slice));
+            }
+            Mode::Kernel => &self.kernel.skid,
+            Mode::Guest => &self.kernel.guest,
+        };
+        Some(slice.frame((bucket, 0), Sighting::default))
+    }
+
+    #[inline]
+    pub(super) fn kernel_frame(self, address: Address, slice: &mut OpenSlice) -> Frame {
+        slice.frame(self.kernel.find(address), Sighting::default)
+    }
+
+    #[inline]
+    pub(super) fn user_frame(self, address: Address, slice: &mut OpenSlice) -> Option<Frame> {
+        Some(self.frame_in(self.memory.space.find(address)?, address, slice))
+    }
+
+    #[inline]
+    pub(super) fn frame_in(
+        self,
+        region: &Region<Arc<Code>>,
+        address: Address,
+        slice: &mut OpenSlice,
+    ) -> Frame {
+        let place = (&region.code, region.offset_of(address));
+        let frame = slice.frame(place, || self.sighting(region, address));
+        if let Some(dump) = self.memory.jitdump_of(region.code.id) {
+            slice.describe_by(frame.image, dump);
+        }
+        frame
+    }
+
+    pub(super) fn sighting(self, region: &Region<Arc<Code>>, address: Address) -> Sighting {
+        let (task, ancestors) = (self.sample.task, self.memory.ancestors);
+        Sighting { task, ancestors, range: region.range.clone(), address }
+    }
+}

@@ -1,0 +1,114 @@
+//! Which code lies at each address of the kernel.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use libperf::procfs::Module;
+use libperf::sampling::Address;
+use libstore::{Image, ImageKind};
+
+use super::address_space::Region;
+use super::process::Space;
+use crate::model::{Code, KernelLayout, Origin};
+
+/// kallsyms gives no size for generated code, so it reaches to the next, or at most this far.
+const LARGEST_PROGRAM: u64 = 1 << 20;
+
+pub(super) struct KernelSpace {
+    pub(super) kernel: Arc<Code>,
+    /// Offsets in the kernel's image count from its start.
+    text: Option<Range<u64>>,
+    idle: Vec<Range<u64>>,
+    generated: Space,
+    /// By address.
+    modules: Vec<(Module, Arc<Code>)>,
+    unknown: Arc<Code>,
+    pub(super) skid: Arc<Code>,
+    pub(super) guest: Arc<Code>,
+}
+
+impl KernelSpace {
+    /// `text` stands in until, and unless, kallsyms shows it.
+    pub(super) fn new(kernel: Arc<Code>, text: Option<Range<u64>>) -> Self {
+        let unknown = bucket("kernel (addresses hidden)");
+        Self {
+            kernel,
+            text,
+            idle: Vec::new(),
+            generated: Space::default(),
+            modules: Vec::new(),
+            unknown,
+            skid: bucket(Image::SKID),
+            guest: bucket(Image::GUEST),
+        }
+    }
+
+    pub(super) fn set_layout(&mut self, mut layout: KernelLayout) {
+        if layout.text.is_some() {
+            (self.text, self.idle) = (layout.text, layout.idle);
+            self.unknown = bucket("kernel (unknown code)");
+        }
+        layout.generated.sort();
+        let mut programs = layout.generated.into_iter().peekable();
+        while let Some((start, name)) = programs.next() {
+            let limit = start.saturating_add(LARGEST_PROGRAM);
+            let end = programs.peek().map_or(limit, |next| next.0.min(limit));
+            self.generated.fill(&generated(Address(start)..Address(end), &name));
+        }
+    }
+
+    pub(super) fn load(&mut self, range: Range<Address>, name: &str) {
+        self.generated.map(generated(range, name));
+    }
+
+    pub(super) fn unload(&mut self, start: Address) {
+        self.generated.unmap(start);
+    }
+
+    pub(super) fn set_modules(&mut self, mut modules: Vec<Module>) {
+        modules.sort_by_key(|module| module.range.start);
+        let before = std::mem::take(&mut self.modules);
+        let code = |module: Module| {
+            let known = before.iter().find(|(known, _)| *known == module).cloned();
+            known.unwrap_or_else(|| {
+                let origin = Origin::Module(module.clone(), self.kernel.key.clone());
+                let code = Code::new(module.name.as_ref(), origin);
+                (module, code)
+            })
+        };
+        self.modules = modules.into_iter().map(code).collect();
+    }
+
+    /// Whether the idle task was doing nothing. Without symbols, that is the likeliest.
+    #[inline]
+    pub(super) fn is_idle(&self, Address(address): Address) -> bool {
+        self.idle.is_empty() || self.idle.iter().any(|function| function.contains(&address))
+    }
+
+    #[inline]
+    pub(super) fn find(&self, address: Address) -> (&Arc<Code>, u64) {
+        if let Some(text) = self.text.as_ref().filter(|text| text.contains(&address.0)) {
+            return (&self.kernel, address.0 - text.start);
+        }
+        // Both may claim more than they have, so the one that starts nearer is right.
+        let below = self.modules.partition_point(|(module, _)| module.range.start <= address);
+        let module =
+            self.modules[..below].last().filter(|(module, _)| module.range.contains(&address));
+        let module = module.map(|(module, code)| (code, address.0 - module.range.start.0));
+        let program =
+            self.generated.find(address).map(|region| (&region.code, region.offset_of(address)));
+        let nearest = module.into_iter().chain(program).min_by_key(|&(_, offset)| offset);
+        nearest.unwrap_or((&self.unknown, 0))
+    }
+}
+
+fn bucket(label: &str) -> Arc<Code> {
+    Code::new(label.as_ref(), Origin::Nameless(ImageKind::HiddenKernel))
+}
+
+/// A BPF program's name holds a hash of its instructions, so the name is its identity.
+fn generated(range: Range<Address>, name: &str) -> Region<Arc<Code>> {
+    let code = Code::new(Path::new(name), Origin::Generated(range.end.0 - range.start.0));
+    Region { range, offset: 0, code }
+}

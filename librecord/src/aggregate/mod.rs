@@ -1,0 +1,296 @@
+//! The second stage: from records to slices. It takes values and gives values, and touches no file:
+//! what it needs from outside it asks for as [`Questions`], and takes in as [`Reply`]s.
+//!
+//! Every sample is attributed or counted under a cause, except the clock's samples of an idle CPU.
+
+mod address_space;
+mod blind_spots;
+mod cgroups;
+mod closing;
+mod ended;
+mod frames;
+mod identity;
+mod kernel_space;
+mod mappings;
+mod open_slice;
+mod owners;
+mod process;
+mod processes;
+#[cfg(test)]
+mod stack_tests;
+mod stacks;
+mod summer;
+mod sums;
+#[cfg(test)]
+mod tests;
+mod unwind_tables;
+mod waiting;
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::mem;
+use std::ops::Range;
+use std::sync::Arc;
+
+use libcontrol::settings::Separate;
+use libperf::procfs::{self, Module};
+use libperf::sampling::{Change, Mode, Name, PrivilegedExecs, Sample, Task};
+use libstore::{Cause, EventId, Stack};
+
+pub(crate) use blind_spots::Scope;
+pub(crate) use stacks::StackLimits;
+
+use crate::model::{Code, Hierarchies, Lookup, Questions, Reply, SampleStream, StreamInfo};
+use blind_spots::BlindSpots;
+use cgroups::Cgroups;
+use closing::EndedSlice;
+use frames::MappedSample;
+use kernel_space::KernelSpace;
+use open_slice::{OpenSlice, Weight};
+use processes::Processes;
+use summer::Summer;
+
+/// One event on one PMU.
+#[derive(Clone, Copy)]
+pub(crate) struct Channel {
+    pub(crate) is_clock: bool,
+    pub(crate) counts_kernel: bool,
+}
+
+pub(crate) struct Setup {
+    pub(crate) channels: Vec<Channel>,
+    pub(crate) separate: Separate,
+    pub(crate) stacks: StackLimits,
+    pub(crate) kernel: Arc<Code>,
+    pub(crate) kernel_text: Option<Range<u64>>,
+    pub(crate) hierarchies: Hierarchies,
+    pub(crate) scope: Scope,
+}
+
+/// What has to take its place in time among the samples.
+enum Update {
+    Change(Change),
+    Process(procfs::Process),
+    Scanned { began: u64, whole_system: bool },
+}
+
+pub(crate) struct Aggregator {
+    channels: Vec<Channel>,
+    separate: Separate,
+    scope: Scope,
+    execs: PrivilegedExecs,
+    blind_spots: BlindSpots,
+    processes: Processes,
+    kernel: KernelSpace,
+    cgroups: Cgroups,
+    summer: Summer,
+    slice: OpenSlice,
+    /// The oldest first.
+    ended: VecDeque<EndedSlice>,
+    /// All that happened before this time has been taken in.
+    horizon: u64,
+    updates: Vec<(u64, Update)>,
+    /// How many samples were attributed or counted under a cause.
+    pub(crate) samples_taken: u64,
+    open_gaps: u32,
+    /// When the last gap ended, until a scan has made up for it.
+    recovering_since: Option<u64>,
+}
+
+impl Aggregator {
+    pub(crate) fn new(setup: Setup) -> Self {
+        Self {
+            channels: setup.channels,
+            separate: setup.separate,
+            scope: setup.scope,
+            execs: PrivilegedExecs::default(),
+            blind_spots: BlindSpots::default(),
+            processes: Processes::default(),
+            kernel: KernelSpace::new(setup.kernel, setup.kernel_text),
+            cgroups: Cgroups::new(setup.hierarchies),
+            summer: Summer::new(setup.stacks),
+            slice: OpenSlice::new(0, setup.separate),
+            ended: VecDeque::new(),
+            horizon: 0,
+            updates: Vec::new(),
+            samples_taken: 0,
+            open_gaps: 0,
+            recovering_since: None,
+        }
+    }
+
+    /// Takes changes in any order. They take effect in [`Self::advance`].
+    pub(crate) fn add_changes(&mut self, changes: impl IntoIterator<Item = (u64, Change)>) {
+        self.updates
+            .extend(changes.into_iter().map(|(time, change)| (time, Update::Change(change))));
+    }
+
+    pub(crate) fn add_reply(&mut self, reply: Reply, now: u64) {
+        match reply {
+            Reply::Unwind { code, table, bias } => {
+                self.summer.stacks.tables.insert(code, table, bias, now)
+            }
+            Reply::Kernel(layout) => self.kernel.set_layout(layout),
+            Reply::Process(process) => self.updates.push((process.time, Update::Process(process))),
+            Reply::Scanned { began, pid } => {
+                self.updates.push((now, Update::Scanned { began, whole_system: pid.is_none() }))
+            }
+            Reply::Cgroup(process, path) => self.processes.set_cgroup(process, path),
+            Reply::Cgroups(list) => {
+                list.into_iter().for_each(|(id, path)| _ = self.cgroups.add(id, path))
+            }
+        }
+    }
+
+    pub(crate) fn set_modules(&mut self, modules: Vec<Module>) {
+        self.kernel.set_modules(modules);
+    }
+
+    /// Takes in all that happened before `horizon`, in the order of time across CPUs. Every change
+    /// from before then must have been added: a sample is then never ahead of its mapping.
+    pub(crate) fn advance(&mut self, streams: &mut [impl SampleStream], horizon: u64) {
+        let mut updates = mem::take(&mut self.updates);
+        updates.sort_by_key(|(time, _)| *time);
+        let due = updates.partition_point(|(time, _)| *time < horizon);
+        // Samples need no order among themselves, so each stream runs on to the next update.
+        let mut by_next_time: BinaryHeap<_> =
+            (0..streams.len()).map(|index| Reverse((0, index))).collect();
+        let mut read_before = |aggregator: &mut Self, limit| {
+            while let Some(&Reverse((time, index))) = by_next_time.peek()
+                && time < limit
+            {
+                by_next_time.pop();
+                let info = streams[index].info();
+                let next =
+                    streams[index].read_before(limit, |sample| aggregator.add_sample(sample, info));
+                by_next_time.extend(next.map(|time| Reverse((time, index))));
+            }
+        };
+        for (time, update) in updates.drain(..due) {
+            read_before(self, time);
+            self.apply(time, update);
+        }
+        read_before(self, horizon);
+        (self.updates, self.horizon) = (updates, horizon);
+        self.processes.reap(horizon);
+        self.summer.stacks.tables.give_up_on_late(horizon);
+        for slice in self.ended.iter_mut().map(|ended| &mut ended.samples).chain([&mut self.slice])
+        {
+            self.summer.resume(&self.kernel, slice);
+        }
+    }
+
+    fn apply(&mut self, time: u64, update: Update) {
+        let change = match update {
+            Update::Change(change) => change,
+            Update::Process(process) => return self.processes.learn(&process),
+            Update::Scanned { began, whole_system } => {
+                self.recovering_since.take_if(|since| whole_system && *since <= began);
+                return self.processes.end_scan();
+            }
+        };
+        let gained_privileges = self.execs.observe(&change);
+        match change {
+            Change::GapBegins => {
+                self.open_gaps += 1;
+                self.processes.forget(time);
+            }
+            Change::GapEnds => {
+                self.open_gaps = self.open_gaps.saturating_sub(1);
+                self.recovering_since = Some(time);
+                self.processes.forget(time);
+                self.processes
+                    .questions
+                    .lookups
+                    .retain(|lookup| !matches!(lookup, Lookup::Scan(_)));
+                if self.scope == Scope::System {
+                    self.processes.questions.lookups.extend([Lookup::Scan(None), Lookup::Cgroups]);
+                }
+            }
+            // All processes outside our PID namespace have the ID 0, and cannot be told apart.
+            Change::Map(task, _)
+            | Change::Rename(task, _)
+            | Change::Exec(task, _)
+            | Change::Exit(task)
+            | Change::Fork { child: task, .. }
+                if task.pid == 0 => {}
+            Change::Map(task, mapping) => self.processes.map(time, task, &mapping),
+            Change::Rename(task, name) => self.processes.rename(time, task, name),
+            Change::Exec(task, name) => self.processes.exec(time, task, name),
+            Change::Fork { child, parent } => self.processes.fork(time, child, parent),
+            Change::Exit(task) => self.exit(time, task, gained_privileges),
+            Change::CodeLoaded(range, name) => self.kernel.load(range, &name),
+            Change::CodeUnloaded(start) => self.kernel.unload(start),
+            Change::Cgroup(id, path) => {
+                if self.cgroups.add(id, path) {
+                    self.processes.questions.lookups.push(Lookup::Cgroups);
+                }
+            }
+        }
+    }
+
+    /// The kernel also reports an exit when it takes a task's own counters from it at an exec.
+    fn exit(&mut self, time: u64, task: Task, gained_privileges: Option<Name>) {
+        match gained_privileges {
+            // It runs on under the CPU's counters, unless it was killed at just that moment.
+            Some(_) if self.scope == Scope::System => {
+                return self.processes.questions.lookups.push(Lookup::Scan(Some(task.pid)));
+            }
+            Some(command) => self.blind_spots.gained_privileges(command),
+            None => self.blind_spots.task_ended(),
+        }
+        self.processes.exit(time, task);
+    }
+
+    #[inline]
+    fn add_sample(&mut self, sample: &Sample<'_>, stream: StreamInfo) {
+        let event = EventId(stream.channel as u32);
+        let Channel { is_clock, counts_kernel } = self.channels[stream.channel];
+        let Sample { time, task, mode, period, .. } = *sample;
+        if task.pid == 0 && mode == Mode::Kernel && is_clock && self.kernel.is_idle(sample.address)
+        {
+            return;
+        }
+        self.samples_taken += 1;
+        let slice = &mut self.slice;
+        if mode == Mode::User && self.open_gaps > 0 {
+            return slice.lose(event, Cause::MappingsLost);
+        }
+        let process = self.processes.sampled(task.pid, time);
+        let mapped =
+            MappedSample { sample, kernel: &self.kernel, memory: &process.memory, counts_kernel };
+        let Some(leaf) = mapped.leaf(slice) else {
+            self.processes.rescan(task.pid, time);
+            let is_recovering = self.recovering_since.is_some();
+            let cause = if is_recovering { Cause::MappingsLost } else { Cause::NoMapping };
+            return slice.lose(event, cause);
+        };
+        let lookups = &mut slice.questions.lookups;
+        let owner = slice.owners.of(sample, stream.cpu, process, &self.cgroups, lookups);
+        let weight = Weight { event, owner, time, period };
+        match (self.summer.stacks.limits.depth, stream.has_stacks) {
+            (0, _) => slice.add(weight, leaf, &[], Stack::NotRecorded),
+            (_, false) => slice.add(weight, leaf, &[], Stack::Shed),
+            _ if self.open_gaps > 0 => slice.add(weight, leaf, &[], Stack::Failed),
+            _ => self.summer.add_with_stack(mapped, weight, leaf, slice),
+        }
+    }
+
+    pub(crate) fn take_questions(&mut self) -> Questions {
+        let mut questions = mem::take(&mut self.processes.questions);
+        for slice in self.ended.iter_mut().map(|ended| &mut ended.samples).chain([&mut self.slice])
+        {
+            questions.append(&mut slice.questions);
+        }
+        questions
+    }
+
+    /// A measure of the open slice's memory.
+    pub(crate) fn slice_entries(&self) -> usize {
+        self.slice.entries() + 8 * self.processes.ended_code.len()
+    }
+
+    pub(crate) fn process_count(&self) -> usize {
+        self.processes.len()
+    }
+}

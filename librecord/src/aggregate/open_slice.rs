@@ -1,0 +1,125 @@
+//! The samples of a slice that is being recorded, summed as they come.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use libcontrol::settings::Separate;
+use libstore::{CallTree, Cause, DetailedSlice, EventId, Frame, ImageId, Loss, Stack};
+use rustc_hash::FxHashMap;
+
+use super::owners::{OwnerId, Owners};
+use super::process::Jitdump;
+use super::processes::Processes;
+use super::sums::{SumKey, Sums};
+use crate::model::{ClosedSlice, Code, CodeId, Questions, Request, Sighting};
+
+/// What a sample adds to the slice, apart from its place.
+#[derive(Clone, Copy)]
+pub(super) struct Weight {
+    pub(super) event: EventId,
+    pub(super) owner: OwnerId,
+    pub(super) time: u64,
+    pub(super) period: u64,
+}
+
+pub(super) struct OpenSlice {
+    /// How many came before it.
+    pub(super) number: u64,
+    pub(super) owners: Owners,
+    pub(super) questions: Questions,
+    sums: Sums,
+    calls: CallTree,
+    code: Vec<(Arc<Code>, Sighting)>,
+    images: FxHashMap<CodeId, ImageId>,
+    jitdumps: FxHashMap<ImageId, ImageId>,
+    timed_samples: Vec<(u64, usize)>,
+    losses: FxHashMap<(EventId, Cause), u64>,
+}
+
+impl OpenSlice {
+    pub(super) fn new(number: u64, separate: Separate) -> Self {
+        let (questions, sums, calls, code, images, jitdumps, timed_samples, losses) =
+            Default::default();
+        let owners = Owners::new(separate);
+        Self {
+            number,
+            owners,
+            questions,
+            sums,
+            calls,
+            code,
+            images,
+            jitdumps,
+            timed_samples,
+            losses,
+        }
+    }
+
+    /// A measure of the memory that it takes.
+    pub(super) fn entries(&self) -> usize {
+        self.sums.len() + self.calls.calls().len() + 8 * (self.owners.len() + self.code.len())
+    }
+
+    /// The frame at `offset` in `code`. The first in each piece of code has its names fetched.
+    #[inline]
+    pub(super) fn frame(
+        &mut self,
+        (code, offset): (&Arc<Code>, u64),
+        sighting: impl FnOnce() -> Sighting,
+    ) -> Frame {
+        let image = self.images.get(&code.id).copied().unwrap_or_else(|| {
+            let sighting = sighting();
+            self.questions.requests.push(Request::Read(code.clone(), sighting.clone()));
+            self.include(code, &sighting)
+        });
+        Frame { image, offset }
+    }
+
+    /// From now on, frames in `image` are named by `dump` and by their time.
+    pub(super) fn describe_by(&mut self, image: ImageId, dump: &Jitdump) {
+        let dump = self.include(&dump.code, &dump.sighting);
+        self.jitdumps.insert(image, dump);
+    }
+
+    fn include(&mut self, code: &Arc<Code>, sighting: &Sighting) -> ImageId {
+        *self.images.entry(code.id).or_insert_with(|| {
+            self.code.push((code.clone(), sighting.clone()));
+            ImageId(self.code.len() as u32 - 1)
+        })
+    }
+
+    /// Adds a sample. `callers` come innermost first.
+    #[inline]
+    pub(super) fn add(&mut self, weight: Weight, leaf: Frame, callers: &[Frame], stack: Stack) {
+        let caller =
+            callers.iter().rev().fold(None, |caller, &frame| Some(self.calls.call(caller, frame)));
+        let Weight { event, owner, time, period } = weight;
+        let Frame { image, offset } = leaf;
+        let key = SumKey { offset, image, owner, caller, event: event.0 as u16, stack };
+        let is_timed = |frame: &Frame| self.jitdumps.contains_key(&frame.image);
+        if !self.jitdumps.is_empty() && callers.iter().chain([&leaf]).any(is_timed) {
+            self.timed_samples.push((time, self.sums.add_apart(key, period)));
+        } else {
+            self.sums.add(key, period);
+        }
+    }
+
+    pub(super) fn lose(&mut self, event: EventId, cause: Cause) {
+        *self.losses.entry((event, cause)).or_default() += 1;
+    }
+
+    /// Puts all that was recorded in `slice`, which has its times and accounts.
+    pub(super) fn close(
+        self,
+        mut slice: DetailedSlice,
+        processes: &Processes,
+        kernel: &Path,
+    ) -> ClosedSlice {
+        let Self { number, owners, sums, calls, code, jitdumps, timed_samples, losses, .. } = self;
+        let loss = |((event, cause), samples)| Loss { event: Some(event), cause, samples };
+        slice.losses.extend(losses.into_iter().map(loss));
+        (slice.samples, slice.calls) = (sums.into_rows(), calls.into_calls());
+        owners.describe(processes, kernel, &mut slice);
+        ClosedSlice { number, slice, code, ended_code: Vec::new(), jitdumps, timed_samples }
+    }
+}

@@ -1,0 +1,242 @@
+//! Following processes through fork, exec, mmap and exit.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+
+use libperf::procfs;
+use libperf::sampling::{Mapping, Name, Task};
+use rustc_hash::FxHashMap;
+
+use super::address_space::Region;
+use super::ended::EndedProcesses;
+use super::identity::{Identity, Program};
+use super::mappings::{Kind, SharedCode};
+use super::process::Process;
+use crate::model::{Code, ProcessKey, Questions, Request};
+
+/// A thread goes on running in the kernel for a while after its exit is reported.
+const EXIT_GRACE: u64 = 1_000_000_000;
+/// The idle task, and a task so far gone that it has no ID any more.
+const NO_PROCESSES: [(u32, &str); 2] = [(0, "swapper"), (u32::MAX, "(exited)")];
+
+#[derive(Default)]
+pub(super) struct Processes {
+    by_pid: FxHashMap<u32, Process>,
+    last_serial: u64,
+    shared_code: SharedCode,
+    exits: VecDeque<(u64, Task)>,
+    /// Scans from before this time are out of date.
+    forgotten_at: u64,
+    pub(super) ended: EndedProcesses,
+    /// The anonymous code of processes that ended. Its names may have been written only then.
+    pub(super) ended_code: Vec<Arc<Code>>,
+    pub(super) questions: Questions,
+}
+
+fn next_key(last_serial: &mut u64, pid: u32) -> ProcessKey {
+    *last_serial += 1;
+    ProcessKey { pid, serial: *last_serial }
+}
+
+impl Processes {
+    pub(super) fn len(&self) -> usize {
+        self.by_pid.len()
+    }
+
+    /// The process of a sample. It stays as it is while that is unwound and summed.
+    #[inline]
+    pub(super) fn sampled(&mut self, pid: u32, time: u64) -> &Process {
+        let process = self.get(pid, time);
+        process.is_sampled = true;
+        process
+    }
+
+    /// The process `pid`. One that is new to us is looked up.
+    #[inline]
+    fn get(&mut self, pid: u32, time: u64) -> &mut Process {
+        self.by_pid.entry(pid).or_insert_with(|| {
+            let mut process = Process::new(next_key(&mut self.last_serial, pid), 0);
+            if let Some((_, name)) = NO_PROCESSES.iter().find(|(id, _)| *id == pid) {
+                process.identity.program = Program::Kernel;
+                process.name_thread(pid, Name::new(name.as_bytes()));
+                process.next_scan = u64::MAX;
+            }
+            self.questions.lookups.extend(process.scan(time));
+            process
+        })
+    }
+
+    /// That of any process with samples in a slice that has yet to be closed.
+    pub(super) fn identity(&self, key: ProcessKey) -> Option<&Identity> {
+        let current = self.by_pid.get(&key.pid).map(|process| &process.identity);
+        current.filter(|identity| identity.key == key).or_else(|| self.ended.get(key))
+    }
+
+    pub(super) fn set_cgroup(&mut self, key: ProcessKey, cgroup: Arc<Path>) {
+        let current = self.by_pid.get_mut(&key.pid).map(|process| &mut process.identity);
+        let current = current.filter(|identity| identity.key == key);
+        if let Some(identity) = current.or_else(|| self.ended.get_mut(key)) {
+            identity.cgroup = Some(cgroup);
+        }
+    }
+
+    /// Has its mappings looked up, unless they just were.
+    pub(super) fn rescan(&mut self, pid: u32, time: u64) {
+        let scan = self.get(pid, time).scan(time);
+        self.questions.lookups.extend(scan);
+    }
+
+    fn replace(&mut self, process: Process) {
+        if let Some(before) = self.by_pid.insert(process.identity.key.pid, process) {
+            self.ended.add(before);
+        }
+    }
+
+    pub(super) fn fork(&mut self, time: u64, child: Task, parent: Task) {
+        let key = next_key(&mut self.last_serial, child.pid);
+        let creator = self.get(parent.pid, time);
+        let name = creator.thread_name(parent.tid);
+        if child.pid == parent.pid {
+            creator.name_thread(child.tid, name).has_exited = false;
+            return;
+        }
+        let mut process = Process::new(key, time);
+        process.name_thread(child.tid, name);
+        process.memory = creator.memory.clone();
+        process.memory.ancestors.rotate_right(1);
+        process.memory.ancestors[0] = parent.pid;
+        if parent.pid != 0 && creator.identity.program.is_known() {
+            process.identity.program = creator.identity.program.clone();
+        } else {
+            self.questions.lookups.extend(process.scan(time));
+        }
+        self.replace(process);
+    }
+
+    pub(super) fn exec(&mut self, time: u64, task: Task, name: Name) {
+        let mut process = Process::new(next_key(&mut self.last_serial, task.pid), time);
+        process.name_thread(task.tid, name);
+        process.identity.program = Program::Loading;
+        if let Some(before) = self.by_pid.get(&task.pid) {
+            process.memory.ancestors = before.memory.ancestors;
+        }
+        self.replace(process);
+    }
+
+    pub(super) fn rename(&mut self, time: u64, task: Task, name: Name) {
+        self.get(task.pid, time).name_thread(task.tid, name);
+    }
+
+    pub(super) fn map(&mut self, time: u64, task: Task, mapping: &Mapping) {
+        self.get(task.pid, time);
+        let Some(process) = self.by_pid.get_mut(&task.pid) else { return };
+        let requests = &mut self.questions.requests;
+        let region = |code| Region { range: mapping.range.clone(), offset: mapping.offset, code };
+        let region = match Kind::of(mapping) {
+            Kind::JitDump => return requests.extend(process.adopt_jitdump(task, mapping)),
+            Kind::Anonymous => {
+                process.anonymous_region(mapping, process.memory.file_at(mapping.range.start))
+            }
+            Kind::Special => Region { offset: 0, ..region(self.shared_code.special(mapping)) },
+            Kind::File => {
+                let code = self.shared_code.file(mapping, time, false);
+                let sighting = process.memory.sighting(task, mapping);
+                requests.push(Request::Capture(code.clone(), sighting));
+                if process.identity.program == Program::Loading {
+                    process.identity.program = Program::File(code.label.clone());
+                }
+                region(code)
+            }
+        };
+        process.memory.space.map(region);
+    }
+
+    pub(super) fn exit(&mut self, time: u64, task: Task) {
+        let Some(process) = self.by_pid.get_mut(&task.pid) else { return };
+        process.threads.entry(task.tid).or_default().has_exited = true;
+        self.exits.push_back((time, task));
+        if task.pid == task.tid {
+            self.ended_code.extend(process.anonymous.clone());
+        }
+    }
+
+    /// Drops the threads that ended long enough before `now`, and processes left without any.
+    pub(super) fn reap(&mut self, now: u64) {
+        while let Some((time, task)) = self.exits.pop_front_if(|(time, _)| *time + EXIT_GRACE < now)
+        {
+            let Some(process) = self.by_pid.get_mut(&task.pid).filter(|it| it.began <= time) else {
+                continue;
+            };
+            if process.threads.get(&task.tid).is_some_and(|thread| thread.has_exited) {
+                process.threads.remove(&task.tid);
+            }
+            if process.threads.is_empty()
+                && let Some(process) = self.by_pid.remove(&task.pid)
+            {
+                self.ended.add(process);
+            }
+        }
+    }
+
+    /// Adds what `/proc` showed. Records are newer, or as good, so it only fills their gaps.
+    pub(super) fn learn(&mut self, seen: &procfs::Process) {
+        let (pid, time) = (seen.pid, seen.time);
+        if time < self.forgotten_at || self.by_pid.get(&pid).is_some_and(|known| known.began > time)
+        {
+            return;
+        }
+        let Some(&(tid, _)) = seen.threads.first() else {
+            let known = self.by_pid.get(&pid).map(|process| process.threads.keys().copied());
+            let tids: Vec<u32> = known.into_iter().flatten().chain([pid]).collect();
+            return tids.into_iter().for_each(|tid| self.exit(time, Task { pid, tid }));
+        };
+        let new = || Process::new(next_key(&mut self.last_serial, pid), 0);
+        let process = self.by_pid.entry(pid).or_insert_with(new);
+        if process.began == 0 {
+            process.memory.ancestors[0] = seen.parent;
+        }
+        for &(tid, name) in &seen.threads {
+            if process.thread_name(tid) == Name::default() {
+                process.name_thread(tid, name);
+            }
+        }
+        if process.identity.program == Program::Unknown {
+            process.identity.program = match seen.executable.as_deref() {
+                None => Program::Kernel,
+                Some(path) if path.as_os_str().is_empty() => Program::Unknown,
+                Some(path) => Program::File(path.into()),
+            };
+        }
+        for mapping in &seen.mappings {
+            let region =
+                |code| Region { range: mapping.range.clone(), offset: mapping.offset, code };
+            let region = match Kind::of(mapping) {
+                Kind::JitDump => {
+                    let request = process.adopt_jitdump(Task { pid, tid }, mapping);
+                    self.questions.requests.extend(request);
+                    continue;
+                }
+                Kind::Anonymous => {
+                    let file = seen.displaced.iter().find(|file| file.range == mapping.range);
+                    let file =
+                        file.map(|file| (self.shared_code.file(file, time, true), file.offset));
+                    process.anonymous_region(mapping, file)
+                }
+                Kind::Special => region(self.shared_code.special(mapping)),
+                Kind::File => region(self.shared_code.file(mapping, time, true)),
+            };
+            process.memory.space.fill(&region);
+        }
+    }
+
+    pub(super) fn end_scan(&mut self) {
+        self.shared_code.end_scan();
+    }
+
+    /// Drops all that is known, because records were lost and any of it may be wrong.
+    pub(super) fn forget(&mut self, time: u64) {
+        self.by_pid.drain().for_each(|(_, process)| self.ended.add(process));
+        self.forgotten_at = time;
+    }
+}

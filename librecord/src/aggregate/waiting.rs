@@ -1,0 +1,105 @@
+//! Samples that wait for an unwind table, so that a program's first stacks are whole too.
+
+use libperf::sampling::{Sample, UserStack};
+use libstore::Frame;
+
+use super::frames::MappedSample;
+use super::open_slice::Weight;
+use super::process::Memory;
+use crate::model::CodeId;
+
+/// Past this, samples are kept without their stacks.
+const MEMORY_LIMIT: usize = 16 << 20;
+
+pub(super) struct WaitingSample {
+    pub(super) weight: Weight,
+    pub(super) leaf: Frame,
+    pub(super) memory: Memory,
+    pub(super) counts_kernel: bool,
+    /// The number of the slice in which it was taken, and to which it is added.
+    slice: u64,
+    awaits: CodeId,
+    sample: Sample<'static>,
+    kernel_chain: Vec<[u8; 8]>,
+    stack: Vec<u8>,
+}
+
+impl WaitingSample {
+    pub(super) fn sample(&self) -> Sample<'_> {
+        let user_stack =
+            self.sample.user_stack.map(|stack| UserStack { bytes: &self.stack, ..stack });
+        Sample { kernel_chain: &self.kernel_chain, user_stack, ..self.sample }
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + 8 * self.kernel_chain.len() + self.stack.len()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct WaitingSamples {
+    samples: Vec<WaitingSample>,
+    bytes: usize,
+}
+
+impl WaitingSamples {
+    pub(super) fn has_room(&self) -> bool {
+        self.bytes < MEMORY_LIMIT
+    }
+
+    pub(super) fn push(
+        &mut self,
+        mapped: MappedSample<'_>,
+        weight: Weight,
+        leaf: Frame,
+        slice: u64,
+        awaits: CodeId,
+    ) {
+        let Sample { time, task, address, mode, kernel_chain, user_stack, .. } = *mapped.sample;
+        let registers = user_stack.map(|UserStack { ip, sp, fp, lr, is_32_bit, .. }| UserStack {
+            ip,
+            sp,
+            fp,
+            lr,
+            is_32_bit,
+            bytes: &[],
+        });
+        let waiting = WaitingSample {
+            weight,
+            leaf,
+            memory: mapped.memory.clone(),
+            counts_kernel: mapped.counts_kernel,
+            slice,
+            awaits,
+            sample: Sample {
+                time,
+                task,
+                address,
+                mode,
+                user_stack: registers,
+                ..Sample::default()
+            },
+            kernel_chain: kernel_chain.to_vec(),
+            stack: user_stack.map(|stack| stack.bytes.to_vec()).unwrap_or_default(),
+        };
+        self.bytes += waiting.bytes();
+        self.samples.push(waiting);
+    }
+
+    /// Takes out the samples of `slice` whose code `is_ready`.
+    pub(super) fn take(
+        &mut self,
+        slice: u64,
+        is_ready: impl Fn(CodeId) -> bool,
+    ) -> Vec<WaitingSample> {
+        let is_taken =
+            |waiting: &mut WaitingSample| waiting.slice == slice && is_ready(waiting.awaits);
+        let ready: Vec<_> = self.samples.extract_if(.., is_taken).collect();
+        self.bytes -= ready.iter().map(WaitingSample::bytes).sum::<usize>();
+        ready
+    }
+
+    pub(super) fn has_any_of(&self, slice: u64) -> bool {
+        self.samples.iter().any(|waiting| waiting.slice == slice)
+    }
+}

@@ -1,0 +1,37 @@
+//! The host's cgroup hierarchies, and the IDs by which samples name a cgroup.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::model::Hierarchies;
+
+/// Cgroups past this many are named through `/proc`.
+const MOST_LISTED: usize = 16_384;
+
+pub(super) fn hierarchies() -> Hierarchies {
+    let list = fs::read("/proc/self/cgroup").unwrap_or_default();
+    let list = String::from_utf8_lossy(&list);
+    let mut legacy = list.lines().filter(|line| !line.starts_with("0:")).peekable();
+    let has_legacy = legacy.peek().is_some();
+    let has_perf =
+        |line: &str| line.split(':').nth(1).is_some_and(|names| names.contains("perf_event"));
+    Hierarchies { ids_are_unified: !legacy.any(has_perf), has_legacy }
+}
+
+/// The ID and path of each cgroup in the version 2 hierarchy. An ID is its directory's inode.
+pub(super) fn list() -> Vec<(u64, PathBuf)> {
+    let mounts = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
+    let Some(mount) = mounts.iter().find(|mount| mount.join("cgroup.controllers").exists()) else {
+        return Vec::new();
+    };
+    let (mut found, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(path) = pending.pop().filter(|_| found.len() < MOST_LISTED) {
+        let Ok(directory) = fs::metadata(mount.join(&path)) else { continue };
+        let entries = fs::read_dir(mount.join(&path)).into_iter().flatten().flatten();
+        let children = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        pending.extend(children.map(|entry| path.join(entry.file_name())));
+        found.push((directory.ino(), Path::new("/").join(path)));
+    }
+    found
+}

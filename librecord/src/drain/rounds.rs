@@ -1,0 +1,343 @@
+//! The loop that empties the rings. It waits for nothing but them.
+
+use std::sync::mpsc::{Receiver, Sender, TryRecvError};
+use std::time::Duration;
+
+use libperf::procfs;
+use libperf::sampling::{Change, Sampler, Target, Throttling, now};
+use libstore::{Account, Cause, Caveat, DetailedSlice, EventId, Loss};
+
+use super::devices::DeviceEvents;
+use super::lookups::{self, Lookups};
+use super::overload::Overload;
+use super::period_check;
+use super::slice_clock::SliceClock;
+use crate::aggregate::Aggregator;
+use crate::model::{Questions, Reply, Request};
+use crate::name::{Namer, Order};
+use crate::time_of_day;
+use crate::write::Writer;
+
+/// A program that runs for twice this long is sampled, and read, while it is still there.
+const INTERVAL: Duration = Duration::from_millis(125);
+/// The interval of a machine that has had no change, and hardly a sample, for `QUIET`.
+const IDLE_INTERVAL: Duration = Duration::from_millis(500);
+const QUIET: u64 = 5_000_000_000;
+/// After a change, others are left to gather for this long.
+const HOLD_OFF: Duration = Duration::from_millis(25);
+/// A slice is closed early to bound its memory, and that of the symbols which wait for it.
+const ENTRIES_PER_SLICE: usize = 100_000;
+const ENTRIES_PER_CPU: usize = 4096;
+const SYMBOL_BYTES_PER_SLICE: usize = 8 << 20;
+
+pub(super) enum Command {
+    Ping(Sender<()>),
+    Enable(Sender<()>),
+    Cut(Order),
+    /// The sender is told when sampling has stopped.
+    Finish(Order, Sender<()>),
+}
+
+/// The stages after the drain, and the way back from the namer.
+pub(super) struct Stages {
+    pub(super) aggregator: Aggregator,
+    pub(super) namer: Namer,
+    pub(super) replies: Receiver<Reply>,
+    pub(super) writer: Writer,
+}
+
+pub(super) struct Rounds {
+    sampler: Sampler,
+    aggregator: Aggregator,
+    lookups: Lookups,
+    namer: Namer,
+    replies: Receiver<Reply>,
+    writer: Writer,
+    /// What all slices have in common.
+    heading: DetailedSlice,
+    overload: Option<Overload>,
+    /// `None` while nothing is sampled.
+    clock: Option<SliceClock>,
+    /// All that happened before this time has been recorded.
+    horizon: u64,
+    /// The lookups of the rounds up to this horizon have had their replies.
+    answered_through: u64,
+    awaits_kernel: bool,
+    /// The number of a slice that somebody waits for, and what is to become of it.
+    order: Option<(u64, Order)>,
+    had_changes: bool,
+    lively_at: u64,
+    is_pressed: bool,
+    devices: DeviceEvents,
+    /// The time and the samples taken at the last two regular cuts.
+    marks: [(u64, u64); 2],
+    samples_reported: u64,
+}
+
+impl Rounds {
+    pub(super) fn new(
+        sampler: Sampler,
+        stages: Stages,
+        heading: DetailedSlice,
+        can_shed: bool,
+    ) -> Self {
+        let Stages { aggregator, namer, replies, writer } = stages;
+        Self {
+            lookups: Lookups::new(sampler.waker()),
+            sampler,
+            aggregator,
+            namer,
+            replies,
+            writer,
+            heading,
+            overload: can_shed.then(Overload::default),
+            clock: None,
+            horizon: 0,
+            answered_through: 0,
+            awaits_kernel: false,
+            order: None,
+            had_changes: false,
+            lively_at: now(),
+            is_pressed: false,
+            devices: DeviceEvents::open(),
+            marks: [(0, 0); 2],
+            samples_reported: 0,
+        }
+    }
+
+    /// Takes commands once `questions` are answered, until told to finish or left alone.
+    pub(super) fn run(&mut self, questions: Questions, commands: &Receiver<Command>) {
+        self.learn_first(questions);
+        loop {
+            match commands.try_recv() {
+                Err(TryRecvError::Empty) => self.step(),
+                Err(TryRecvError::Disconnected) => return,
+                Ok(Command::Ping(done)) => _ = done.send(()),
+                Ok(Command::Enable(done)) => {
+                    self.clock = Some(SliceClock::new(now(), time_of_day()));
+                    self.marks = [(now(), 0); 2];
+                    self.sampler.set_enabled(true);
+                    let _ = done.send(());
+                }
+                Ok(Command::Cut(order)) => {
+                    self.drain();
+                    let slice = self.end_slice();
+                    self.carry_out(slice, order);
+                }
+                Ok(Command::Finish(order, stopped)) => {
+                    self.sampler.set_enabled(false);
+                    self.drain();
+                    let slice = self.end_last_slice();
+                    let _ = stopped.send(());
+                    return self.carry_out(slice, order);
+                }
+            }
+        }
+    }
+
+    /// Sampling begins in the end, even if a process holds up the first scan.
+    fn learn_first(&mut self, questions: Questions) {
+        self.awaits_kernel = questions.requests.iter().any(|it| matches!(it, Request::Kernel(_)));
+        let began = now();
+        self.horizon = began;
+        self.ask(questions);
+        self.aggregator.set_modules(procfs::modules());
+        self.drain();
+        while (self.awaits_kernel || self.answered_through < began)
+            && now() < began + lookups::PATIENCE
+        {
+            self.step();
+        }
+    }
+
+    fn ask(&mut self, questions: Questions) {
+        self.lookups.submit(questions.lookups, self.horizon);
+        self.namer.submit(questions.requests);
+    }
+
+    /// Goes on draining until the slice of this number is handed over with `order`.
+    fn carry_out(&mut self, slice: u64, order: Order) {
+        self.order = Some((slice, order));
+        self.drain();
+        while self.order.is_some() {
+            self.step();
+        }
+    }
+
+    fn step(&mut self) {
+        self.sampler.wait(self.pause(), !self.had_changes);
+        let devices_changed = self.devices.have_changed();
+        if devices_changed {
+            self.aggregator.set_modules(procfs::modules());
+        }
+        let was_cut = self.drain();
+        if self.clock.is_some() {
+            if devices_changed || was_cut {
+                self.follow_hotplug();
+            }
+            self.watch_load();
+        }
+    }
+
+    /// For how long to wait before the next round.
+    fn pause(&self) -> Duration {
+        let pause = if self.had_changes || self.aggregator.ended_slices() > 0 {
+            HOLD_OFF
+        } else if self.horizon > self.lively_at + QUIET {
+            IDLE_INTERVAL
+        } else {
+            INTERVAL
+        };
+        let due = self.clock.as_ref().map_or(u64::MAX, SliceClock::due);
+        pause.min(Duration::from_nanos(due.saturating_sub(now())))
+    }
+
+    /// Records all that has happened, ending slices on the way. Returns whether it ended any.
+    fn drain(&mut self) -> bool {
+        let (start, mut was_cut) = (now(), false);
+        loop {
+            self.round();
+            was_cut |= self.end_slice_if_due();
+            if self.horizon >= start {
+                self.report();
+                self.hand_over_slices();
+                return was_cut;
+            }
+        }
+    }
+
+    fn round(&mut self) {
+        self.answered_through = self.lookups.oldest_unanswered().map_or(self.horizon, |at| at - 1);
+        for reply in self.lookups.replies().chain(self.replies.try_iter().take(1024)) {
+            self.awaits_kernel &= !matches!(reply, Reply::Kernel(_));
+            self.aggregator.add_reply(reply, now());
+        }
+        // Whatever a sample from before now depends on was in its ring before now.
+        self.horizon = now().min(self.clock.as_ref().map_or(u64::MAX, SliceClock::due));
+        let mut changes = Vec::new();
+        self.sampler.read_changes(&mut changes);
+        self.had_changes = !changes.is_empty();
+        self.aggregator.add_changes(changes);
+        self.is_pressed |=
+            self.sampler.read_samples(|batches| self.aggregator.advance(batches, self.horizon));
+        let questions = self.aggregator.take_questions();
+        self.ask(questions);
+    }
+
+    fn end_slice_if_due(&mut self) -> bool {
+        let Some(clock) = &self.clock else { return false };
+        let is_due = self.horizon >= clock.due();
+        let has_stepped = !is_due && clock.has_stepped(now(), time_of_day());
+        if !is_due && !has_stepped && !self.is_slice_full() {
+            return false;
+        }
+        self.end_slice();
+        self.marks = [self.marks[1], (self.horizon, self.aggregator.samples_taken)];
+        if has_stepped {
+            let start = time_of_day() - (now() - self.horizon) as i64;
+            self.clock = Some(SliceClock::new(self.horizon, start));
+        }
+        true
+    }
+
+    fn is_slice_full(&self) -> bool {
+        let most_entries = ENTRIES_PER_SLICE.max(ENTRIES_PER_CPU * self.sampler.cpu_count());
+        // Symbols leave memory with their slice, which cannot overtake one that waits.
+        let can_free_symbols = self.aggregator.ended_slices() == 0;
+        self.aggregator.slice_entries() > most_entries
+            || can_free_symbols && self.namer.symbol_bytes() > SYMBOL_BYTES_PER_SLICE
+    }
+
+    /// Ends the open slice at the horizon, and gives its number.
+    fn end_slice(&mut self) -> u64 {
+        let heading = self.take_heading();
+        self.aggregator.end_slice(heading)
+    }
+
+    /// The last slice also holds the caveats of the recording as a whole.
+    fn end_last_slice(&mut self) -> u64 {
+        let mut heading = self.take_heading();
+        let follows_tasks = self.sampler.target() != Target::System;
+        for (event, periods) in self.sampler.periods() {
+            heading.details.caveats.extend(period_check::caveats(event, periods, follows_tasks));
+        }
+        self.clock = None;
+        self.aggregator.end_slice(heading)
+    }
+
+    /// The open slice's times, and what the counters say of them.
+    fn take_heading(&mut self) -> DetailedSlice {
+        self.namer.forget_symbol_bytes();
+        let mut slice = self.heading.clone();
+        let times = self.clock.as_mut().map(|clock| clock.cut(self.horizon)).unwrap_or_default();
+        (slice.start, slice.end) = (times.start, times.end);
+        slice.host.cpus = self.sampler.cpu_count() as u32;
+        for (usage, event) in self.sampler.take_usage().into_iter().zip((0..).map(EventId)) {
+            let libperf::sampling::Usage { enabled, running, throttled, uncounted, lost } = usage;
+            slice.accounts.push(Account { event, enabled, running, throttled, uncounted });
+            let loss = Loss { event: Some(event), cause: Cause::RingOverflow, samples: lost };
+            slice.losses.extend((lost > 0).then_some(loss));
+        }
+        let caveats = &mut slice.details.caveats;
+        for Throttling { event, cpu, usage, .. } in self.sampler.take_throttling() {
+            let (throttled, running) = (usage.throttled, usage.running);
+            caveats.add(Caveat::Throttled { event, cpu, throttled, running });
+        }
+        let at_zero = self.sampler.events_at_zero().into_iter();
+        caveats.extend(at_zero.map(|event| Caveat::StayedAtZero { event }));
+        slice
+    }
+
+    fn hand_over_slices(&mut self) {
+        while let Some(closed) = self.aggregator.close_settled_slice(self.answered_through) {
+            let mut so_far = self.writer.caveats();
+            // A counter that has moved since is no longer at zero.
+            so_far.retain(|caveat| !matches!(caveat, Caveat::StayedAtZero { .. }));
+            so_far.extend(closed.slice.details.caveats.iter().cloned());
+            drop(so_far);
+            let order = self.order.take_if(|(number, _)| *number == closed.number);
+            self.namer.offer(closed, order.map(|(_, order)| order));
+        }
+    }
+
+    fn follow_hotplug(&mut self) {
+        let known_notes = self.sampler.notes().len();
+        match self.sampler.follow_hotplug() {
+            Ok(false) => {}
+            Ok(true) => {
+                tracing::info!(
+                    "a CPU came online or KVM was loaded, and counters were opened anew"
+                );
+                self.aggregator
+                    .add_changes([(self.horizon, Change::GapBegins), (now(), Change::GapEnds)]);
+                self.had_changes = true;
+            }
+            Err(error) => tracing::warn!("a CPU that came online cannot be sampled: {error}"),
+        }
+        for note in &self.sampler.notes()[known_notes..] {
+            tracing::warn!("{note}");
+        }
+    }
+
+    fn watch_load(&mut self) {
+        let is_pressed = std::mem::take(&mut self.is_pressed);
+        let change = self.overload.as_mut().and_then(|overload| overload.update(now(), is_pressed));
+        if let Some(with_stacks) = change {
+            self.sampler.resume_with_stacks(with_stacks);
+        }
+    }
+
+    fn report(&mut self) {
+        let taken = self.aggregator.samples_taken;
+        if self.had_changes || taken > self.samples_reported + 2 {
+            self.lively_at = self.horizon;
+        }
+        let (since, before) = self.marks[0];
+        let mut totals = self.writer.totals();
+        totals.samples += taken - std::mem::replace(&mut self.samples_reported, taken);
+        totals.samples_per_second =
+            (taken - before) as f64 * 1e9 / self.horizon.saturating_sub(since).max(1) as f64;
+        totals.processes = self.aggregator.process_count();
+        *self.writer.drained_at() = Some(self.horizon);
+    }
+}

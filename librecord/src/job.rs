@@ -1,0 +1,74 @@
+//! What to record.
+
+use std::fs;
+
+use libcontrol::settings::{Extras, Settings};
+use libop::{Events, ResolvedEvent};
+use libperf::sampling::Target;
+use libstore::Host;
+
+/// What to record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Job {
+    pub(crate) target: Target,
+    pub(crate) events: Vec<ResolvedEvent>,
+    pub(crate) settings: Settings,
+    pub(crate) extras: Extras,
+    pub(crate) host: Host,
+    pub(crate) with_descendants: bool,
+}
+
+impl Job {
+    /// `events` take the place of those in `settings`.
+    pub fn new(
+        target: Target,
+        events: Vec<ResolvedEvent>,
+        settings: Settings,
+        machine: &Events,
+    ) -> Self {
+        Self {
+            target,
+            events,
+            settings,
+            extras: Extras::default(),
+            host: host(machine),
+            with_descendants: false,
+        }
+    }
+
+    /// Replaces the default extras.
+    pub fn with_extras(self, extras: Extras) -> Self {
+        Self { extras, ..self }
+    }
+
+    /// Has a [`Target::Process`] include the processes that it started before the job did.
+    pub fn with_descendants(self, with_descendants: bool) -> Self {
+        Self { with_descendants, ..self }
+    }
+}
+
+/// What a slice says of its machine, so that a report need not run there.
+fn host(machine: &Events) -> Host {
+    let system = nix::sys::utsname::uname().ok();
+    let text =
+        |field: Option<&std::ffi::OsStr>| field.unwrap_or_default().to_string_lossy().into_owned();
+    Host {
+        name: text(system.as_ref().map(|system| system.nodename())),
+        kernel: text(system.as_ref().map(|system| system.release())),
+        architecture: text(system.as_ref().map(|system| system.machine())),
+        cpu_type: machine.cpu_type().into(),
+        cpu_name: machine.cpu_name().into(),
+        cpu_khz: cpu_khz().unwrap_or(0),
+        cpus: 0,
+    }
+}
+
+fn cpu_khz() -> Option<u64> {
+    let highest = fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
+    highest.ok().and_then(|khz| khz.trim().parse().ok()).or_else(|| {
+        let cpus = fs::read_to_string("/proc/cpuinfo").ok()?;
+        let (_, megahertz) =
+            cpus.lines().find(|line| line.starts_with("cpu MHz"))?.split_once(':')?;
+        Some((megahertz.trim().parse::<f64>().ok()? * 1000.0).round() as u64)
+    })
+}

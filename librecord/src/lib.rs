@@ -1,0 +1,37 @@
+//! The recorder. Samples pass through four stages, and no stage imports an earlier one:
+//!
+//! - `drain` empties the kernel's rings, and waits for nothing else.
+//! - `aggregate` follows processes, unwinds stacks and sums samples into slices. It touches no file.
+//! - `name` finds the files of sampled code, and gives a slice its images and symbols.
+//! - `write` puts finished slices in the store.
+//!
+//! They hand each other the values in `model`. A [`Profiler`] drives them all.
+
+mod aggregate;
+mod drain;
+mod job;
+mod log;
+mod model;
+mod name;
+mod pool;
+mod profiler;
+#[cfg(any(test, feature = "replay"))]
+pub mod replay;
+mod write;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+pub use job::Job;
+pub use log::Log;
+pub use name::serve_parser;
+pub use profiler::{Error, Monitor, Profiler};
+
+/// Every update under these locks leaves its data whole, so a panic elsewhere is no reason to stop.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn time_of_day() -> libstore::Time {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as libstore::Time)
+}

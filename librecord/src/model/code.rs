@@ -1,0 +1,94 @@
+//! Code as the recorder first meets it: a mapping or a kernel range, not yet identified.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use libperf::procfs::Module;
+use libperf::sampling::{Address, Backing, Task};
+use libstore::{Image, ImageKey, ImageKind};
+
+use super::keys;
+
+pub(crate) enum Origin {
+    /// A file, as it was at `mapped_at`.
+    File {
+        backing: Backing,
+        mapped_at: u64,
+    },
+    /// Anonymous memory where `file` was mapped, so perhaps a copy of it. `offset` is the file
+    /// offset that `start` had. Its own offsets are addresses.
+    Copy {
+        file: Arc<Code>,
+        start: Address,
+        offset: u64,
+        otherwise: Arc<Code>,
+    },
+    /// All anonymous code of one process, which a perf map may name. Offsets are addresses.
+    Anonymous {
+        pid: u32,
+    },
+    /// The file in which a JIT describes each function as it places it.
+    JitDump(Backing),
+    Vdso,
+    /// The running kernel, which has this key.
+    Kernel(ImageKey),
+    /// A module of the kernel with this key.
+    Module(Module, ImageKey),
+    /// One function that the kernel generated, of this length.
+    Generated(u64),
+    /// Code of which nothing more can be learnt.
+    Nameless(ImageKind),
+}
+
+/// Tells one [`Code`] from all others, and is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CodeId(u64);
+
+pub(crate) struct Code {
+    pub(crate) id: CodeId,
+    pub(crate) label: Arc<Path>,
+    pub(crate) origin: Origin,
+    /// The image's key, unless its file gives a better one.
+    pub(crate) key: ImageKey,
+}
+
+impl Code {
+    pub(crate) fn new(label: &Path, origin: Origin) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let key = keys::of(label, &origin, id);
+        Arc::new(Self { id: CodeId(id), label: label.into(), origin, key })
+    }
+
+    /// Whether its names come from a file that its process keeps adding to.
+    pub(crate) fn is_growing(&self) -> bool {
+        matches!(self.origin, Origin::Anonymous { .. } | Origin::JitDump(_))
+    }
+
+    /// Its image, for as long as no more is known of it.
+    pub(crate) fn image(&self) -> Image {
+        let kind = match self.origin {
+            Origin::File { .. } => ImageKind::Binary,
+            Origin::Anonymous { .. } | Origin::Copy { .. } => ImageKind::Anonymous,
+            Origin::JitDump(_) => ImageKind::Jit,
+            Origin::Vdso => ImageKind::Vdso,
+            Origin::Kernel(_) => ImageKind::Kernel,
+            Origin::Module(..) => ImageKind::Module,
+            Origin::Generated(_) => ImageKind::Bpf,
+            Origin::Nameless(kind) => kind,
+        };
+        Image { key: self.key.clone(), kind, paths: vec![self.label.to_path_buf()] }
+    }
+}
+
+/// Where code was seen.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sighting {
+    pub(crate) task: Task,
+    /// The nearest first; 0 where unknown. They may share its root and outlive it.
+    pub(crate) ancestors: [u32; 4],
+    pub(crate) range: Range<Address>,
+    pub(crate) address: Address,
+}

@@ -1,0 +1,100 @@
+//! What the aggregator needs from outside, and the answers.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use libimage::UnwindTable;
+use libperf::procfs;
+use serde::{Deserialize, Serialize};
+
+use super::{Code, CodeId, Sighting};
+
+/// Work on code, for the namer.
+pub(crate) enum Request {
+    /// Keep a file that was just mapped open for a while, in case it is sampled and then removed.
+    Capture(Arc<Code>, Sighting),
+    /// Identify code, and read its symbols unless the store has them.
+    Read(Arc<Code>, Sighting),
+    /// Also answer with its unwind table.
+    Unwind(Arc<Code>, Sighting),
+    /// Read the kernel's symbols, and answer with its layout.
+    Kernel(Arc<Code>),
+}
+
+/// A question for `/proc` or `/sys`.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Lookup {
+    /// Read one process, or all of them.
+    Scan(Option<u32>),
+    /// List the cgroups.
+    Cgroups,
+    /// Find the cgroup of a task whose sample did not give it.
+    Cgroup(CgroupQuery),
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct CgroupQuery {
+    pub(crate) process: ProcessKey,
+    pub(crate) tid: u32,
+    /// If the thread has gone, it gets the cgroup of the nearest of these; 0 is none.
+    pub(crate) ancestors: [u32; 4],
+}
+
+/// One program in one process. An exec, or a new owner of the PID, has another.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct ProcessKey {
+    pub(crate) pid: u32,
+    pub(crate) serial: u64,
+}
+
+/// What has yet to be handed on.
+#[derive(Default)]
+pub(crate) struct Questions {
+    pub(crate) requests: Vec<Request>,
+    pub(crate) lookups: Vec<Lookup>,
+}
+
+impl Questions {
+    /// Moves `others` here.
+    pub(crate) fn append(&mut self, others: &mut Self) {
+        self.requests.append(&mut others.requests);
+        self.lookups.append(&mut others.lookups);
+    }
+}
+
+pub(crate) enum Reply {
+    /// The unwind table of some code, and what turns its offsets into the table's.
+    Unwind {
+        code: CodeId,
+        table: Option<Arc<UnwindTable>>,
+        bias: u64,
+    },
+    Kernel(KernelLayout),
+    Process(procfs::Process),
+    /// A scan that began at this time is complete.
+    Scanned {
+        began: u64,
+        pid: Option<u32>,
+    },
+    Cgroups(Vec<(u64, PathBuf)>),
+    Cgroup(ProcessKey, Arc<Path>),
+}
+
+/// Where the kernel's code is on this boot.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct KernelLayout {
+    /// `None` when addresses are hidden.
+    pub(crate) text: Option<Range<u64>>,
+    pub(crate) idle: Vec<Range<u64>>,
+    pub(crate) generated: Vec<(u64, String)>,
+}
+
+/// Which cgroup hierarchies the host has.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Hierarchies {
+    /// The IDs in samples are those of the version 2 hierarchy.
+    pub(crate) ids_are_unified: bool,
+    /// There are version 1 hierarchies, of which samples say nothing.
+    pub(crate) has_legacy: bool,
+}

@@ -1,0 +1,32 @@
+//! Decoded samples, wherever they come from.
+
+use libperf::sampling::{Batch, Sample};
+
+/// What all samples of a [`SampleStream`] have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct StreamInfo {
+    /// The position of their event among those that are recorded.
+    pub(crate) channel: usize,
+    pub(crate) cpu: u32,
+    /// False also while stacks are given up under overload.
+    pub(crate) has_stacks: bool,
+}
+
+/// The samples of one event on one CPU, in the order of time.
+pub(crate) trait SampleStream {
+    fn info(&self) -> StreamInfo;
+
+    /// Passes on samples until one from `limit` or later is next, and gives that one's time.
+    fn read_before(&mut self, limit: u64, each: impl FnMut(&Sample<'_>)) -> Option<u64>;
+}
+
+impl SampleStream for Batch<'_> {
+    fn info(&self) -> StreamInfo {
+        StreamInfo { channel: self.channel, cpu: self.cpu, has_stacks: self.layout().chain }
+    }
+
+    #[inline]
+    fn read_before(&mut self, limit: u64, each: impl FnMut(&Sample<'_>)) -> Option<u64> {
+        Batch::read_before(self, limit, each)
+    }
+}

@@ -1,0 +1,43 @@
+//! A slice on its way from the aggregator to the store.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use libstore::{DetailedSlice, ImageId, ImageKey};
+use rustc_hash::FxHashMap;
+
+use super::{Code, Sighting};
+
+/// A slice whose images are not yet identified.
+#[derive(Default)]
+pub(crate) struct ClosedSlice {
+    /// How many of its recording came before it.
+    pub(crate) number: u64,
+    pub(crate) slice: DetailedSlice,
+    /// What its [`ImageId`]s index, each with where it was first sampled.
+    pub(crate) code: Vec<(Arc<Code>, Sighting)>,
+    /// The anonymous code of processes that ended. Its names may have been written only then.
+    pub(crate) ended_code: Vec<Arc<Code>>,
+    /// For anonymous code, the jitdump that describes it.
+    pub(crate) jitdumps: FxHashMap<ImageId, ImageId>,
+    /// The time and the position of each sample with a frame in such code, whose function depends
+    /// on when it ran. These are not summed yet.
+    pub(crate) timed_samples: Vec<(u64, usize)>,
+}
+
+/// A slice as it is stored, with the symbols that the store lacks.
+#[derive(Default)]
+pub(crate) struct FinishedSlice {
+    pub(crate) slice: DetailedSlice,
+    pub(crate) symbols: Vec<Symbols>,
+}
+
+/// An image's encoded symbol table.
+#[derive(Clone)]
+pub(crate) struct Symbols {
+    pub(crate) key: ImageKey,
+    pub(crate) label: Arc<Path>,
+    /// Of two tables with one key, the one of higher rank is kept.
+    pub(crate) rank: u64,
+    pub(crate) table: Arc<Vec<u8>>,
+}

@@ -1,0 +1,180 @@
+//! Finishing a closed slice: waiting for its names, and handing it to the writer with its symbols.
+
+use std::cell::RefCell;
+use std::mem;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use libstore::{Cause, DetailedSlice, Image, ImageKind};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tokio::task::spawn_local;
+
+use super::Fate;
+use super::binary::Binary;
+use super::jit_frames::place_jit_frames;
+use super::knowledge::Knowledge;
+use super::seal::seal;
+use crate::model::{ClosedSlice, Code, CodeId, FinishedSlice, Symbols};
+use crate::write::{Receipt, Writer, without_samples};
+
+/// A slice is written after this long, even if a file in it is still being read.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Past this, the names of late code are saved only if it is sampled again.
+const MOST_LATE: usize = 1024;
+
+pub(super) struct Finisher {
+    knowledge: Rc<Knowledge>,
+    writer: Writer,
+    filter: Vec<PathBuf>,
+    /// Code that was still being read when its slice was written. A later one takes its symbols.
+    late: RefCell<FxHashMap<CodeId, Arc<Code>>>,
+}
+
+impl Finisher {
+    pub(super) fn new(knowledge: Rc<Knowledge>, writer: Writer, filter: Vec<PathBuf>) -> Self {
+        Self { knowledge, writer, filter, late: RefCell::default() }
+    }
+
+    /// Returns once the slice is stored, or its samples are counted as lost. A panic costs only it.
+    pub(super) async fn take(
+        self: &Rc<Self>,
+        closed: ClosedSlice,
+        fate: Fate,
+    ) -> Result<(), libstore::Error> {
+        if fate == Fate::Discard {
+            return Ok(());
+        }
+        // First, since which symbols are needed depends on what this store has.
+        let generation = self
+            .writer
+            .run_async(|store| store.writer().map(drop).map(|()| store.generation()))
+            .await;
+        let remains = without_samples(&closed.slice, Cause::WriteFailed);
+        let finisher = self.clone();
+        let naming = spawn_local(async move { finisher.finish(closed, fate).await });
+        let (mut finished, code) = naming.await.map_err(|failure| {
+            self.writer.note_loss(remains);
+            self.writer.note_panic(&*failure.try_into_panic().unwrap_or_else(|_| Box::new(())))
+        })?;
+
+        self.note_late(&code);
+        let binaries;
+        (binaries, finished.symbols) = self.unsaved_symbols(&code);
+        let Receipt { outcome, saved, generation: written_to } =
+            self.writer.run_async(|store| Ok(store.write(finished))).await?;
+        for (binary, _) in binaries.iter().zip(saved).filter(|(_, is_saved)| *is_saved) {
+            binary.unsaved.take();
+        }
+        // A reset came between, and the new store lacks what the old one had.
+        if outcome.is_ok() && generation.is_ok_and(|asked| asked != written_to) {
+            self.knowledge.doubt_store();
+            code.iter().for_each(|code| self.knowledge.refresh(code));
+            self.note_late(&code);
+        }
+        drop(code);
+        self.knowledge.prune();
+        outcome
+    }
+
+    /// Gives the slice without symbols, and the code whose symbols are to go with it.
+    async fn finish(&self, mut closed: ClosedSlice, fate: Fate) -> (FinishedSlice, Vec<Arc<Code>>) {
+        let knowledge = &self.knowledge;
+        let mut all_code = Vec::new();
+        for (code, sighting) in mem::take(&mut closed.code) {
+            // Its request may have been dropped.
+            if !knowledge.with(&code, |findings| findings.is_sampled) {
+                knowledge.note_sample(&code, sighting);
+            }
+            all_code.push(code);
+        }
+        let was_sampled = |code: &Arc<Code>| knowledge.with(code, |findings| findings.is_sampled);
+        all_code.extend(mem::take(&mut closed.ended_code).into_iter().filter(was_sampled));
+        self.read(&all_code, fate).await;
+
+        self.place_jit_frames(&mut closed, &all_code);
+        let images = all_code.iter().map(|code| self.image(code)).collect();
+        let slice = seal(closed.slice, images, &self.filter);
+        if !self.filter.is_empty() {
+            self.retain_used(&mut all_code, &slice);
+        }
+        all_code.extend(self.late.take().into_values());
+        (FinishedSlice { slice, symbols: Vec::new() }, all_code)
+    }
+
+    /// Waits for the readings under way, and tries once more for what is still missing.
+    async fn read(&self, all_code: &[Arc<Code>], fate: Fate) {
+        let (knowledge, late) = (&self.knowledge, self.late.borrow().clone());
+        knowledge.doubt_store();
+        let is_stuck =
+            |code: &&Arc<Code>| late.contains_key(&code.id) && knowledge.is_being_read(code);
+        let mut awaited: Vec<_> = all_code.iter().filter(|code| !is_stuck(code)).collect();
+        if fate == Fate::StoreAsLast {
+            awaited.extend(late.values());
+        }
+        let readings = async {
+            // A few at a time, so that no slice has more code than there may be tasks.
+            for some in awaited.chunks(MOST_LATE) {
+                some.iter().for_each(|code| knowledge.refresh(code));
+                for code in some {
+                    knowledge.until_read(code).await;
+                }
+            }
+        };
+        let _ = tokio::time::timeout(PATIENCE, readings).await;
+    }
+
+    fn place_jit_frames(&self, closed: &mut ClosedSlice, all_code: &[Arc<Code>]) {
+        let mut layouts = FxHashMap::default();
+        for &dump in closed.jitdumps.values() {
+            let code = &all_code[dump.0 as usize];
+            layouts.insert(dump, self.knowledge.with_jit(code, |jit| mem::take(&mut jit.layout)));
+        }
+        place_jit_frames(closed, &mut layouts);
+        for (dump, layout) in layouts {
+            self.knowledge.with_jit(&all_code[dump.0 as usize], |jit| jit.layout = layout);
+        }
+    }
+
+    /// The image as far as it is known by now, and what to add to offsets in it.
+    fn image(&self, code: &Arc<Code>) -> (Image, u64) {
+        let (code, bias) = self.knowledge.settled(code);
+        let mut image = code.image();
+        if let Some(binary) = self.knowledge.binary(code) {
+            image.key = binary.key.clone();
+            if code.is_growing() {
+                image.kind = ImageKind::Jit;
+            }
+        }
+        (image, bias)
+    }
+
+    /// Drops the code that the image filter left nothing of.
+    fn retain_used(&self, all_code: &mut Vec<Arc<Code>>, slice: &DetailedSlice) {
+        let leaves = slice.samples.iter().map(|row| row.sample.leaf);
+        let frames = leaves.chain(slice.calls.iter().map(|call| call.frame));
+        let used: FxHashSet<_> = frames.map(|frame| all_code[frame.image.0 as usize].id).collect();
+        all_code
+            .retain(|code| used.contains(&code.id) || self.knowledge.settled(code).0.is_growing());
+    }
+
+    fn unsaved_symbols(&self, all_code: &[Arc<Code>]) -> (Vec<Rc<Binary>>, Vec<Symbols>) {
+        let mut seen = FxHashSet::default();
+        let unsaved = |code| {
+            let (code, _) = self.knowledge.settled(code);
+            let binary = self.knowledge.binary(code).filter(|it| seen.insert(Rc::as_ptr(it)))?;
+            let table = binary.unsaved.borrow().clone()?;
+            let (key, label, rank) = (binary.key.clone(), code.label.clone(), binary.rank);
+            Some((binary, Symbols { key, label, rank, table }))
+        };
+        all_code.iter().filter_map(unsaved).unzip()
+    }
+
+    fn note_late(&self, all_code: &[Arc<Code>]) {
+        let mut late = self.late.borrow_mut();
+        let room = MOST_LATE - late.len();
+        let unread = all_code.iter().filter(|code| self.knowledge.is_being_read(code));
+        late.extend(unread.take(room).map(|code| (code.id, code.clone())));
+    }
+}

@@ -1,0 +1,108 @@
+//! Names for the kernel, its modules, the code that it generates, and the vDSO.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use libimage::{SymbolTable, build_id_in_notes};
+use libperf::procfs::{self, Module};
+use libstore::ImageKey;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use super::binary::Binary;
+use super::knowledge::Knowledge;
+use super::parser::{Answer, Question};
+use super::reach::{self, Opened};
+use crate::model::{Code, KernelLayout, Origin};
+
+/// The running kernel. Every boot of one build gives the same image.
+pub(crate) fn running_kernel(label: &Path) -> Arc<Code> {
+    let key = build_id("/sys/kernel/notes").unwrap_or_else(|| {
+        ImageKey::of_circumstances(&fs::read("/proc/version").unwrap_or_default())
+    });
+    Code::new(label, Origin::Kernel(key))
+}
+
+fn build_id(notes: &str) -> Option<ImageKey> {
+    build_id_in_notes(&fs::read(notes).ok()?).map(ImageKey::BuildId)
+}
+
+/// A copy of this process's vDSO, which is that of every 64-bit process.
+pub(super) fn own_vdso() -> Option<Opened> {
+    let mappings = procfs::process(std::process::id()).mappings;
+    let range = mappings.into_iter().find(|mapping| mapping.path == Path::new("[vdso]"))?.range;
+    let mut code = vec![0; (range.end.0 - range.start.0) as usize];
+    File::open("/proc/self/mem").ok()?.read_exact_at(&mut code, range.start.0).ok()?;
+    let mut copy = File::from(memfd_create("vdso", MFdFlags::MFD_CLOEXEC).ok()?);
+    copy.write_all(&code).ok()?;
+    Opened::reopen(&copy)
+}
+
+impl Knowledge {
+    pub(super) async fn read_kernel(&self, code: &Arc<Code>) -> KernelLayout {
+        let (layout, table) = match self.ask_kallsyms(code, Question::Kernel).await {
+            Some((Answer::Kernel(layout), table)) if layout.text.is_some() => {
+                (layout, Some(Arc::new(table)))
+            }
+            _ => (KernelLayout::default(), None),
+        };
+        let binary = Binary::new(code.key.clone(), 0);
+        self.keep_symbols(&binary, table.clone());
+        self.with(code, |findings| {
+            (findings.binary, findings.kernel_table) = (Some(binary), table)
+        });
+        layout
+    }
+
+    pub(super) async fn read_kernel_code(&self, code: &Arc<Code>) {
+        let known = self.binary(code);
+        if let Some(binary) = &known
+            && !self.lacks_symbols(binary).await
+        {
+            return;
+        }
+        match &code.origin {
+            Origin::Module(module, _) => self.read_module(code, module.clone()).await,
+            &Origin::Generated(length) => {
+                let name = code.label.as_os_str().as_encoded_bytes();
+                let table = SymbolTable::from_functions([(0, length, name)]).encode();
+                let binary = Binary::new(code.key.clone(), length);
+                self.keep_symbols(&binary, Some(Arc::new(table)));
+                self.with(code, |findings| findings.binary = Some(binary));
+            }
+            _ => {
+                let table = self.with(code, |findings| findings.kernel_table.clone());
+                known.inspect(|binary| self.keep_symbols(binary, table));
+            }
+        }
+    }
+
+    async fn read_module(&self, code: &Arc<Code>, module: Module) {
+        let notes = format!("/sys/module/{}/notes/.note.gnu.build-id", module.name);
+        let Some(key) = self.workers.run(move || build_id(&notes)).await else { return };
+        let binary = Binary::new(key.unwrap_or_else(|| code.key.clone()), 0);
+        let mut table = None;
+        if self.lacks_symbols(&binary).await {
+            let (start, size) = (module.range.start.0, module.range.end.0 - module.range.start.0);
+            let question = Question::Module { name: module.name.clone(), start, size };
+            table = self.ask_kallsyms(code, question).await.map(|(_, table)| Arc::new(table));
+        }
+        // If it was unloaded meanwhile, what was read may be another module's.
+        if self.workers.run(move || procfs::modules().contains(&module)).await == Some(true) {
+            // Without an answer the symbols are still lacking, and are asked for again.
+            if table.is_some() {
+                self.keep_symbols(&binary, table);
+            }
+            self.with(code, |findings| findings.binary = Some(binary));
+        }
+    }
+
+    /// Whoever opens the list decides whether it shows addresses, whoever reads it.
+    async fn ask_kallsyms(&self, code: &Code, question: Question) -> Option<(Answer, Vec<u8>)> {
+        let open = || Opened::reopen(&reach::refer(Path::new("/proc/kallsyms"))?);
+        let list = self.workers.open(open).await?;
+        self.workers.parse(code, question, &list).await.ok()
+    }
+}

@@ -1,0 +1,283 @@
+//! What is known of each piece of code, and the tasks that find out more.
+
+use std::cell::{Cell, RefCell};
+use std::mem;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use libimage::UnwindTable;
+use libstore::SavedSymbols;
+use rustc_hash::FxHashMap;
+use tokio::sync::Notify;
+use tokio::task::spawn_local;
+
+use super::binary::Binary;
+use super::copies;
+use super::files::Files;
+use super::jit::Jit;
+use super::workers::{OpenFile, Workers};
+use crate::model::{Code, CodeId, Origin, Reply, Request, Sighting};
+
+/// Past this many pieces of code that are being worked on, requests for others are dropped.
+const MOST_TASKS: usize = 4096;
+/// Code that has gone is forgotten after each slice, and whenever this much more has come.
+const PRUNE_INTERVAL: usize = 4096;
+/// A storm of execs asks about the same few libraries, so the store is believed for this long.
+const STORE_TRUSTED_FOR: Duration = Duration::from_secs(1);
+
+/// What has yet to be done for a piece of code.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Work {
+    capture: bool,
+    read: bool,
+    unwind: bool,
+    kernel_layout: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    code: Weak<Code>,
+    work: Work,
+    has_task: bool,
+    /// Where it was seen last.
+    pub(super) sighting: Sighting,
+    pub(super) is_sampled: bool,
+    pub(super) binary: Option<Rc<Binary>>,
+    /// Its file, opened in case it is sampled.
+    pub(super) held: Option<Rc<OpenFile>>,
+    /// For a copy that was confirmed, what turns an address into a file offset.
+    bias: Option<u64>,
+    /// The kernel's symbols, which are slow to read again for a new store.
+    pub(super) kernel_table: Option<Arc<Vec<u8>>>,
+    pub(super) jit: Option<Box<Jit>>,
+}
+
+/// It belongs to the naming thread, whose tasks take turns and keep no borrow while they wait.
+pub(super) struct Knowledge {
+    pub(super) workers: Rc<Workers>,
+    pub(super) files: Files,
+    pub(super) saved: SavedSymbols,
+    findings: RefCell<FxHashMap<CodeId, Findings>>,
+    prune_at: Cell<usize>,
+    tasks: Cell<usize>,
+    task_ended: Notify,
+    /// What was seen in the store before this time no longer counts.
+    store_doubted_at: Cell<Instant>,
+    symbol_bytes: Arc<AtomicUsize>,
+    reply: Box<dyn Fn(Reply)>,
+}
+
+/// The task for one piece of code. It is accounted for however it ends.
+struct CodeTask(Rc<Knowledge>, Arc<Code>);
+
+impl Drop for CodeTask {
+    fn drop(&mut self) {
+        let Self(knowledge, code) = self;
+        knowledge.with(code, |findings| findings.has_task = false);
+        knowledge.tasks.update(|tasks| tasks - 1);
+        knowledge.task_ended.notify_waiters();
+    }
+}
+
+impl Knowledge {
+    pub(super) fn new(
+        saved: SavedSymbols,
+        symbol_bytes: Arc<AtomicUsize>,
+        reply: Box<dyn Fn(Reply)>,
+    ) -> Rc<Self> {
+        let knowledge = Rc::new(Self {
+            workers: Workers::start(),
+            files: Files::new(),
+            saved,
+            findings: RefCell::default(),
+            prune_at: Cell::new(PRUNE_INTERVAL),
+            tasks: Cell::new(0),
+            task_ended: Notify::new(),
+            store_doubted_at: Cell::new(Instant::now()),
+            symbol_bytes,
+            reply,
+        });
+        spawn_local(knowledge.clone().release_held_files());
+        knowledge
+    }
+
+    /// Reads or changes the findings of `code`.
+    pub(super) fn with<T>(&self, code: &Arc<Code>, visit: impl FnOnce(&mut Findings) -> T) -> T {
+        let new = || Findings { code: Arc::downgrade(code), ..Findings::default() };
+        visit(self.findings.borrow_mut().entry(code.id).or_insert_with(new))
+    }
+
+    pub(super) fn binary(&self, code: &Arc<Code>) -> Option<Rc<Binary>> {
+        self.with(code, |findings| findings.binary.clone())
+    }
+
+    pub(super) fn sighting(&self, code: &Arc<Code>) -> Sighting {
+        self.with(code, |findings| findings.sighting.clone())
+    }
+
+    /// The code that samples in this one are filed under, and what to add to their offsets.
+    pub(super) fn settled<'a>(&self, code: &'a Arc<Code>) -> (&'a Arc<Code>, u64) {
+        let Origin::Copy { file, otherwise, .. } = &code.origin else { return (code, 0) };
+        match self.with(code, |findings| findings.bias) {
+            Some(bias) => (file, bias),
+            None => (otherwise, 0),
+        }
+    }
+
+    /// Forgets the code that no process maps and no slice holds any more.
+    pub(super) fn prune(&self) {
+        let mut all = self.findings.borrow_mut();
+        all.retain(|_, findings| findings.code.strong_count() > 0);
+        self.prune_at.set(all.len() + PRUNE_INTERVAL);
+        all.shrink_to(self.prune_at.get());
+    }
+
+    pub(super) fn handle(self: &Rc<Self>, request: Request) {
+        match request {
+            Request::Capture(code, sighting) => {
+                let is_unread = self.with(&code, |findings| {
+                    findings.sighting = sighting;
+                    findings.binary.is_none() && findings.held.is_none() && !findings.has_task
+                });
+                if is_unread {
+                    self.add_work(&code, |work| work.capture = true);
+                }
+            }
+            Request::Read(code, sighting) => {
+                self.note_sample(&code, sighting);
+                self.refresh(&code);
+            }
+            Request::Unwind(code, sighting) => {
+                self.note_sample(&code, sighting);
+                self.add_work(&code, |work| work.unwind = true);
+            }
+            Request::Kernel(code) => self.add_work(&code, |work| work.kernel_layout = true),
+        }
+        if self.findings.borrow().len() >= self.prune_at.get() {
+            self.prune();
+        }
+    }
+
+    pub(super) fn note_sample(&self, code: &Arc<Code>, sighting: Sighting) {
+        self.with(code, |findings| (findings.sighting, findings.is_sampled) = (sighting, true));
+    }
+
+    /// Has its findings brought up to date, after any reading that is under way.
+    pub(super) fn refresh(self: &Rc<Self>, code: &Arc<Code>) {
+        self.add_work(code, |work| work.read = true);
+    }
+
+    pub(super) fn is_being_read(&self, code: &Arc<Code>) -> bool {
+        self.with(code, |findings| findings.has_task)
+    }
+
+    pub(super) async fn until_read(&self, code: &Arc<Code>) {
+        while self.is_being_read(code) {
+            self.task_ended.notified().await;
+        }
+    }
+
+    fn add_work(self: &Rc<Self>, code: &Arc<Code>, add: fn(&mut Work)) {
+        let has_task = self.is_being_read(code);
+        if !has_task && self.tasks.get() >= MOST_TASKS {
+            return;
+        }
+        self.with(code, |findings| {
+            add(&mut findings.work);
+            findings.has_task = true;
+        });
+        if !has_task {
+            self.tasks.update(|tasks| tasks + 1);
+            let task = CodeTask(self.clone(), code.clone());
+            spawn_local(async move {
+                let CodeTask(knowledge, code) = &task;
+                knowledge.work_on(code).await;
+            });
+        }
+    }
+
+    async fn work_on(self: &Rc<Self>, code: &Arc<Code>) {
+        loop {
+            let (work, is_sampled) =
+                self.with(code, |findings| (mem::take(&mut findings.work), findings.is_sampled));
+            if work == Work::default() {
+                return;
+            } else if work.kernel_layout {
+                (self.reply)(Reply::Kernel(self.read_kernel(code).await));
+            } else if work.unwind {
+                let table = self.read(code, true).await;
+                (self.reply)(Reply::Unwind { code: code.id, table, bias: self.settled(code).1 });
+            } else if is_sampled {
+                self.read(code, false).await;
+            } else {
+                self.capture(code).await;
+            }
+        }
+    }
+
+    /// Brings its findings up to date. Gives its unwind table if that is wanted.
+    async fn read(self: &Rc<Self>, code: &Arc<Code>, unwinds: bool) -> Option<Arc<UnwindTable>> {
+        match &code.origin {
+            Origin::File { .. } | Origin::Vdso => return self.read_file(code, unwinds).await,
+            Origin::Copy { file, start, offset, .. } => {
+                self.confirm_copy(code, file.clone(), offset.wrapping_sub(start.0)).await;
+                let (original, _) = self.settled(code);
+                self.note_sample(original, self.sighting(code));
+                if original.id == file.id {
+                    return self.read_file(file, unwinds).await;
+                }
+                self.refresh(original);
+                self.until_read(original).await;
+            }
+            Origin::Anonymous { pid } => self.read_perf_map(code, *pid).await,
+            Origin::JitDump(_) => self.read_jitdump(code).await,
+            Origin::Kernel(_) | Origin::Module(..) | Origin::Generated(_) => {
+                self.read_kernel_code(code).await;
+            }
+            Origin::Nameless(_) => {}
+        }
+        None
+    }
+
+    async fn confirm_copy(&self, copy: &Arc<Code>, file: Arc<Code>, expected: u64) {
+        if self.with(copy, |findings| findings.bias.is_none()) {
+            let sighting = self.sighting(copy);
+            let bias = self.workers.run(move || copies::confirm(&file, &sighting, expected)).await;
+            self.with(copy, |findings| findings.bias = bias.flatten());
+        }
+    }
+
+    /// Has the store asked anew about every binary.
+    pub(super) fn doubt_store(&self) {
+        self.store_doubted_at.set(Instant::now());
+    }
+
+    /// Whether its symbols are neither in hand nor in the store.
+    pub(super) async fn lacks_symbols(&self, binary: &Binary) -> bool {
+        let is_recent = |time: Instant| {
+            time > self.store_doubted_at.get() && time.elapsed() < STORE_TRUSTED_FOR
+        };
+        let is_settled = || binary.has_no_symbols.get() || binary.unsaved.borrow().is_some();
+        if is_settled() || binary.seen_saved_at.get().is_some_and(is_recent) {
+            return false;
+        }
+        let (saved, key, asked_at) = (self.saved.clone(), binary.key.clone(), Instant::now());
+        let rank = self.workers.run(move || saved.rank(&key)).await.flatten();
+        let is_saved = rank.is_some_and(|rank| rank >= binary.rank);
+        binary.seen_saved_at.set(is_saved.then_some(asked_at));
+        !is_saved && !is_settled()
+    }
+
+    /// `None` means that it has none.
+    pub(super) fn keep_symbols(&self, binary: &Binary, table: Option<Arc<Vec<u8>>>) {
+        self.count_symbol_bytes(table.as_ref().map_or(0, |table| table.len()));
+        binary.has_no_symbols.set(table.is_none());
+        binary.unsaved.replace(table);
+    }
+
+    pub(super) fn count_symbol_bytes(&self, bytes: usize) {
+        self.symbol_bytes.fetch_add(bytes, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,152 @@
+//! The child process that parses other people's files. It has no privileges, can open, write and
+//! start nothing, and is given each file as a descriptor.
+//!
+//! A question is a descriptor and then a message; an answer is two messages, JSON and bytes. A
+//! message is its length in four bytes and its content.
+
+mod client;
+mod confinement;
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use libimage::{Identity, Kallsyms, SymbolTable, UnwindSections, jit};
+use libperf::descriptors;
+use serde::{Deserialize, Serialize};
+
+use crate::model::KernelLayout;
+
+pub(crate) use client::running_parsers_cpu_time;
+pub(super) use client::{ParseError, Parser};
+
+const MESSAGE_LIMIT: u32 = 256 << 20;
+
+/// What the kernel runs while a CPU has nothing to do.
+const IDLE_FUNCTIONS: [&str; 17] = [
+    "acpi_idle_",
+    "acpi_processor_ffh_cstate_enter",
+    "acpi_safe_halt",
+    "amd_e400_idle",
+    "arch_cpu_idle",
+    "cpu_do_idle",
+    "cpu_idle_poll",
+    "cpuidle_",
+    "default_idle",
+    "do_idle",
+    "intel_idle",
+    "io_idle",
+    "mwait_idle",
+    "native_safe_halt",
+    "poll_idle",
+    "pv_native_safe_halt",
+    "xen_hypercall_sched_op",
+];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Question {
+    Identity,
+    ContentHash,
+    Symbols,
+    UnwindSections,
+    PerfMap,
+    JitDump,
+    Kernel,
+    Module { name: String, start: u64, size: u64 },
+}
+
+impl Question {
+    /// Whether the file may change while it is read.
+    pub(super) fn is_about_growing_file(&self) -> bool {
+        matches!(self, Self::PerfMap | Self::JitDump | Self::Kernel | Self::Module { .. })
+    }
+}
+
+/// What comes with the bytes of a table.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Answer {
+    Table,
+    /// With the digest of its functions' names, unless it is stripped.
+    BuildId(Vec<u8>, Option<u64>),
+    Hash([u8; 16]),
+    RejectedLines(u64),
+    /// Time, address, size and offset.
+    Loads(Vec<[u64; 4]>),
+    Kernel(KernelLayout),
+    Refused(String),
+}
+
+/// Answers questions on standard input, which is a socket, until it closes.
+pub fn serve_parser() -> io::Result<()> {
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    confinement::confine()?;
+    while let Some(file) = descriptors::receive(&socket)? {
+        let question = serde_json::from_slice(&read_message(&mut socket)?)?;
+        let outcome = answer(question, &file);
+        let (answer, table) =
+            outcome.unwrap_or_else(|error| (Answer::Refused(error.to_string()), Vec::new()));
+        drop(file);
+        write_message(&mut socket, &serde_json::to_vec(&answer)?)?;
+        write_message(&mut socket, &table)?;
+    }
+    Ok(())
+}
+
+fn answer(question: Question, file: &File) -> Result<(Answer, Vec<u8>), libimage::Error> {
+    let kallsyms = || Kallsyms::parse(BufReader::with_capacity(1 << 16, file));
+    Ok(match question {
+        Question::Identity => match libimage::identify(file)? {
+            Identity::BuildId(id) => {
+                (Answer::BuildId(id, libimage::names_digest(file)), Vec::new())
+            }
+            Identity::Hash(hash) => (Answer::Hash(hash), Vec::new()),
+        },
+        Question::ContentHash => (Answer::Hash(libimage::content_hash(file)?), Vec::new()),
+        Question::Symbols => (Answer::Table, SymbolTable::from_elf(file)?.encode()),
+        Question::UnwindSections => (Answer::Table, UnwindSections::from_elf(file)?.encode()),
+        Question::PerfMap => {
+            let map = jit::read_perf_map(file)?;
+            (Answer::RejectedLines(map.rejected_lines), map.table.encode())
+        }
+        Question::JitDump => {
+            let dump = jit::read_jitdump(file)?;
+            let loads =
+                dump.loads.iter().map(|load| [load.time, load.address, load.size, load.offset]);
+            (Answer::Loads(loads.collect()), dump.table.encode())
+        }
+        Question::Kernel => describe_kernel(kallsyms()?),
+        Question::Module { name, start, size } => {
+            (Answer::Table, kallsyms()?.module_table(&name, start, size).encode())
+        }
+    })
+}
+
+fn describe_kernel(symbols: Kallsyms) -> (Answer, Vec<u8>) {
+    let (text, table) = (symbols.text(), symbols.kernel_table());
+    let generated = symbols.generated_code().map(|(start, name)| (start, name.into())).collect();
+    drop(symbols);
+    let base = text.as_ref().map_or(0, |text| text.start);
+    let idle = table
+        .iter()
+        .filter(|symbol| IDLE_FUNCTIONS.iter().any(|prefix| symbol.name.starts_with(prefix)))
+        .map(|symbol| base + symbol.start.0..base + symbol.start.0 + symbol.size)
+        .collect();
+    (Answer::Kernel(KernelLayout { text, idle, generated }), table.encode())
+}
+
+fn write_message(socket: &mut impl Write, content: &[u8]) -> io::Result<()> {
+    socket.write_all(&u32::try_from(content.len()).unwrap_or(u32::MAX).to_le_bytes())?;
+    socket.write_all(content)
+}
+
+fn read_message(socket: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    socket.read_exact(&mut length)?;
+    let length = u32::from_le_bytes(length);
+    if length > MESSAGE_LIMIT {
+        return Err(io::Error::other("its table is larger than the limit of 256 MiB"));
+    }
+    let mut content = vec![0; length as usize];
+    socket.read_exact(&mut content).map(|()| content)
+}

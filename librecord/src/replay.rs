@@ -1,0 +1,137 @@
+//! Running the recorder on made-up records, for tests and benchmarks. No kernel is involved.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use libcontrol::settings::Separate;
+use libimage::{UnwindSections, UnwindTable, jit};
+use libperf::sampling::{Batch, Change, Layout, Mode, Sample};
+use libstore::{DetailedSlice, ImageKey, Slice};
+use rustc_hash::FxHashMap;
+
+use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
+use crate::model::{ClosedSlice, Code, Hierarchies, Origin, Reply, Request};
+use crate::name::{JitLayout, place_jit_frames, seal};
+
+/// A recorder for one clock event.
+pub struct Replay(pub(crate) Aggregator);
+
+impl Replay {
+    /// Where the kernel's code starts.
+    pub const KERNEL: u64 = 0xffff_ffff_8100_0000;
+
+    /// Records up to `depth` callers.
+    pub fn new(depth: usize) -> Self {
+        Self::of(Channel { is_clock: true, counts_kernel: true }, Scope::System, depth)
+    }
+
+    pub(crate) fn of(channel: Channel, scope: Scope, depth: usize) -> Self {
+        Self(Aggregator::new(Setup {
+            channels: vec![channel],
+            separate: Separate::default(),
+            stacks: StackLimits { depth, longest_chain: 127, copy: 32 << 10 },
+            kernel: Code::new(
+                Path::new("kallsyms"),
+                Origin::Kernel(ImageKey::of_circumstances(b"replay")),
+            ),
+            kernel_text: Some(Self::KERNEL..Self::KERNEL + (16 << 20)),
+            hierarchies: Hierarchies { ids_are_unified: true, has_legacy: false },
+            scope,
+        }))
+    }
+
+    /// One round. Unwind tables are read on the spot, from the paths in the mappings.
+    pub fn play(&mut self, changes: Vec<(u64, Change)>, batches: &mut [Batch<'_>], horizon: u64) {
+        self.advance(changes, batches, horizon);
+        self.answer(horizon);
+    }
+
+    pub(crate) fn advance(
+        &mut self,
+        changes: Vec<(u64, Change)>,
+        batches: &mut [Batch<'_>],
+        horizon: u64,
+    ) {
+        self.0.add_changes(changes);
+        self.0.advance(batches, horizon);
+    }
+
+    /// Reads the unwind tables that were asked for, and gives their number.
+    pub(crate) fn answer(&mut self, now: u64) -> usize {
+        let mut tables = 0;
+        for request in self.0.take_questions().requests {
+            if let Request::Unwind(code, _) = request {
+                let table = unwind_table(&code.label);
+                self.0.add_reply(Reply::Unwind { code: code.id, table, bias: 0 }, now);
+                tables += 1;
+            }
+        }
+        tables
+    }
+
+    /// Closes the slice, which ends where the last round did.
+    pub fn cut(&mut self, _horizon: u64) -> Slice {
+        self.cut_detailed().into()
+    }
+
+    /// Like [`Self::cut`], with the process and the moment of each sample.
+    pub fn cut_detailed(&mut self) -> DetailedSlice {
+        self.0.end_slice(DetailedSlice::default());
+        self.0.close_slice().map(finish).unwrap_or_default()
+    }
+}
+
+/// Names a slice from what its mappings said, and from its jitdumps.
+pub(crate) fn finish(mut closed: ClosedSlice) -> DetailedSlice {
+    let mut layouts = FxHashMap::default();
+    for &image in closed.jitdumps.values() {
+        let (code, _) = &closed.code[image.0 as usize];
+        let dump = File::open(&code.label).ok().and_then(|file| jit::read_jitdump(&file).ok());
+        let layout: &mut JitLayout = layouts.entry(image).or_default();
+        layout.add(dump.into_iter().flat_map(|dump| dump.loads));
+    }
+    place_jit_frames(&mut closed, &mut layouts);
+    let images = closed.code.iter().map(|(code, _)| (code.image(), 0)).collect();
+    seal(closed.slice, images, &[])
+}
+
+fn unwind_table(path: &Path) -> Option<Arc<UnwindTable>> {
+    let sections = UnwindSections::from_elf(&File::open(path).ok()?).ok()?;
+    UnwindTable::decode(sections.encode()).ok().map(Arc::new)
+}
+
+/// Appends `sample` to `ring` as the kernel would. It has a fixed period.
+pub fn encode(sample: &Sample<'_>, layout: Layout, ring: &mut Vec<u8>) {
+    const SAMPLE: u64 = 9;
+    const ABI_64: u64 = 2;
+    const IN_KERNEL: u64 = -128i64 as u64;
+    const IN_USER: u64 = -512i64 as u64;
+    let task = u64::from(sample.task.tid) << 32 | u64::from(sample.task.pid);
+    let mut words = vec![0, sample.address.0, task, sample.time];
+    if layout.chain {
+        let mut chain = Vec::new();
+        for (marker, part) in [(IN_KERNEL, sample.kernel_chain), (IN_USER, sample.user_chain)] {
+            chain.extend((!part.is_empty()).then_some(marker));
+            chain.extend(part.iter().copied().map(u64::from_ne_bytes));
+        }
+        words.push(chain.len() as u64);
+        words.extend(chain);
+    }
+    if let Some(stack) = sample.user_stack.filter(|_| layout.user_stack) {
+        let (content, _) = stack.bytes.as_chunks();
+        let size = 8 * content.len() as u64;
+        words.extend([ABI_64, stack.fp]);
+        words.extend(cfg!(target_arch = "aarch64").then_some(stack.lr));
+        words.extend([stack.sp, stack.ip, size]);
+        words.extend(content.iter().copied().map(u64::from_ne_bytes).chain([size]));
+    }
+    words.extend(layout.cgroup.then_some(sample.cgroup));
+    let mode = match sample.mode {
+        Mode::Kernel => 1,
+        Mode::User => 2,
+        Mode::Guest => 4,
+    };
+    words[0] = SAMPLE | mode << 32 | (8 * words.len() as u64) << 48;
+    ring.extend(words.into_iter().flat_map(u64::to_ne_bytes));
+}
