@@ -1,5 +1,5 @@
 //! Threads for work that can block. One that is stuck on a dead file server must not hold up the
-//! rest, so more are started when the queue stops moving, and they end when there is nothing to do.
+//! rest, so more are started when all are stuck, and they end when there is nothing to do.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,7 +11,7 @@ use crate::lock;
 
 const QUEUE_LIMIT: usize = 4096;
 const MOST_WORKERS: usize = 8;
-/// A queue that has stood still for this long gets another worker.
+/// A worker whose job has taken this long counts as stuck.
 pub(crate) const STALL: Duration = Duration::from_millis(20);
 /// For how long a worker waits for a job.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -25,7 +25,8 @@ struct Queue<Job> {
     /// The workers that wait for a job, each with what wakes it. The last to come is the first to
     /// go, so that the others can time out.
     idle: Vec<Arc<Condvar>>,
-    moved_at: Instant,
+    /// When each job that is under way began.
+    running: Vec<Instant>,
     is_closed: bool,
 }
 
@@ -36,8 +37,8 @@ pub(crate) struct Pool<Tools> {
 
 impl<Tools: Default + 'static> Pool<Tools> {
     pub(crate) fn new(thread_name: &'static str) -> Self {
-        let (jobs, idle, moved_at) = (VecDeque::new(), Vec::new(), Instant::now());
-        let queue = Queue { jobs, workers: 0, idle, moved_at, is_closed: false };
+        let (jobs, idle, running) = Default::default();
+        let queue = Queue { jobs, workers: 0, idle, running, is_closed: false };
         Self { thread_name, queue: Arc::new(Mutex::new(queue)) }
     }
 
@@ -53,9 +54,8 @@ impl<Tools: Default + 'static> Pool<Tools> {
         if queue.jobs.is_empty() {
             return;
         }
-        let is_stuck = queue.workers > queue.idle.len() && queue.moved_at.elapsed() > STALL;
-        if queue.workers == queue.idle.len() || is_stuck {
-            queue.moved_at = Instant::now();
+        let stuck = queue.running.iter().filter(|began| began.elapsed() > STALL).count();
+        if queue.workers == queue.idle.len() + stuck {
             match queue.idle.pop() {
                 Some(worker) => worker.notify_one(),
                 None if queue.workers < MOST_WORKERS => queue.workers += usize::from(self.spawn()),
@@ -68,10 +68,14 @@ impl<Tools: Default + 'static> Pool<Tools> {
         let queue = self.queue.clone();
         let work = move || {
             let (mut tools, bell) = (Tools::default(), Arc::new(Condvar::new()));
-            while let Some(job) = next_job(&queue, &bell) {
+            while let Some((job, began)) = next_job(&queue, &bell) {
                 // A thread that ended here would still count as one of the few that there may be.
                 if catch_unwind(AssertUnwindSafe(|| job(&mut tools))).is_err() {
                     tools = Tools::default();
+                }
+                let running = &mut lock(&queue).running;
+                if let Some(position) = running.iter().position(|&time| time == began) {
+                    running.swap_remove(position);
                 }
             }
         };
@@ -79,13 +83,14 @@ impl<Tools: Default + 'static> Pool<Tools> {
     }
 }
 
-fn next_job<Job>(queue: &Mutex<Queue<Job>>, bell: &Arc<Condvar>) -> Option<Job> {
+fn next_job<Job>(queue: &Mutex<Queue<Job>>, bell: &Arc<Condvar>) -> Option<(Job, Instant)> {
     let mut queue = lock(queue);
     let mut is_patient = true;
     loop {
         if let Some(job) = queue.jobs.pop_front() {
-            queue.moved_at = Instant::now();
-            return Some(job);
+            let began = Instant::now();
+            queue.running.push(began);
+            return Some((job, began));
         }
         if queue.is_closed || !is_patient {
             queue.workers -= 1;
@@ -126,6 +131,11 @@ mod tests {
             pool.submit([]);
             finished.try_recv().is_ok()
         });
+        // Reading one file takes several jobs in a row, so none may wait for a stall of its own.
+        let (finish, finished) = mpsc::channel();
+        harness::wait_until("the second worker is idle", || lock(&pool.queue).running.len() == 1);
+        pool.submit([Box::new(move |_: &mut ()| _ = finish.send(())) as _]);
+        harness::wait_until("the third job has run", || finished.try_recv().is_ok());
         assert!(release.send(()).is_ok(), "the first job was still waiting");
     }
 
