@@ -87,13 +87,25 @@ pub(crate) fn finish(mut closed: ClosedSlice) -> DetailedSlice {
     let mut layouts = FxHashMap::default();
     for &image in closed.jitdumps.values() {
         let (code, _) = &closed.code[image.0 as usize];
-        let dump = File::open(&code.label).ok().and_then(|file| jit::read_jitdump(&file).ok());
-        let layout: &mut JitLayout = layouts.entry(image).or_default();
-        layout.add(dump.into_iter().flat_map(|dump| dump.loads));
+        if let Ok(dump) = File::open(&code.label) {
+            layouts.insert(image, layout_of(&dump));
+        }
     }
     place_jit_frames(&mut closed, &mut layouts);
     let images = closed.code.iter().map(|(code, _)| (code.image(), 0)).collect();
     seal(closed.slice, images, &[])
+}
+
+fn layout_of(dump: &File) -> JitLayout {
+    let (mut layout, mut bookmark) = (JitLayout::default(), jit::Bookmark::default());
+    while let Ok(part) = jit::read_jitdump_part(dump, bookmark) {
+        layout.add(part.placements.into_iter().map(Into::into).collect(), part.is_last);
+        if part.is_last {
+            break;
+        }
+        bookmark = part.next;
+    }
+    layout
 }
 
 fn unwind_table(path: &Path) -> Option<Arc<UnwindTable>> {

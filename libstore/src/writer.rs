@@ -202,6 +202,11 @@ impl Writer {
         self.change_symbols(key, table, |symbols| symbols.save(key, rank, table))
     }
 
+    /// The store's saved symbol tables.
+    pub fn saved_symbols(&self) -> &SavedSymbols {
+        &self.symbols
+    }
+
     /// Adds a `part` to an image's symbol table, which then has `rank`. Returns false, and the whole
     /// table has to be saved, unless an intact one of `after_rank` is there.
     pub fn extend_symbols(

@@ -1,14 +1,16 @@
 //! Names for code that was made at run time.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Stdio};
 
 use harness::{need, program, run};
 
-use crate::profile::is_about;
+use crate::profile::{Profile, is_about};
 use crate::session::{Session, source};
 
 /// Runs the JIT, and gives the samples of its command by symbol.
-fn jit(session: &Session, script: &str) -> crate::profile::Profile {
+fn jit(session: &Session, script: &str) -> Profile {
     let name = format!("jit{}", session.daemon());
     session.build("jit.c", &name, &[]);
     let made = session.shell(&script.replace("JIT", &format!("./{name}"))).stdout;
@@ -46,6 +48,77 @@ fn a_jitdump_tells_the_tenants_of_one_address_apart() {
     let profile = jit(&session, "JIT dump $PWD");
     profile.assert_burnt(".dump", "first_tenant", 300);
     profile.assert_burnt(".dump", "second_tenant", 300);
+}
+
+/// A JIT that compiles and runs one more function on demand.
+struct Growing<'a> {
+    session: &'a Session,
+    child: Child,
+    answers: Lines<BufReader<ChildStdout>>,
+    selector: String,
+}
+
+impl<'a> Growing<'a> {
+    fn start(session: &'a Session, arguments: &[&str]) -> Self {
+        let name = format!("jit{}", session.daemon());
+        let mut command = session.command(session.build("jit.c", &name, &[]));
+        let command = command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let mut answers = BufReader::new(child.stdout.take().unwrap()).lines();
+        answers.next();
+        Self { session, child, answers, selector: format!("comm:{name}") }
+    }
+
+    fn run(&mut self, function: &str) -> Profile {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{function}").unwrap();
+        assert_eq!(self.answers.next().unwrap().unwrap(), "done");
+        self.session.profile(&[&self.selector])
+    }
+
+    /// The saved table that names `function`.
+    fn saved_table(&self, profile: &Profile, function: &str) -> Vec<u8> {
+        let rows = profile.0["rows"].as_array().unwrap();
+        let key = &rows.iter().find(|row| row["symbol"] == function).unwrap()["image_id"];
+        let symbols = self.session.directory().join("samples/current/symbols");
+        fs::read(symbols.join(key.as_str().unwrap())).unwrap()
+    }
+}
+
+impl Drop for Growing<'_> {
+    fn drop(&mut self) {
+        let _ = self.child.wait();
+    }
+}
+
+#[test]
+fn a_growing_file_is_saved_by_parts_and_whole_again_after_a_reset() {
+    for (image, arguments) in [("anon", &["serve"][..]), (".dump", &["dump", ".", "serve"])] {
+        let session = need!(Session::as_root());
+        session.start(&[]);
+        let mut jit = Growing::start(&session, arguments);
+        let profile = jit.run("first");
+        let before = jit.saved_table(&profile, "first");
+        let profile = jit.run("second");
+        profile.assert_burnt(image, "first", 300);
+        profile.assert_burnt(image, "second", 300);
+        assert!(jit.saved_table(&profile, "second").starts_with(&before));
+
+        session.opcontrol(&["--reset"]).success();
+        jit.run("third").assert_burnt(image, "third", 300);
+    }
+}
+
+#[test]
+fn a_perf_map_that_is_written_anew_is_read_anew() {
+    let session = need!(Session::as_root());
+    session.start(&[]);
+    let mut jit = Growing::start(&session, &["serve"]);
+    // The new map is as long as the old one.
+    jit.run("old!").assert_burnt("anon", "old!", 300);
+    jit.run("anew");
+    let profile = jit.run("later");
+    profile.assert_burnt("anon", "anew", 300);
+    profile.assert_burnt("anon", "later", 300);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::owners::{OwnerId, Owners};
 use super::process::Jitdump;
 use super::processes::Processes;
 use super::sums::{SumKey, Sums};
-use crate::model::{ClosedSlice, Code, CodeId, Questions, Request, Sighting};
+use crate::model::{ClosedSlice, Code, CodeId, Questions, Request, Sighting, TimedSample};
 
 /// What a sample adds to the slice, apart from its place.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub(super) struct OpenSlice {
     code: Vec<(Arc<Code>, Sighting)>,
     images: FxHashMap<CodeId, ImageId>,
     jitdumps: FxHashMap<ImageId, ImageId>,
-    timed_samples: Vec<(u64, usize)>,
+    timed_samples: Vec<TimedSample>,
     losses: FxHashMap<(EventId, Cause), u64>,
 }
 
@@ -57,7 +57,8 @@ impl OpenSlice {
 
     /// A measure of the memory that it takes.
     pub(super) fn entries(&self) -> usize {
-        self.sums.len() + self.calls.calls().len() + 8 * (self.owners.len() + self.code.len())
+        let rows = self.sums.len() + self.timed_samples.len() / 4;
+        rows + self.calls.calls().len() + 8 * (self.owners.len() + self.code.len())
     }
 
     /// The frame at `offset` in `code`. The first in each piece of code has its names fetched.
@@ -98,7 +99,7 @@ impl OpenSlice {
         let key = SumKey { offset, image, owner, caller, event: event.0 as u16, stack };
         let is_timed = |frame: &Frame| self.jitdumps.contains_key(&frame.image);
         if !self.jitdumps.is_empty() && callers.iter().chain([&leaf]).any(is_timed) {
-            self.timed_samples.push((time, self.sums.add_apart(key, period)));
+            self.timed_samples.push(TimedSample { time, row: self.sums.empty_row(key), period });
         } else {
             self.sums.add(key, period);
         }

@@ -289,3 +289,17 @@ fn a_jitdump_names_each_frame_by_what_had_its_address_at_its_time() {
     let expected = expected.map(|(frames, count)| (frames.into(), Stack::Complete, count));
     assert_eq!(stacks(&replay.cut(40), in_dump), expected);
 }
+
+#[test]
+fn equal_stacks_through_a_jitdump_are_summed_in_the_open_slice() {
+    let directory = tempfile::tempdir().unwrap();
+    let changes =
+        jit(directory.path(), &[load(3, 0x2000, 0, "inner"), load(3, 0x2100, 1, "outer")]);
+    let (mut replay, user_chain) = (Replay::new(9), &chain([0x2004, 0x2109]));
+    let samples =
+        Vec::from_iter((5..1005).map(|at| Sample { user_chain, ..sample(at, 7, 0x2004) }));
+    advance(&mut replay, changes, &samples, 2000);
+    assert!(replay.0.slice_entries() < samples.len() / 2);
+    let expected = [("inner+4 outer+8".into(), Stack::Complete, 1000)];
+    assert_eq!(stacks(&replay.cut(2000), in_dump), expected);
+}

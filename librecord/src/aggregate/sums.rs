@@ -9,7 +9,7 @@ use super::owners::OwnerId;
 const BATCH: usize = 512;
 
 /// What samples must have in common to be summed. Packed, since there are many.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct SumKey {
     pub(super) offset: u64,
     pub(super) image: ImageId,
@@ -35,6 +35,7 @@ pub(super) struct Sums {
     sums: FxHashMap<SumKey, (u64, u64)>,
     pending: Vec<(SumKey, u64)>,
     rows: Vec<DetailedSample>,
+    empty_rows: FxHashMap<SumKey, usize>,
 }
 
 impl Sums {
@@ -50,10 +51,12 @@ impl Sums {
         }
     }
 
-    /// Gives a sample a row of its own, and returns that row's position.
-    pub(super) fn add_apart(&mut self, key: SumKey, period: u64) -> usize {
-        self.rows.push(key.row(1, period));
-        self.rows.len() - 1
+    /// The position of a row for samples that are counted later.
+    pub(super) fn empty_row(&mut self, key: SumKey) -> usize {
+        *self.empty_rows.entry(key).or_insert_with(|| {
+            self.rows.push(key.row(0, 0));
+            self.rows.len() - 1
+        })
     }
 
     fn settle(&mut self) {

@@ -11,4 +11,4 @@ pub(crate) use messages::{
     CgroupQuery, Hierarchies, KernelLayout, Lookup, ProcessKey, Questions, Reply, Request,
 };
 pub(crate) use samples::{SampleStream, StreamInfo};
-pub(crate) use slices::{ClosedSlice, FinishedSlice, Symbols};
+pub(crate) use slices::{ClosedSlice, FinishedSlice, Symbols, TimedSample};

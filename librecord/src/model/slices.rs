@@ -20,9 +20,16 @@ pub(crate) struct ClosedSlice {
     pub(crate) ended_code: Vec<Arc<Code>>,
     /// For anonymous code, the jitdump that describes it.
     pub(crate) jitdumps: FxHashMap<ImageId, ImageId>,
-    /// The time and the position of each sample with a frame in such code, whose function depends
-    /// on when it ran. These are not summed yet.
-    pub(crate) timed_samples: Vec<(u64, usize)>,
+    /// The samples with a frame in such code, whose function depends on when it ran.
+    pub(crate) timed_samples: Vec<TimedSample>,
+}
+
+/// A sample that is not counted in its row yet.
+pub(crate) struct TimedSample {
+    pub(crate) time: u64,
+    /// The position of that row in the slice.
+    pub(crate) row: usize,
+    pub(crate) period: u64,
 }
 
 /// A slice as it is stored, with the symbols that the store lacks.
@@ -39,5 +46,7 @@ pub(crate) struct Symbols {
     pub(crate) label: Arc<Path>,
     /// Of two tables with one key, the one of higher rank is kept.
     pub(crate) rank: u64,
+    /// If it only adds to a saved table, the rank of that.
+    pub(crate) after_rank: Option<u64>,
     pub(crate) table: Arc<Vec<u8>>,
 }

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::task::spawn_local;
 
 use super::Fate;
-use super::binary::Binary;
+use super::jit::Jit;
 use super::jit_frames::place_jit_frames;
 use super::knowledge::Knowledge;
 use super::seal::seal;
@@ -60,20 +60,23 @@ impl Finisher {
         })?;
 
         self.note_late(&code);
-        let binaries;
-        (binaries, finished.symbols) = self.unsaved_symbols(&code);
+        let (named_code, symbols) = self.unsaved_symbols(&code);
+        finished.symbols.clone_from(&symbols);
         let Receipt { outcome, saved, generation: written_to } =
             self.writer.run_async(|store| Ok(store.write(finished))).await?;
-        for (binary, _) in binaries.iter().zip(saved).filter(|(_, is_saved)| *is_saved) {
-            binary.unsaved.take();
+        for ((code, symbols), is_saved) in named_code.iter().zip(symbols).zip(saved) {
+            if is_saved {
+                self.knowledge.note_saved(code, &symbols);
+            }
         }
         // A reset came between, and the new store lacks what the old one had.
         if outcome.is_ok() && generation.is_ok_and(|asked| asked != written_to) {
             self.knowledge.doubt_store();
+            self.check_growing_tables(&code).await;
             code.iter().for_each(|code| self.knowledge.refresh(code));
             self.note_late(&code);
         }
-        drop(code);
+        drop((code, named_code));
         self.knowledge.prune();
         outcome
     }
@@ -91,6 +94,7 @@ impl Finisher {
         }
         let was_sampled = |code: &Arc<Code>| knowledge.with(code, |findings| findings.is_sampled);
         all_code.extend(mem::take(&mut closed.ended_code).into_iter().filter(was_sampled));
+        self.check_growing_tables(&all_code).await;
         self.read(&all_code, fate).await;
 
         self.place_jit_frames(&mut closed, &all_code);
@@ -101,6 +105,26 @@ impl Finisher {
         }
         all_code.extend(self.late.take().into_values());
         (FinishedSlice { slice, symbols: Vec::new() }, all_code)
+    }
+
+    /// Has a JIT's file read from its start if the store has lost what was saved of it.
+    async fn check_growing_tables(&self, all_code: &[Arc<Code>]) {
+        let settled = all_code.iter().map(|code| self.knowledge.settled(code).0);
+        let growing: Vec<_> = settled.filter(|code| code.is_growing()).collect();
+        if growing.is_empty() {
+            return;
+        }
+        // The writer knows what it wrote, and anyone else would have to read each table through.
+        let keys: Vec<_> = growing.iter().map(|code| code.key.clone()).collect();
+        let ranks = self.writer.run_async(move |store| {
+            let saved = store.writer()?.saved_symbols();
+            Ok(Vec::from_iter(keys.iter().map(|key| saved.rank(key))))
+        });
+        for (code, rank) in growing.into_iter().zip(ranks.await.unwrap_or_default()) {
+            if self.knowledge.with_jit(code, |jit| jit.table.is_lost(rank)) {
+                self.knowledge.with_jit(code, Jit::start_over);
+            }
+        }
     }
 
     /// Waits for the readings under way, and tries once more for what is still missing.
@@ -159,14 +183,13 @@ impl Finisher {
             .retain(|code| used.contains(&code.id) || self.knowledge.settled(code).0.is_growing());
     }
 
-    fn unsaved_symbols(&self, all_code: &[Arc<Code>]) -> (Vec<Rc<Binary>>, Vec<Symbols>) {
+    /// Each table once, and the code that it is of.
+    fn unsaved_symbols(&self, all_code: &[Arc<Code>]) -> (Vec<Arc<Code>>, Vec<Symbols>) {
         let mut seen = FxHashSet::default();
         let unsaved = |code| {
             let (code, _) = self.knowledge.settled(code);
-            let binary = self.knowledge.binary(code).filter(|it| seen.insert(Rc::as_ptr(it)))?;
-            let table = binary.unsaved.borrow().clone()?;
-            let (key, label, rank) = (binary.key.clone(), code.label.clone(), binary.rank);
-            Some((binary, Symbols { key, label, rank, table }))
+            let symbols = self.knowledge.unsaved_symbols(code)?;
+            seen.insert((symbols.key.clone(), symbols.rank)).then(|| (code.clone(), symbols))
         };
         all_code.iter().filter_map(unsaved).unzip()
     }

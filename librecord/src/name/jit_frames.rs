@@ -3,48 +3,95 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use libimage::jit::CodeLoad;
-use libstore::{CallTree, DetailedSample, Frame, ImageId};
+use libimage::jit;
+use libstore::{CallTree, Frame, ImageId};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use crate::model::ClosedSlice;
+use crate::model::{ClosedSlice, TimedSample};
 
 /// Past this many functions of one jitdump, further ones stay unnamed.
 const MOST_FUNCTIONS: usize = 1 << 20;
 
+/// A [`jit::Placement`], in a form that a parser can send.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Placement {
+    time: u64,
+    address: u64,
+    size: u64,
+    from: CodeSource,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum CodeSource {
+    DumpOffset(u64),
+    Address(u64),
+}
+
+impl From<jit::Placement> for Placement {
+    fn from(jit::Placement { time, address, size, how, .. }: jit::Placement) -> Self {
+        let from = match how {
+            jit::Placed::Compiled { offset } => CodeSource::DumpOffset(offset),
+            jit::Placed::Moved { from } => CodeSource::Address(from),
+        };
+        Self { time, address, size, from }
+    }
+}
+
+struct Function {
+    size: u64,
+    /// Where its code is in the dump.
+    offset: u64,
+}
+
 /// Where a jitdump's functions are. It moves forward in time, as the slices do.
 #[derive(Default)]
 pub(crate) struct JitLayout {
-    by_address: BTreeMap<u64, CodeLoad>,
+    by_address: BTreeMap<u64, Function>,
     /// What is placed later than any sample so far, by time.
-    ahead: VecDeque<CodeLoad>,
+    ahead: VecDeque<Placement>,
+    /// While part of the dump is unread, any address may have another function.
+    is_complete: bool,
 }
 
 impl JitLayout {
-    pub(crate) fn add(&mut self, loads: impl IntoIterator<Item = CodeLoad>) {
-        self.ahead.extend(loads);
-        self.ahead.make_contiguous().sort_by_key(|load| load.time);
+    pub(crate) fn add(&mut self, placements: Vec<Placement>, is_complete: bool) {
+        self.ahead.extend(placements);
+        self.is_complete = is_complete;
+        if is_complete {
+            self.ahead.make_contiguous().sort_by_key(|placement| placement.time);
+        }
     }
 
     fn advance_to(&mut self, time: u64) {
-        while let Some(load) = self.ahead.pop_front_if(|load| load.time <= time) {
-            let end = load.address.saturating_add(load.size);
+        while let Some(placement) = self.ahead.pop_front_if(|next| next.time <= time) {
+            let Placement { address, size, from, .. } = placement;
+            let function = match from {
+                CodeSource::DumpOffset(offset) => Some(Function { size, offset }),
+                CodeSource::Address(old) => {
+                    self.by_address.remove(&old).filter(|it| it.size == size)
+                }
+            };
+            let end = address.saturating_add(size);
             while let Some((&start, old)) = self.by_address.range(..end).next_back()
-                && start.saturating_add(old.size) > load.address
+                && start.saturating_add(old.size) > address
             {
                 self.by_address.remove(&start);
             }
-            if load.size > 0 && self.by_address.len() < MOST_FUNCTIONS {
-                self.by_address.insert(load.address, load);
+            if size > 0 && self.by_address.len() < MOST_FUNCTIONS {
+                self.by_address.extend(function.map(|function| (address, function)));
             }
         }
     }
 
     /// The offset in the dump of what `address` held at `time`.
     fn offset_at(&mut self, time: u64, address: u64) -> Option<u64> {
+        if !self.is_complete {
+            return None;
+        }
         self.advance_to(time);
-        let (start, load) = self.by_address.range(..=address).next_back()?;
-        (address - start < load.size).then(|| load.offset.wrapping_add(address - start))
+        let (start, function) = self.by_address.range(..=address).next_back()?;
+        (address - start < function.size).then(|| function.offset.wrapping_add(address - start))
     }
 }
 
@@ -65,10 +112,11 @@ pub(crate) fn place_jit_frames(
     let mut calls = CallTree::default();
     // The calls are distinct, so each keeps its ID.
     calls.graft(&mem::take(&mut slice.calls), |frame| frame);
-    let (mut callers, mut first_alike) = (Vec::new(), FxHashMap::default());
-    timed_samples.sort_unstable();
-    for &(time, index) in &*timed_samples {
-        let DetailedSample { sample, process, tick, .. } = &mut slice.samples[index];
+    let (mut callers, mut placed_rows) = (Vec::new(), FxHashMap::default());
+    timed_samples.sort_unstable_by_key(|timed| timed.time);
+    for TimedSample { time, row, period } in timed_samples.drain(..) {
+        let mut placed = slice.samples[row];
+        let sample = &mut placed.sample;
         while let Some(call) = sample.caller.map(|id| calls.calls()[id.index()]) {
             callers.push(place(time, call.frame).unwrap_or(call.frame));
             sample.caller = call.caller;
@@ -78,13 +126,14 @@ pub(crate) fn place_jit_frames(
         }
         sample.leaf = place(time, sample.leaf).unwrap_or(sample.leaf);
 
-        let stack = (sample.stack, sample.leaf, sample.caller);
-        let key = (sample.event, sample.context, stack, *process, *tick);
-        let (count, period) = (mem::take(&mut sample.count), mem::take(&mut sample.period));
-        let sum = &mut slice.samples[*first_alike.entry(key).or_insert(index)].sample;
-        (sum.count, sum.period) = (sum.count + count, sum.period.saturating_add(period));
+        let key = (row, sample.leaf, sample.caller);
+        let placed_row = *placed_rows.entry(key).or_insert_with(|| {
+            slice.samples.push(placed);
+            slice.samples.len() - 1
+        });
+        let sum = &mut slice.samples[placed_row].sample;
+        (sum.count, sum.period) = (sum.count + 1, sum.period.saturating_add(period));
     }
     slice.samples.retain(|row| row.sample.count > 0);
     slice.calls = calls.into_calls();
-    timed_samples.clear();
 }

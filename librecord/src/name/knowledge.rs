@@ -18,7 +18,7 @@ use super::copies;
 use super::files::Files;
 use super::jit::Jit;
 use super::workers::{OpenFile, Workers};
-use crate::model::{Code, CodeId, Origin, Reply, Request, Sighting};
+use crate::model::{Code, CodeId, Origin, Reply, Request, Sighting, Symbols};
 
 /// Past this many pieces of code that are being worked on, requests for others are dropped.
 const MOST_TASKS: usize = 4096;
@@ -275,6 +275,25 @@ impl Knowledge {
         self.count_symbol_bytes(table.as_ref().map_or(0, |table| table.len()));
         binary.has_no_symbols.set(table.is_none());
         binary.unsaved.replace(table);
+    }
+
+    /// The symbols of `code` that are in hand, and not yet in the store.
+    pub(super) fn unsaved_symbols(&self, code: &Arc<Code>) -> Option<Symbols> {
+        if code.is_growing() {
+            return self.with_jit(code, |jit| jit.table.unsaved(code));
+        }
+        let binary = self.binary(code)?;
+        let table = binary.unsaved.borrow().clone()?;
+        let (key, label, rank) = (binary.key.clone(), code.label.clone(), binary.rank);
+        Some(Symbols { key, label, rank, after_rank: None, table })
+    }
+
+    pub(super) fn note_saved(&self, code: &Arc<Code>, saved: &Symbols) {
+        if code.is_growing() {
+            self.with_jit(code, |jit| jit.table.note_saved(saved));
+        } else if let Some(binary) = self.binary(code).filter(|binary| binary.key == saved.key) {
+            binary.unsaved.take();
+        }
     }
 
     pub(super) fn count_symbol_bytes(&self, bytes: usize) {

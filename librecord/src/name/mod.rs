@@ -8,6 +8,7 @@ mod binary;
 mod copies;
 mod files;
 mod finish;
+mod growing_table;
 mod jit;
 mod jit_frames;
 mod kernel;

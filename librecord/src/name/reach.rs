@@ -32,6 +32,11 @@ impl Stamp {
         FileId(self.device, self.inode)
     }
 
+    /// Whether it is the same file, and longer.
+    pub(super) fn has_grown_from(&self, before: &Self) -> bool {
+        self.file_id() == before.file_id() && self.size > before.size
+    }
+
     fn of(file: &Metadata) -> Self {
         let time = |seconds, nanos| i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
         Self {

@@ -247,10 +247,11 @@ impl Store {
 
     /// Returns whether the store has them now.
     fn save_symbols(&mut self, symbols: &Symbols) -> bool {
-        let Symbols { key, label, rank, table } = symbols;
-        let saved = self.guard(|store| match &mut store.writer {
-            Some(writer) => writer.save_symbols(key, *rank, table).map(|()| true),
-            None => Ok(false),
+        let Symbols { key, label, rank, after_rank, table } = symbols;
+        let saved = self.guard(|store| match (&mut store.writer, after_rank) {
+            (Some(writer), None) => writer.save_symbols(key, *rank, table).map(|()| true),
+            (Some(writer), Some(after)) => writer.extend_symbols(key, *after, *rank, table),
+            (None, _) => Ok(false),
         });
         saved.unwrap_or_else(|error| {
             let complaint = format!("cannot save the symbols of {label:?}: {error}");

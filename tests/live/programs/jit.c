@@ -25,11 +25,27 @@ static void dump_load(int dump, char *code, const char *name, uint64_t index) {
     CHECK(write(dump, LOOP, sizeof LOOP) > 0);
 }
 
+/* Gives each line of input to a new copy of the loop as its name, runs that, and answers. */
+static void serve(char *code, const char *path, int dump) {
+    printf("%s\n", path);
+    for (char name[64]; fflush(stdout), scanf("%63s", name) == 1; puts("done")) {
+        code += 16;
+        if (dump >= 0) {
+            dump_load(dump, code, name, (uintptr_t)code);
+        } else {
+            FILE *map = fopen(path, strcmp(name, "anew") ? "a" : "w");
+            CHECK(map && fprintf(map, "%p %zx %s\n", code, sizeof LOOP, name) > 0 && !fclose(map));
+        }
+        run(code);
+    }
+    exit(unlink(path));
+}
+
 int main(int argc, char **argv) {
     char path[4096];
     char *code = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(code, LOOP, sizeof LOOP);
-    __builtin___clear_cache(code, code + sizeof LOOP);
+    for (int at = 0; at < 4096; at += 16) memcpy(code + at, LOOP, sizeof LOOP);
+    __builtin___clear_cache(code, code + 4096);
     CHECK(!mprotect(code, 4096, PROT_READ | PROT_EXEC));
     sprintf(path, "/tmp/perf-%d.map", getpid());
 
@@ -39,9 +55,12 @@ int main(int argc, char **argv) {
         uint32_t header[10] = {0x4a695444, 1, sizeof header, 0, 0, getpid()};
         CHECK(write(dump, header, sizeof header) > 0);
         CHECK(mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, dump, 0) != MAP_FAILED);
+        if (argc > 3) serve(code, path, dump);
         dump_load(dump, code, "first_tenant", 0);
         run(code);
         dump_load(dump, code, "second_tenant", 1);
+    } else if (!strcmp(argv[1], "serve")) {
+        serve(code, path, -1);
     } else if (!strcmp(argv[1], "fifo")) {
         CHECK(!mkfifo(path, 0644));
     } else {

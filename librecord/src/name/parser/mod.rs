@@ -6,13 +6,14 @@
 
 mod client;
 mod confinement;
+mod jit_part;
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use libimage::{Identity, Kallsyms, SymbolTable, UnwindSections, jit};
+use libimage::{Identity, Kallsyms, SymbolTable, UnwindSections};
 use libperf::descriptors;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,7 @@ use crate::model::KernelLayout;
 
 pub(crate) use client::running_parsers_cpu_time;
 pub(super) use client::{ParseError, Parser};
+pub(super) use jit_part::JitPart;
 
 const MESSAGE_LIMIT: u32 = 256 << 20;
 
@@ -50,16 +52,21 @@ pub(super) enum Question {
     ContentHash,
     Symbols,
     UnwindSections,
-    PerfMap,
-    JitDump,
+    /// The part after this bookmark.
+    PerfMap([u64; 2]),
+    JitDump([u64; 2]),
     Kernel,
-    Module { name: String, start: u64, size: u64 },
+    Module {
+        name: String,
+        start: u64,
+        size: u64,
+    },
 }
 
 impl Question {
     /// Whether the file may change while it is read.
     pub(super) fn is_about_growing_file(&self) -> bool {
-        matches!(self, Self::PerfMap | Self::JitDump | Self::Kernel | Self::Module { .. })
+        matches!(self, Self::PerfMap(_) | Self::JitDump(_) | Self::Kernel | Self::Module { .. })
     }
 }
 
@@ -70,9 +77,7 @@ pub(super) enum Answer {
     /// With the digest of its functions' names, unless it is stripped.
     BuildId(Vec<u8>, Option<u64>),
     Hash([u8; 16]),
-    RejectedLines(u64),
-    /// Time, address, size and offset.
-    Loads(Vec<[u64; 4]>),
+    JitPart(JitPart),
     Kernel(KernelLayout),
     Refused(String),
 }
@@ -105,16 +110,8 @@ fn answer(question: Question, file: &File) -> Result<(Answer, Vec<u8>), libimage
         Question::ContentHash => (Answer::Hash(libimage::content_hash(file)?), Vec::new()),
         Question::Symbols => (Answer::Table, SymbolTable::from_elf(file)?.encode()),
         Question::UnwindSections => (Answer::Table, UnwindSections::from_elf(file)?.encode()),
-        Question::PerfMap => {
-            let map = jit::read_perf_map(file)?;
-            (Answer::RejectedLines(map.rejected_lines), map.table.encode())
-        }
-        Question::JitDump => {
-            let dump = jit::read_jitdump(file)?;
-            let loads =
-                dump.loads.iter().map(|load| [load.time, load.address, load.size, load.offset]);
-            (Answer::Loads(loads.collect()), dump.table.encode())
-        }
+        Question::PerfMap(bookmark) => jit_part::of_perf_map(file, bookmark.into())?,
+        Question::JitDump(bookmark) => jit_part::of_jitdump(file, bookmark.into())?,
         Question::Kernel => describe_kernel(kallsyms()?),
         Question::Module { name, start, size } => {
             (Answer::Table, kallsyms()?.module_table(&name, start, size).encode())

@@ -1,0 +1,52 @@
+//! What a parser says of some more of a perf map or a jitdump.
+
+use std::fs::File;
+
+use libimage::jit::{self, Bookmark};
+use serde::{Deserialize, Serialize};
+
+use super::Answer;
+use crate::name::jit_frames::Placement;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::name) struct JitPart {
+    pub(in crate::name) is_first: bool,
+    pub(in crate::name) is_last: bool,
+    pub(in crate::name) has_functions: bool,
+    /// The bookmark of the part after it.
+    pub(in crate::name) next: [u64; 2],
+    pub(in crate::name) rejected_lines: u64,
+    pub(in crate::name) placements: Vec<Placement>,
+}
+
+pub(super) fn of_perf_map(
+    file: &File,
+    from: Bookmark,
+) -> Result<(Answer, Vec<u8>), libimage::Error> {
+    let read = jit::read_perf_map_part(file, from)?;
+    let part = JitPart {
+        is_first: read.is_first,
+        is_last: read.is_last,
+        has_functions: !read.lines.table.is_empty(),
+        next: read.next.into(),
+        rejected_lines: read.lines.rejected_lines,
+        placements: Vec::new(),
+    };
+    Ok((Answer::JitPart(part), read.lines.table.encode_as_part()))
+}
+
+pub(super) fn of_jitdump(
+    file: &File,
+    from: Bookmark,
+) -> Result<(Answer, Vec<u8>), libimage::Error> {
+    let read = jit::read_jitdump_part(file, from)?;
+    let part = JitPart {
+        is_first: from == Bookmark::default(),
+        is_last: read.is_last,
+        has_functions: !read.table.is_empty(),
+        next: read.next.into(),
+        rejected_lines: 0,
+        placements: read.placements.into_iter().map(Placement::from).collect(),
+    };
+    Ok((Answer::JitPart(part), read.table.encode_as_part()))
+}
