@@ -16,10 +16,10 @@ use crate::snapshot::{Part, Snapshot};
 const MOST_THREADS: usize = 8;
 
 /// A block, and where it belongs.
-struct Placed<'a> {
-    part: &'a Part,
-    slice: &'a SliceEntry,
-    entry: BlockEntry,
+pub(crate) struct Placed<'a> {
+    pub(crate) part: &'a Part,
+    pub(crate) slice: &'a SliceEntry,
+    pub(crate) entry: BlockEntry,
 }
 
 /// Whether blocks are read with their callers.
@@ -112,7 +112,7 @@ impl Snapshot {
     }
 
     /// Each image's blocks in the order written. Those of an unknown image are damage, and wanted.
-    fn blocks_by_image<'a>(
+    pub(crate) fn blocks_by_image<'a>(
         &'a self,
         parts: &[&'a Part],
         mut wanted: impl FnMut(ImageId) -> bool,

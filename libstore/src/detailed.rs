@@ -177,6 +177,13 @@ pub struct Thinning {
     pub weight: u64,
 }
 
+impl Thinning {
+    /// Makes it that of `some` of a slice's samples, of which there are `all`.
+    pub fn narrow(&mut self, some: u64, all: u64) {
+        self.kept = (self.kept as f64 * some as f64 / all.max(1) as f64).round() as u64;
+    }
+}
+
 /// What a slice says of itself, beyond its times and accounts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

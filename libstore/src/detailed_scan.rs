@@ -1,12 +1,14 @@
 //! Reading samples with their stacks, processes and ticks, slice by slice.
 
+use std::iter::repeat;
+
 use crate::block::{Known, Level};
 use crate::block_reader::BlockReader;
 use crate::detailed::{DetailedSample, SliceDetails};
 use crate::error::Error;
 use crate::model::{ImageId, Stack};
 use crate::shared_table::{Contents, SharedTable};
-use crate::slice_entry::SliceInfo;
+use crate::slice_entry::{BlockEntry, SliceEntry, SliceInfo};
 use crate::snapshot::{Part, Snapshot};
 
 /// What a scan reads besides leaves. Each costs time.
@@ -54,59 +56,113 @@ impl Snapshot {
     pub fn scan_detailed(
         &self,
         needs: Needs,
-        mut wanted: impl FnMut(ImageId) -> bool,
-        mut visit: impl FnMut(&DetailedBlock<'_>),
+        wanted: impl FnMut(ImageId) -> bool,
+        visit: impl FnMut(&DetailedBlock<'_>),
     ) -> Result<Damage, Error> {
-        let mut damage = Damage { samples: self.damaged, ..Damage::default() };
-        for part in &self.parts {
-            let before = damage;
-            self.scan_part_detailed(part, needs, &mut wanted, &mut visit, &mut damage)?;
-            if damage != before && !self.still_has(&part.epoch) {
-                return Err(Error::Changed);
-            }
-        }
-        Ok(damage)
+        let mut scan = Scan::new(self, needs, visit);
+        scan.by_slice(&Vec::from_iter(&self.parts), wanted)?;
+        Ok(scan.damage)
     }
 
-    fn scan_part_detailed(
+    /// Like [`Self::scan_detailed`], in the order that reads fastest. The blocks of format 1 share
+    /// no table, so they come first, and one image after another.
+    pub fn scan_detailed_in_any_order(
         &self,
-        part: &Part,
         needs: Needs,
-        wanted: &mut impl FnMut(ImageId) -> bool,
-        visit: &mut impl FnMut(&DetailedBlock<'_>),
-        damage: &mut Damage,
+        mut wanted: impl FnMut(ImageId) -> bool,
+        visit: impl FnMut(&DetailedBlock<'_>),
+    ) -> Result<Damage, Error> {
+        let is_format_1 = |part: &&Part| part.slices.iter().all(|slice| slice.is_format_1);
+        let (old, new): (Vec<_>, Vec<_>) = self.parts.iter().partition(is_format_1);
+        let mut scan = Scan::new(self, needs, visit);
+        scan.by_image(&old, &mut wanted)?;
+        scan.by_slice(&new, wanted)?;
+        Ok(scan.damage)
+    }
+}
+
+struct Scan<'a, Visit> {
+    snapshot: &'a Snapshot,
+    needs: Needs,
+    visit: Visit,
+    damage: Damage,
+}
+
+impl<'a, Visit: FnMut(&DetailedBlock<'_>)> Scan<'a, Visit> {
+    fn new(snapshot: &'a Snapshot, needs: Needs, visit: Visit) -> Self {
+        let damage = Damage { samples: snapshot.damaged, ..Damage::default() };
+        Self { snapshot, needs, visit, damage }
+    }
+
+    fn by_slice(
+        &mut self,
+        parts: &[&'a Part],
+        mut wanted: impl FnMut(ImageId) -> bool,
     ) -> Result<(), Error> {
+        let dictionary = &self.snapshot.dictionary;
+        for part in parts {
+            let blocks = part.slices.iter().flat_map(|it| repeat(it).zip(it.blocks()));
+            // The blocks of an unknown image are damage, which is counted.
+            let blocks = blocks.filter(|(_, it)| !dictionary.image(it.image) || wanted(it.image));
+            self.read(part, self.reader(part), blocks)?;
+        }
+        Ok(())
+    }
+
+    fn by_image(
+        &mut self,
+        parts: &[&'a Part],
+        wanted: impl FnMut(ImageId) -> bool,
+    ) -> Result<(), Error> {
+        for (_, blocks) in self.snapshot.blocks_by_image(parts, wanted) {
+            for file in blocks.chunk_by(|a, b| a.part.epoch.id == b.part.epoch.id) {
+                let (part, last) = (file[0].part, file[file.len() - 1].entry);
+                let mut reader = self.reader(part);
+                reader.files.read_ahead = last.position.saturating_add(last.length.into());
+                self.read(part, reader, file.iter().map(|block| (block.slice, block.entry)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn reader(&self, part: &Part) -> BlockReader<'a> {
+        BlockReader::new(part.epoch.directory(&self.snapshot.store), &self.snapshot.dictionary)
+    }
+
+    fn read(
+        &mut self,
+        part: &Part,
+        mut reader: BlockReader<'_>,
+        blocks: impl Iterator<Item = (&'a SliceEntry, BlockEntry)>,
+    ) -> Result<(), Error> {
+        let (needs, before) = (self.needs, self.damage);
         let level = match needs {
             Needs { processes: true, .. } | Needs { ticks: true, .. } => Level::Moments,
             Needs { stacks: true, .. } => Level::Stacks,
             _ => Level::Leaves,
         };
         let contents = Contents { stacks: needs.stacks, processes: needs.processes };
-        let mut reader = BlockReader::new(part.epoch.directory(&self.store), &self.dictionary);
         let (mut table, mut table_number) = (SharedTable::of_calls(Vec::new()), None);
-        for slice in &part.slices {
-            for entry in slice.blocks() {
-                if self.dictionary.image(entry.image) && !wanted(entry.image) {
-                    continue;
-                }
-                if reader.rows(slice, &entry, level)?.is_none() {
-                    damage.samples = damage.samples.saturating_add(entry.samples);
-                    continue;
-                }
-                if slice.is_format_1 {
-                    (table, table_number) = (reader.take_own_table(), None);
-                } else if table_number != Some(slice.table) && (needs.stacks || needs.processes) {
-                    (table, table_number) =
-                        (reader.table(slice.table, contents)?, Some(slice.table));
-                }
-                let samples = reader.last_rows();
-                for row in samples.iter_mut() {
-                    needs.leave_out_the_rest(row);
-                    damage.cut_loose(row, &table);
-                }
-                let (info, details, image) = (&slice.info, &slice.details, entry.image);
-                visit(&DetailedBlock { slice: info, details, image, samples, shared: &table });
+        for (slice, entry) in blocks {
+            if reader.rows(slice, &entry, level)?.is_none() {
+                self.damage.samples = self.damage.samples.saturating_add(entry.samples);
+                continue;
             }
+            if slice.is_format_1 {
+                (table, table_number) = (reader.take_own_table(), None);
+            } else if table_number != Some(slice.table) && (needs.stacks || needs.processes) {
+                (table, table_number) = (reader.table(slice.table, contents)?, Some(slice.table));
+            }
+            let samples = reader.last_rows();
+            for row in samples.iter_mut() {
+                needs.leave_out_the_rest(row);
+                self.damage.cut_loose(row, &table);
+            }
+            let (info, details, image) = (&slice.info, &slice.details, entry.image);
+            (self.visit)(&DetailedBlock { slice: info, details, image, samples, shared: &table });
+        }
+        if self.damage != before && !self.snapshot.still_has(&part.epoch) {
+            return Err(Error::Changed);
         }
         Ok(())
     }

@@ -82,7 +82,8 @@ impl Snapshot {
     }
 
     /// Like [`Self::open`], but of a slice that has ticks it takes only those that overlap `range`.
-    /// Such a slice's accounts are cut in proportion. Its losses have no time, and stay whole.
+    /// Such a slice's accounts and kept samples are cut in proportion. Its losses have no time, and
+    /// stay whole.
     pub fn open_exact(store: &Path, range: Range<Time>) -> Result<Self, Error> {
         let mut snapshot = Self::open(store, range.clone())?;
         for part in &mut snapshot.parts {
@@ -90,7 +91,11 @@ impl Snapshot {
             for slice in &mut part.slices {
                 if narrow(slice, &range) {
                     part.whole = false;
-                    slice.info.samples = count_samples(slice, &mut reader)?;
+                    let selected = count_samples(slice, &mut reader)?;
+                    if let Some(thinning) = &mut slice.details.thinning {
+                        thinning.narrow(selected, slice.info.samples);
+                    }
+                    slice.info.samples = selected;
                 }
             }
         }
