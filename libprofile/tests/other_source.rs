@@ -9,7 +9,9 @@ use libimage::SymbolTable;
 use libprofile::select::{SampleAttributes, Selection, Specification};
 use libprofile::source::{self, ProfileBuilder, RecordedSpan, Sample, Source, Tally};
 use libprofile::{By, Error, Grain, Query, Report, TableFormat, View};
-use libstore::{Context, Event, Host, Image, ImageKey, ImageKind, SECOND, Sampling, Stack, Time};
+use libstore::{
+    Context, Event, Host, Image, ImageKey, ImageKind, SECOND, Sampling, Stack, Time, Unit,
+};
 
 const MAIN: u64 = 0x100;
 const PARSE: u64 = 0x200;
@@ -61,7 +63,7 @@ impl Source for Fleet {
             }
         }
         let timeline = profile.cover(&spans, self.extent()?)?;
-        let (event, binary) = (profile.event(&clock()), profile.image(&image));
+        let (event, binary) = (profile.event(&clock(), Unit::Nanoseconds), profile.image(&image));
         for (span, leaf) in spans.into_iter().zip(leaves) {
             let labels = profile.labels(SampleAttributes::new(span.host, &image, &context));
             let mut sample = Sample::new(event, labels, profile.location(binary, leaf));

@@ -26,6 +26,7 @@ pub(crate) fn by() -> impl TypedValueParser<Value = By> {
         ("unit", By::Unit, "The systemd unit"),
         ("container", By::Container, "The container"),
         ("host", By::Host, "The machine"),
+        ("process", By::Process, "The process: its ID and its command line"),
     ])
 }
 

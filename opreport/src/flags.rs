@@ -23,13 +23,14 @@ const OPERF_SESSION: &str = "oprofile_data";
 pub(crate) struct SelectionArgs {
     /// Paths or globs of binaries, and TAG:LIST words: archive, session, session-exclude, image,
     /// lib-image, image-exclude, event, count, unit-mask, cpu, tgid, tid, app, comm, cgroup, unit,
-    /// container, host, since, until
+    /// container, host, pid, cmdline, user, since, until
     #[arg(value_name = "SPECIFICATION")]
     words: Vec<OsString>,
     /// The session directory [default: ./oprofile_data if it exists, else the daemon's]
     #[arg(long, value_name = "DIR")]
     session_dir: Option<PathBuf>,
-    /// Leave out earlier samples: 15m, 03:10, "yesterday 22:00", "2026-12-25 03:10" or RFC 3339
+    /// Leave out earlier samples: 15m, 03:10:05, "yesterday 22:00", "2026-12-25 03:10", RFC 3339,
+    /// or from the session's ends, start+1.5s and end-200ms
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     since: Option<String>,
     /// Leave out later samples

@@ -28,7 +28,7 @@ pub(crate) fn load(
     });
     bar.finish_and_clear();
     let profile = loaded?;
-    write_notes(messages, profile.notes())?;
+    write_notes(messages, profile.notes().into_iter().chain(profile.note_on_range()))?;
     profile.check()?;
     Ok(profile)
 }

@@ -36,7 +36,7 @@ pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<
     let stores = args.selection.stores(&selection, messages)?;
     let query = Query::new(&selection, Grain::Image)?;
     let profile = load(&stores, &query, messages)?;
-    let archive = Archive::new(&stores, &query, &profile);
+    let archive = Archive::new(&stores, &profile);
     match target {
         Some(target) => archive.write(target)?,
         None => {

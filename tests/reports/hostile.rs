@@ -7,7 +7,8 @@ use harness::{Outcome, need, program, run};
 use libimage::SymbolTable;
 
 use crate::program::{Program, SOURCE, recorded, shell};
-use crate::replay::{Binary, Recording, Session};
+use crate::replay::{Binary, Recording, Session, running};
+use crate::source_frames::{add_through, python_frame};
 
 pub(crate) const SCRIPT: &str =
     "</script><script>document.title='owned'</script><img src=x onerror=alert(1)>";
@@ -151,5 +152,64 @@ fn markup_gains_no_elements() {
             shell(session.path(), &format!("xmllint --xpath \"{query}\" document")).trim(),
             "0"
         );
+    }
+}
+
+/// A process and a Python function for each name, and a process whose arguments fill 4 KiB.
+fn command_lines() -> Session {
+    let mut recording = Recording::by_the_second(0);
+    for (pid, name) in (1..).zip(NAMES) {
+        let mut process = running(pid, &["sh", name]);
+        process.command_line.push(OsStr::from_bytes(b"\0\xff"));
+        process.user = name.into();
+        add_through(recording.during(pid.into(), &process), python_frame(name, name, 1), 10);
+    }
+    let long = running(9, &["java", &"é".repeat(2040), "last"]);
+    add_through(recording.during(9, &long), python_frame("f", "", 0), 10);
+    Session::of([recording])
+}
+
+#[test]
+fn command_lines_stay_text_in_every_format() {
+    let session = command_lines();
+    let layouts = ["", "-f", "-l", "-d", "-cg", "--tree", "--timeline", "--timeline --format=csv"];
+    let formats = ["xml", "csv", "folded", "callgrind", "flamegraph", "html"]
+        .map(|name| format!("--format={name}"));
+    for flags in layouts.map(String::from).into_iter().chain(formats) {
+        let report = session.run(&format!("opreport --by=process {flags}")).success();
+        assert!(report.stdout.contains(r"\xff") && !report.stdout.contains("5\nc"), "{flags}");
+        let is_markup = ["xml", "flamegraph", "html"].iter().any(|name| flags.contains(name));
+        assert!(!(is_markup && report.stdout.contains("<img")), "{flags}");
+        assert_harmless(report, "u{200f}");
+    }
+    assert_harmless(session.run("opreport --by=process --format=json").success(), r"\u200b");
+    session.output("opreport --by=process --format=pprof -o profile.gz");
+    let strings = shell(session.path(), "gzip -d profile.gz; tr -cd '\\033 -~' < profile");
+    assert!(strings.contains(r"4 sh \u{1b}]0;") && !strings.contains("\x1b]0;"), "{strings}");
+
+    let folded = session.output("opreport --by=process --format=folded");
+    assert_eq!(Vec::from_iter(folded.lines().map(|line| line.split(';').count())), [4; 6]);
+    let csv = session.output("opreport --by=process --format=csv");
+    assert!(csv.lines().count() == 7 && csv.contains(r#""5 sh ""q"",&]]> \xff",5,10"#), "{csv}");
+    let row = &session.json("--by=process pid:3")["rows"][0];
+    assert_eq!(row["arguments"], serde_json::json!(["sh", NAMES[2], r"\xff"]));
+}
+
+#[test]
+fn a_long_command_line_keeps_its_ends_and_an_odd_one_can_be_selected() {
+    let session = command_lines();
+    for (flags, most) in [("", 220), ("-l", 130), ("--tree", 240), ("--timeline", 290)] {
+        let report = session.output(&format!("opreport -n --by=process pid:9 {flags}"));
+        let line = report.lines().find(|line| line.contains("9 java éé")).unwrap();
+        assert!(line.contains("é…é") && line.contains("é last"), "{line}");
+        assert!(line.chars().count() < most, "{line}");
+    }
+    assert_eq!(session.output("opreport -f --by=process pid:9").matches('é').count(), 2040);
+    for (pid, text) in (1..).zip(NAMES).chain([(3, r"a;b 5\nc \xff"), (9, "*é*é*é*é*é last")])
+    {
+        let mut opreport = session.command("opreport");
+        let report =
+            run(opreport.args(["-n", "--by=process", &format!("cmdline:{text}")])).success();
+        assert!(report.stdout.starts_with(&format!("       10 100.000 {pid} ")), "{report:?}");
     }
 }

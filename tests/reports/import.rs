@@ -7,7 +7,7 @@ use harness::{Outcome, run};
 use libstore::FORMAT_VERSION;
 
 use crate::program::shell;
-use crate::replay::{FORMAT_1, Session, plain, workload};
+use crate::replay::{Session, plain, workload};
 
 fn opimport(session: &Session, words: &str) -> Outcome {
     let mut command = Command::new(env!("CARGO_BIN_EXE_opimport"));
@@ -16,9 +16,7 @@ fn opimport(session: &Session, words: &str) -> Outcome {
 
 #[test]
 fn a_store_of_either_format_that_is_imported_file_by_file_reports_alike() {
-    let old = Session::new();
-    shell(old.path(), &format!("tar -xzf {FORMAT_1:?}; mv var/lib/oprofile/samples ."));
-    for session in [Session::of([workload(0, plain)]), old] {
+    for session in [Session::of([workload(0, plain)]), Session::of_format_1()] {
         shell(session.path(), "find samples -type d -exec mkdir -p copy/{} ';'");
         for file in shell(session.path(), "find samples -type f").lines() {
             let outcome = opimport(&session, &format!("-a abi -o copy/{file} {file}")).success();

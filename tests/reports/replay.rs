@@ -6,15 +6,18 @@ use std::process::Command;
 use harness::{Outcome, run};
 use libimage::SymbolTable;
 use libstore::{
-    Account, CallTree, Caveats, Context, ContextId, Event, EventId, Frame, Host, Image, ImageId,
-    ImageKey, ImageKind, Retention, SECOND, Sample, Sampling, SessionDir, Slice, Stack, Time,
-    Writer,
+    Account, CallTree, Caveats, Context, ContextId, DetailedSlice, Event, EventId, Frame, Host,
+    Image, ImageId, ImageKey, ImageKind, Process, ProcessId, Retention, SECOND, Sample, Sampling,
+    SessionDir, Slice, SourceFrame, Stack, Ticks, Time, Unit, Writer,
 };
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::program::shell;
+
 /// 2024-03-01 03:00:00 UTC.
 pub(crate) const START: Time = 1_709_262_000 * SECOND;
+pub(crate) const MILLISECOND: Time = SECOND / 1000;
 const FUNCTION_SIZE: u64 = 0x40;
 pub(crate) const CYCLES: &str = "CPU_CLK_UNHALTED";
 
@@ -94,6 +97,18 @@ pub(crate) fn process(application: impl AsRef<Path>) -> Context {
     }
 }
 
+/// A process of root's that began a minute before [`START`]. Its executable is in `/usr/bin`.
+pub(crate) fn running(pid: u32, arguments: &[&str]) -> Process {
+    let mut process = Process::default();
+    (process.boot, process.pid, process.parent) = ([7; 16], pid, 1);
+    (process.uid, process.user) = (Some(0), "root".into());
+    process.start = START - 60 * SECOND;
+    process.executable = Path::new("/usr/bin").join(arguments[0]);
+    process.command = arguments[0].into();
+    process.command_line = arguments.join("\0").into();
+    process
+}
+
 /// Ten seconds of samples. The public fields apply to the samples that are added next.
 pub(crate) struct Recording {
     pub(crate) slice: Slice,
@@ -101,6 +116,15 @@ pub(crate) struct Recording {
     pub(crate) event: Event,
     pub(crate) context: Context,
     pub(crate) stack: Stack,
+    pub(crate) process: Option<Process>,
+    pub(crate) time: Time,
+    /// The length of the slice's ticks; 0 for none.
+    pub(crate) tick: Time,
+    /// That of all its events, in place of their own.
+    pub(crate) unit: Option<Unit>,
+    pub(crate) source_frames: Vec<SourceFrame>,
+    /// The process and the time of each of the slice's samples.
+    moments: Vec<(Option<Process>, Time)>,
     calls: CallTree,
     binaries: Vec<Binary>,
 }
@@ -123,9 +147,28 @@ impl Recording {
             event: event(CYCLES, 100_000),
             context: process("/opt/demo"),
             stack: Stack::Complete,
+            process: None,
+            time: start,
+            tick: 0,
+            unit: None,
+            source_frames: Vec::new(),
+            moments: Vec::new(),
             calls: CallTree::default(),
             binaries: Vec::new(),
         }
+    }
+
+    /// One with ticks of a second, as the daemon writes it.
+    pub(crate) fn by_the_second(seconds: i64) -> Self {
+        Self { tick: SECOND, ..Self::at(seconds) }
+    }
+
+    /// Gives the next samples to `running`, in this second of the slice.
+    pub(crate) fn during(&mut self, second: i64, running: &Process) -> &mut Self {
+        self.time = self.slice.start + second * SECOND;
+        self.context = process(&running.executable);
+        self.process = Some(running.clone());
+        self
     }
 
     /// The account of the current event, which starts out as counted throughout.
@@ -163,6 +206,7 @@ impl Recording {
         }
         let context = ContextId(self.slice.contexts.len() as u32 - 1);
         let event = self.account().event;
+        self.moments.push((self.process.clone(), self.time));
         self.slice.samples.push(Sample {
             event,
             context,
@@ -173,6 +217,20 @@ impl Recording {
             period,
         });
         self
+    }
+
+    fn into_slice(self) -> DetailedSlice {
+        let mut slice = DetailedSlice::from(Slice { calls: self.calls.into_calls(), ..self.slice });
+        slice.details.caveats = self.caveats;
+        slice.details.ticks = Ticks::new(slice.start, self.tick);
+        slice.source_frames = self.source_frames;
+        slice.events.iter_mut().for_each(|(_, unit)| *unit = self.unit.unwrap_or(*unit));
+        for (row, (process, time)) in slice.samples.iter_mut().zip(self.moments) {
+            row.tick = slice.details.ticks.at(time);
+            row.process = process.as_ref().map(|_| ProcessId::at(slice.processes.len()));
+            slice.processes.extend(process);
+        }
+        slice
     }
 
     fn frame(&mut self, (binary, offset): Place) -> Frame {
@@ -200,6 +258,13 @@ impl Session {
         session
     }
 
+    /// One whose current store is that of [`FORMAT_1`].
+    pub(crate) fn of_format_1() -> Self {
+        let session = Self::new();
+        shell(session.path(), &format!("tar -xzf {FORMAT_1:?}; mv var/lib/oprofile/samples ."));
+        session
+    }
+
     pub(crate) fn path(&self) -> &Path {
         self.0.path()
     }
@@ -207,14 +272,13 @@ impl Session {
     pub(crate) fn write(&self, name: &str, recordings: impl IntoIterator<Item = Recording>) {
         let store = SessionDir::new(self.path()).samples().join(name);
         let mut writer = Writer::open(&store, Retention::default()).expect("the store opens");
-        for Recording { slice, caveats, calls, binaries, .. } in recordings {
-            for Binary { image, table } in binaries {
+        for recording in recordings {
+            for Binary { image, table } in &recording.binaries {
                 table
                     .iter()
                     .for_each(|table| writer.save_symbols(&image.key, 1, table).expect("room"));
             }
-            let slice = Slice { calls: calls.into_calls(), ..slice };
-            writer.append_with_caveats(slice, caveats).expect("a sound slice");
+            writer.append_detailed(recording.into_slice()).expect("a sound slice");
         }
     }
 

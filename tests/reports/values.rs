@@ -1,6 +1,7 @@
 //! `--values`: events or time in place of samples.
 
 use harness::{need, program};
+use libstore::Unit;
 use serde_json::json;
 
 use crate::consumers::{fields, pprof};
@@ -110,4 +111,18 @@ fn time_is_refused_where_it_has_no_meaning() {
         session.run(&format!("{command} --values=time")).refused("--values=events gives");
         assert!(session.output(&format!("{command} --values=events")).contains("550000000"));
     }
+}
+
+#[test]
+fn the_stored_unit_says_what_periods_are() {
+    let session = Session::of([workload(0, |recording, _| {
+        (recording.event, recording.unit) = (event("BLOCKED", 2_000_000), Some(Unit::Nanoseconds));
+    })]);
+    session.output("oparchive -o copy");
+    for place in ["", "archive:copy"] {
+        let report = session.json(&format!("--by=host --values=time {place}"));
+        assert_eq!(report["rows"][0]["seconds"][0], 2.0);
+        assert_eq!(report["events"][0]["unit"], "nanoseconds");
+    }
+    assert!(session.output("opreport --values=events").contains(" ns|"));
 }

@@ -6,13 +6,13 @@ mod samples;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use libstore::{Retention, Writer};
+use libstore::{Retention, Snapshot, Writer};
 
 use crate::error::{At, Error};
 use crate::escape::label;
-use crate::model::{ImageFiles, Profile, Query, abridged};
-use crate::source::Stores;
+use crate::model::{Profile, abridged};
 use crate::source::tarball::{self, Packing};
+use crate::source::{Processes, Stores};
 use samples::UsedImages;
 
 const LOGS: [&str; 2] = ["oprofiled.log", "operf.log"];
@@ -21,30 +21,31 @@ const LOGS: [&str; 2] = ["oprofiled.log", "operf.log"];
 #[derive(Debug)]
 pub struct Archive<'a> {
     stores: &'a Stores,
-    query: &'a Query,
-    files: &'a ImageFiles,
+    profile: &'a Profile,
 }
 
 impl<'a> Archive<'a> {
-    /// The samples that `query` selects, of which `profile` was loaded.
-    pub fn new(stores: &'a Stores, query: &'a Query, profile: &'a Profile) -> Self {
-        Self { stores, query, files: &profile.files }
+    /// The samples that were selected for `profile`, which was loaded from these `stores`.
+    pub fn new(stores: &'a Stores, profile: &'a Profile) -> Self {
+        Self { stores, profile }
     }
 
     /// The stores and the files that it would copy from.
     pub fn list(&self) -> Result<Vec<PathBuf>, Error> {
+        let Profile { selection, files, .. } = self.profile;
+        let (snapshots, processes) = self.open()?;
         let mut used = UsedImages::default();
-        for snapshot in self.stores.open(&self.query.range)? {
-            samples::select(&snapshot, &self.query.selection, &mut used, |_, _| Ok(()))?;
+        for snapshot in &snapshots {
+            samples::select(snapshot, selection, &processes, &mut used, |_| Ok(()))?;
         }
         let needed =
-            used.values().flat_map(|(image, offsets)| binaries::needed(image, offsets, self.files));
+            used.values().flat_map(|(image, offsets)| binaries::needed(image, offsets, files));
         Ok(self.stores.paths().iter().cloned().chain(needed.map(|file| file.source.path)).collect())
     }
 
     /// What was missing on the way.
     pub fn take_notes(&self) -> Vec<String> {
-        abridged(self.files.finder.take_notes())
+        abridged(self.profile.files.finder.take_notes())
     }
 
     /// Builds the archive beside its place and moves it there, so that a failure leaves nothing.
@@ -68,18 +69,30 @@ impl<'a> Archive<'a> {
         move_in().at(target)
     }
 
+    /// A snapshot of each store, and their processes if the selection asks about those.
+    fn open(&self) -> Result<(Vec<Snapshot>, Processes), Error> {
+        let (snapshots, selection) =
+            (self.stores.open(&self.profile.range)?, &self.profile.selection);
+        if selection.processes.is_empty() {
+            return Ok((snapshots, Processes::default()));
+        }
+        let processes = Processes::gather(&snapshots, selection)?;
+        Ok((snapshots, processes))
+    }
+
     fn fill(&self, root: &Path) -> Result<(), Error> {
-        let Self { stores, query, files } = *self;
+        let Profile { selection, files, .. } = self.profile;
+        let (snapshots, processes) = self.open()?;
         let samples = Stores::samples_in_archive(root);
         let mut used = UsedImages::default();
-        for (store, snapshot) in stores.paths().iter().zip(stores.open(&query.range)?) {
+        for (store, snapshot) in self.stores.paths().iter().zip(snapshots) {
             let name = store.file_name().map(label).unwrap_or_default();
             let name = Some(name.trim_start_matches('.'))
                 .filter(|name| !name.is_empty())
                 .unwrap_or("current");
             let mut writer = Writer::open(&samples.join(name), Retention::default())?;
-            samples::select(&snapshot, &query.selection, &mut used, |slice, caveats| {
-                writer.append_with_caveats(slice, caveats)
+            samples::select(&snapshot, selection, &processes, &mut used, |slice| {
+                writer.append_detailed(slice)
             })?;
             let symbols = snapshot.saved_symbols();
             for key in used.keys() {

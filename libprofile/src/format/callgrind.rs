@@ -1,5 +1,5 @@
 //! Callgrind's format, for KCachegrind and `callgrind_annotate`. A call's "count" is the number of
-//! samples that passed through it.
+//! samples that passed through it. Under `--by=process`, each process calls its outermost frames.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -7,7 +7,9 @@ use std::io::{self, Write};
 use indexmap::IndexSet;
 
 use crate::escape::printable;
-use crate::model::{FunctionId, LocationId, Profile, Weight};
+use crate::model::{By, FunctionId, LocationId, OwnerId, Profile, Weight};
+
+const UNKNOWN: &str = "???";
 
 /// For each function and place in it: its own cost, and that of each function called there.
 type Costs = BTreeMap<(FunctionId, LocationId, Option<FunctionId>), Vec<Weight>>;
@@ -32,12 +34,7 @@ pub(crate) fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
             writeln!(out, "\n{}", names.declare(profile, function, ["ob", "fl", "fn"]))?;
         }
         if let Some(callee) = callee {
-            // Readers take the cost of no calls for the caller's own.
-            let count = costs.iter().map(|cost| cost.scaled).fold(1, u64::max);
-            let target = &profile[callee];
-            let line = target.line.as_ref().map_or(0, |line| line.number);
-            writeln!(out, "{}", names.declare(profile, callee, ["cob", "cfi", "cfn"]))?;
-            writeln!(out, "calls={count} {:#x} {line}", target.address.0)?;
+            write_call(out, profile, &mut names, callee, costs)?;
         }
         // Inlined code is charged to its call, so that a function's cost stays in one file.
         let home = profile[function].line.as_ref().map(|line| &line.file);
@@ -49,7 +46,45 @@ pub(crate) fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
             join(costs.iter().map(|&cost| profile.values.of(cost)))
         )?;
     }
+    if profile.by == By::Process {
+        write_processes(out, profile, &mut names)?;
+    }
     writeln!(out, "\ntotals: {totals}")
+}
+
+fn write_call(
+    out: &mut dyn Write,
+    profile: &Profile,
+    names: &mut Names,
+    callee: FunctionId,
+    costs: &[Weight],
+) -> io::Result<()> {
+    // Readers take the cost of no calls for the caller's own.
+    let count = costs.iter().map(|cost| cost.scaled).fold(1, u64::max);
+    let target = &profile[callee];
+    let line = target.line.as_ref().map_or(0, |line| line.number);
+    writeln!(out, "{}", names.declare(profile, callee, ["cob", "cfi", "cfn"]))?;
+    writeln!(out, "calls={count} {:#x} {line}", target.address.0)
+}
+
+fn write_processes(out: &mut dyn Write, profile: &Profile, names: &mut Names) -> io::Result<()> {
+    let events: Vec<_> = profile.sampled_events().collect();
+    let mut costs: BTreeMap<(OwnerId, FunctionId), Vec<Weight>> = BTreeMap::new();
+    for (sample, weight) in &profile.samples {
+        let Some(owner) = profile[sample.labels].owner else { continue };
+        let outermost = profile[profile.stack(sample).last().unwrap_or(sample.location)].function;
+        let sums = costs
+            .entry((owner, outermost))
+            .or_insert_with(|| vec![Weight::default(); events.len()]);
+        sums[events.partition_point(|&event| event < sample.event)] += *weight;
+    }
+    for (&(owner, callee), costs) in &costs {
+        let process = [UNKNOWN.into(), UNKNOWN.into(), profile[owner].clone()];
+        writeln!(out, "\n{}", names.number(process, ["ob", "fl", "fn"]))?;
+        write_call(out, profile, names, callee, costs)?;
+        writeln!(out, "0x0 0 {}", join(costs.iter().map(|&cost| profile.values.of(cost))))?;
+    }
+    Ok(())
 }
 
 fn costs(profile: &Profile) -> Costs {
@@ -81,8 +116,12 @@ struct Names([IndexSet<String>; 3]);
 impl Names {
     fn declare(&mut self, profile: &Profile, id: FunctionId, keys: [&str; 3]) -> String {
         let function = &profile[id];
-        let file = function.line.as_ref().map_or("???", |line| &line.file);
+        let file = function.line.as_ref().map_or(UNKNOWN, |line| &line.file);
         let names = [profile[function.image].path.clone(), file.into(), profile.frame_name(id)];
+        self.number(names, keys)
+    }
+
+    fn number(&mut self, names: [String; 3], keys: [&str; 3]) -> String {
         let lines = keys.iter().zip(names).zip(&mut self.0).map(|((key, name), known)| match known
             .insert_full(name)
         {

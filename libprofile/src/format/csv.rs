@@ -6,14 +6,16 @@ use super::figures::Figures;
 use super::json::instant;
 use crate::escape::printable;
 use crate::model::{By, Profile, Values, Weight};
-use crate::view::{Step, Table, TableRow};
+use crate::view::{Step, Table, TableRow, names_functions};
 
 pub(crate) fn write_table(out: &mut dyn Write, table: &Table, lines: bool) -> io::Result<()> {
     let (profile, symbols) = (table.profile, table.lists_symbols());
     let names = |row: Option<&TableRow>| {
         let line = row.and_then(TableRow::line);
+        let pid = row.and_then(|row| row.process).map(|process| process.pid.to_string());
         let cells = [
             (true, profile.by.noun(), row.map(|row| text(row.owner))),
+            (profile.by == By::Process, "pid", pid),
             (
                 symbols || profile.by == By::Image,
                 "image",
@@ -73,11 +75,19 @@ pub(crate) fn write_timeline(
     let events =
         profile.sampled_events().flat_map(|event| headings(profile, profile[event].name.clone()));
     let events = events.map(|heading| text(&heading));
-    record(out, ["start", "end", "recorded_ns"].map(String::from).into_iter().chain(events))?;
+    let has_functions = names_functions(profile);
+    let has_owners = has_functions || profile.by == By::Process;
+    let busiest = |owner: &str, function: &str| {
+        has_owners.then(|| text(owner)).into_iter().chain(has_functions.then(|| text(function)))
+    };
+    let times = ["start", "end", "recorded_ns"].map(String::from);
+    record(out, times.into_iter().chain(events).chain(busiest("busiest", "busiest_symbol")))?;
     steps.iter().try_for_each(|step| {
         let times = [instant(step.range.start), instant(step.range.end), step.recorded.to_string()];
         let figures = Figures { values: profile.values, elapsed: step.recorded };
-        record(out, times.into_iter().chain(cells(figures, &step.weights)))
+        let function = step.busiest_function.as_deref().unwrap_or_default();
+        let names = busiest(step.busiest.unwrap_or_default(), function);
+        record(out, times.into_iter().chain(cells(figures, &step.weights)).chain(names))
     })
 }
 

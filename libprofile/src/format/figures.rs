@@ -1,8 +1,8 @@
 //! The numbers that `--values` asks for, as they are written.
 
-use libstore::{SECOND, Time};
+use libstore::{SECOND, Time, Unit};
 
-use crate::model::{Profile, Unit, Values, Weight};
+use crate::model::{Profile, Values, Weight};
 
 /// Room for a day's cycles of a few CPUs, and a space.
 const EVENTS_WIDTH: usize = 16;
@@ -26,8 +26,8 @@ impl Figures {
     pub(crate) fn headings(self, unit: Unit) -> &'static [&'static str] {
         match (self.values, unit) {
             (Values::Samples, _) => &["samples"],
-            (Values::Events, Unit::Count) => &["events"],
             (Values::Events, Unit::Nanoseconds) => &["ns"],
+            (Values::Events, _) => &["events"],
             (Values::Time, _) => &["seconds", "CPUs"],
         }
     }
@@ -79,4 +79,12 @@ impl Figures {
 /// The CPU time of a clock's samples.
 pub(crate) fn seconds(weight: Weight) -> f64 {
     weight.raw.period as f64 / SECOND as f64
+}
+
+/// What programs call a unit.
+pub(crate) fn unit_name(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Nanoseconds => "nanoseconds",
+        _ => "count",
+    }
 }

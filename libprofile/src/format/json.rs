@@ -6,14 +6,14 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use jiff::Timestamp;
-use libstore::{Sampling, Time};
+use libstore::{Process, Sampling, Time, Unit};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::figures::{Figures, seconds};
-use crate::escape::is_unprintable;
-use crate::model::{Completeness, Event, Profile, Values, Weight};
-use crate::view::{Change, Column, Step, Table, TableRow};
+use super::figures::{Figures, seconds, unit_name};
+use crate::escape::{is_unprintable, label};
+use crate::model::{By, Completeness, Event, Profile, Values, Weight};
+use crate::view::{Change, Column, Step, Table, TableRow, names_functions};
 
 const VERSION: u32 = 1;
 
@@ -30,6 +30,8 @@ struct Report<T> {
 struct JsonRow<'a> {
     /// The application, or the label of `--by`.
     name: &'a str,
+    #[serde(flatten)]
+    process: Option<JsonProcess<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     image: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,6 +60,34 @@ struct JsonRow<'a> {
     metrics: BTreeMap<&'a str, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     parts: Vec<JsonRow<'a>>,
+}
+
+/// What was not recorded is null.
+#[derive(Serialize)]
+struct JsonProcess<'a> {
+    pid: u32,
+    parent: Option<u32>,
+    uid: Option<u32>,
+    user: Option<&'a str>,
+    executable: Option<String>,
+    arguments: Option<Vec<String>>,
+    start: Option<String>,
+}
+
+impl<'a> From<&'a Process> for JsonProcess<'a> {
+    fn from(process: &'a Process) -> Self {
+        let known = |text: String| Some(text).filter(|text| !text.is_empty());
+        let split = |line: String| line.split('\0').map(String::from).collect();
+        Self {
+            pid: process.pid,
+            parent: Some(process.parent).filter(|&parent| parent != 0),
+            uid: process.uid,
+            user: Some(&*process.user).filter(|name| !name.is_empty()),
+            executable: known(label(&process.executable)),
+            arguments: known(label(&process.command_line)).map(split),
+            start: Some(process.start).filter(|&start| start != 0).map(instant),
+        }
+    }
 }
 
 pub(crate) fn write_table(out: &mut dyn Write, table: &Table) -> io::Result<()> {
@@ -91,6 +121,12 @@ pub(crate) fn write_timeline(
             "samples": counts(&step.weights),
             "busiest": step.busiest,
         });
+        if profile.by == By::Process {
+            row["busiest_process"] = json!(step.busiest_process.map(JsonProcess::from));
+        }
+        if names_functions(profile) {
+            row["busiest_symbol"] = json!(step.busiest_function);
+        }
         if with_periods {
             row["periods"] = periods(&step.weights).into();
         }
@@ -147,7 +183,7 @@ pub(super) fn about(profile: &Profile) -> Value {
         let event = loss.event.map(|event| &profile[event].name);
         json!({ "event": event, "cause": loss.cause.to_string(), "samples": loss.samples })
     });
-    json!({
+    let mut about = json!({
         "hosts": Value::from_iter(hosts),
         "range": profile.coverage.range().map(span),
         "gaps": Value::from_iter(profile.coverage.gaps().map(span)),
@@ -155,7 +191,16 @@ pub(super) fn about(profile: &Profile) -> Value {
         "losses": Value::from_iter(losses),
         "completeness": Completeness::of(profile),
         "notes": profile.notes(),
-    })
+    });
+    if let Some(thinned) = &profile.coverage.thinned {
+        about["thinned"] = json!({
+            "range": span(thinned.range.clone()),
+            "samples": thinned.samples,
+            "kept": thinned.kept,
+            "weight": thinned.weight,
+        });
+    }
+    about
 }
 
 pub(super) fn instant(time: Time) -> String {
@@ -169,7 +214,7 @@ fn describe_event(event: &Event) -> Value {
         Sampling::Rate(rate) => json!({ "hz": rate }),
         Sampling::ReadWith(leader) => json!({ "read_with": leader }),
     };
-    json!({
+    let mut description = json!({
         "name": event.name,
         "description": stored.description,
         "pmu": stored.pmu,
@@ -182,7 +227,11 @@ fn describe_event(event: &Event) -> Value {
         "running_ns": account.running,
         "throttled_ns": account.throttled,
         "uncounted_ns": account.uncounted,
-    })
+    });
+    if event.unit() != Unit::implied_by(stored) {
+        description["unit"] = unit_name(event.unit()).into();
+    }
+    description
 }
 
 /// Whether counts alone would not do, so that periods go beside all of them.
@@ -245,6 +294,7 @@ fn json_row<'a>(table: &Table<'a>, row: &TableRow<'a>, with_periods: bool) -> Js
         .flat_map(|old| time(Figures::of(old), "old_", &row.old_weights));
     JsonRow {
         name: row.owner,
+        process: row.process.filter(|_| row.location.is_none()).map(JsonProcess::from),
         image: row.image.map(|image| image.path.as_str()),
         image_id: row.image.map(|image| image.stored.key.to_string()),
         symbol: row.function.map(|function| function.symbol.as_ref().map(|_| row.symbol())),

@@ -1,22 +1,24 @@
 //! The profile so far. A source describes each thing once, and adds samples by the IDs that it gets.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use indexmap::{IndexMap, IndexSet};
 use libimage::FileOffset;
 use libimage::debug::Finder;
-use libstore::{Account, Cause, Caveats, Host, Time};
+use libstore::{Account, Cause, Caveats, Host, SourceFrame, Time, Unit};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::owners::Owners;
 use super::profile::{Call, HostId, Loss};
 use super::symbolizer::{SymbolLookup, Symbolizer};
 use super::{
-    CallId, Coverage, Event, EventId, ImageFiles, ImageId, Labels, LabelsId, LocationId, Merge,
-    OwnerId, Profile, Query, RecordedSpan, Sample, Tally, Timeline,
+    By, CallId, Coverage, Event, EventId, Grain, ImageFiles, ImageId, Labels, LabelsId, LocationId,
+    Merge, Profile, Query, RecordedSpan, Sample, Tally, Timeline,
 };
 use crate::Error;
 use crate::escape::label;
-use crate::select::SampleAttributes;
+use crate::select::{SampleAttributes, Unrecorded};
 
 /// Names and sums what a source gives it, as finely as the query asks. It selects nothing.
 pub struct ProfileBuilder<'a> {
@@ -26,12 +28,13 @@ pub struct ProfileBuilder<'a> {
     coverage: Coverage,
     timeline: Option<Timeline>,
     hosts: IndexSet<Host>,
-    events: IndexMap<libstore::Event, Account>,
-    owners: IndexSet<String, FxBuildHasher>,
+    events: IndexMap<(libstore::Event, Unit), Account>,
+    owners: Owners,
     labels: IndexSet<Labels, FxBuildHasher>,
     calls: IndexSet<Call, FxBuildHasher>,
     samples: FxHashMap<Sample, Tally>,
     losses: IndexMap<(Option<EventId>, Cause), u64>,
+    undecided: BTreeMap<Unrecorded, u64>,
     caveats: Caveats,
     warnings: Vec<String>,
 }
@@ -46,11 +49,12 @@ impl<'a> ProfileBuilder<'a> {
             timeline: None,
             hosts: IndexSet::new(),
             events: IndexMap::new(),
-            owners: IndexSet::default(),
+            owners: Owners::default(),
             labels: IndexSet::default(),
             calls: IndexSet::default(),
             samples: FxHashMap::default(),
             losses: IndexMap::new(),
+            undecided: BTreeMap::new(),
             caveats: Caveats::default(),
             warnings: Vec::new(),
         }
@@ -68,24 +72,32 @@ impl<'a> ProfileBuilder<'a> {
         self.files.look_for_kernels_of(&self.hosts);
         self.coverage = Coverage::new(spans, extent);
         if let (Some(range), Some(steps)) = (self.coverage.range(), self.query.steps) {
-            self.timeline = Some(Timeline::new(range, spans, steps));
+            self.timeline = Some(Timeline::new(range, spans, &self.coverage, steps)?);
+        }
+        if self.query.functions_if_precise && self.coverage.is_precise() {
+            self.symbolizer.grain = self.query.grain.max(Grain::Function);
         }
         Ok(self.timeline)
     }
 
+    /// How finely places are told apart. After [`Self::cover`] it may be finer than the query's.
+    pub fn grain(&self) -> Grain {
+        self.symbolizer.grain
+    }
+
     /// The ID of an event that was enabled, with or without samples.
-    pub fn event(&mut self, stored: &libstore::Event) -> EventId {
+    pub fn event(&mut self, stored: &libstore::Event, unit: Unit) -> EventId {
         let merged = self.query.naming.merges(Merge::Unitmask);
         // Codes and descriptions differ between machines whose archives are summed.
-        let same = |known: &libstore::Event| {
+        let same = |(known, known_unit): &(libstore::Event, Unit)| {
             (&known.name, &known.pmu, &known.sampling, known.kernel, known.user)
                 == (&stored.name, &stored.pmu, &stored.sampling, stored.kernel, stored.user)
                 && (merged || known.unit_mask == stored.unit_mask)
+                && *known_unit == unit
         };
         let known = self.events.keys().position(same);
-        EventId::at(
-            known.unwrap_or_else(|| self.events.insert_full(stored.clone(), Account::default()).0),
-        )
+        let add = || self.events.insert_full((stored.clone(), unit), Account::default()).0;
+        EventId::at(known.unwrap_or_else(add))
     }
 
     /// The ID of as much of these `attributes` as the query keeps apart.
@@ -94,10 +106,13 @@ impl<'a> ProfileBuilder<'a> {
         let labelled = |name| if query.labels { label(name) } else { String::new() };
         let unless_merged = |what, id: Option<u32>| id.filter(|_| !query.naming.merges(what));
         let (tgid, tid) = context.thread.unzip();
-        let owner = query.owner_of(attributes);
+        let owner = match attributes.process.filter(|_| query.by == By::Process) {
+            Some(process) => Some(self.owners.process(attributes.host, process)),
+            None => query.owner_of(attributes).map(|name| self.owners.named(name)),
+        };
         let labels = Labels {
             host: HostId::at(self.hosts.insert_full(attributes.host.clone()).0),
-            owner: owner.map(|owner| OwnerId::at(self.owners.insert_full(owner).0)),
+            owner,
             command: labelled(&context.command),
             cgroup: labelled(&context.cgroup),
             tgid: unless_merged(Merge::Tgid, tgid),
@@ -115,6 +130,11 @@ impl<'a> ProfileBuilder<'a> {
     /// Names a place in an image.
     pub fn location(&mut self, image: ImageId, offset: u64) -> LocationId {
         self.symbolizer.locate(image, FileOffset(offset), &self.files)
+    }
+
+    /// The place that a runtime has named.
+    pub fn source_location(&mut self, frame: &SourceFrame) -> LocationId {
+        self.symbolizer.locate_source(frame)
     }
 
     /// Frees the symbols of an image that is unlikely to come again.
@@ -149,6 +169,12 @@ impl<'a> ProfileBuilder<'a> {
         }
     }
 
+    /// Counts samples that are left out for `lack` of what the selection asks about.
+    pub(crate) fn add_undecided(&mut self, lack: Unrecorded, samples: u64) {
+        let sum = self.undecided.entry(lack).or_default();
+        *sum = sum.saturating_add(samples);
+    }
+
     /// Adds what the recorder knew to be wrong in the covered time.
     pub fn add_caveats(&mut self, caveats: &Caveats) {
         self.caveats.extend(caveats.iter().cloned());
@@ -162,8 +188,10 @@ impl<'a> ProfileBuilder<'a> {
     pub(crate) fn finish(self, is_live: bool) -> Profile {
         let query = self.query;
         let events = self.events.iter();
+        let all = || self.events.keys().map(|(stored, _)| stored);
         let events =
-            events.map(|(stored, &account)| Event::new(stored, account, self.events.keys()));
+            events.map(|((stored, unit), &account)| Event::new(stored, *unit, account, all()));
+        let (owners, processes) = self.owners.finish();
         let samples = self.samples.into_iter().filter(|(_, tally)| tally.count > 0);
         let mut samples: Vec<_> = samples.map(|(sample, tally)| (sample, tally.into())).collect();
         samples.sort_unstable_by_key(|&(sample, _)| sample);
@@ -171,13 +199,15 @@ impl<'a> ProfileBuilder<'a> {
             self.losses.iter().map(|(&(event, cause), &samples)| Loss { event, cause, samples });
         let mut profile = Profile {
             selection: query.selection.clone(),
-            grain: query.grain,
+            range: query.range.clone(),
+            grain: self.symbolizer.grain,
             by: query.by,
             values: query.values,
             hosts: self.hosts.into_iter().collect(),
             events: events.collect(),
             images: Vec::new(),
-            owners: self.owners.into_iter().collect(),
+            owners,
+            processes,
             labels: self.labels.into_iter().collect(),
             functions: Vec::new(),
             locations: Vec::new(),
@@ -185,6 +215,7 @@ impl<'a> ProfileBuilder<'a> {
             had_samples: !samples.is_empty(),
             samples,
             losses: losses.collect(),
+            undecided: self.undecided,
             caveats: self.caveats,
             coverage: self.coverage,
             timeline: self.timeline,

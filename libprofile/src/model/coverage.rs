@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, Zoned};
-use libstore::{ALL_TIME, Host, SECOND, Time};
+use libstore::{ALL_TIME, Host, SECOND, Thinning, Time};
 
-/// Shorter pauses between slices are the recorder turning over, not gaps.
+pub(super) const MILLISECOND: Time = SECOND / 1000;
+/// Shorter pauses between slices are the recorder turning over, unless its ticks are shorter too.
 const SHORTEST_GAP: Time = SECOND;
 
 /// A stretch of time in which one machine recorded.
@@ -19,12 +20,44 @@ pub struct RecordedSpan<'a> {
     pub range: Range<Time>,
     /// All of its samples, selected or not.
     pub samples: u64,
+    /// The length of the ticks that its samples are told apart by, if they are.
+    pub tick: Option<Time>,
+    /// Present if it was thinned.
+    pub thinning: Option<Thinning>,
 }
 
 impl<'a> RecordedSpan<'a> {
     /// One that is not divided any further.
     pub fn new(host: &'a Host, range: Range<Time>, samples: u64) -> Self {
-        Self { host, range, samples }
+        Self { host, range, samples, tick: None, thinning: None }
+    }
+}
+
+/// The thinned spans of a profile's time, together.
+#[derive(Debug)]
+pub(crate) struct Thinned {
+    /// From the first to the last.
+    pub(crate) range: Range<Time>,
+    /// All of their samples, selected or not.
+    pub(crate) samples: u64,
+    pub(crate) kept: u64,
+    /// The most samples that one which was kept stands for.
+    pub(crate) weight: u64,
+}
+
+impl Thinned {
+    fn of(span: &RecordedSpan) -> Option<Self> {
+        let Thinning { kept, weight, .. } = span.thinning?;
+        Some(Self { range: span.range.clone(), samples: span.samples, kept, weight })
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            range: self.range.start.min(other.range.start)..self.range.end.max(other.range.end),
+            samples: self.samples.saturating_add(other.samples),
+            kept: self.kept.saturating_add(other.kept),
+            weight: self.weight.max(other.weight),
+        }
     }
 }
 
@@ -39,11 +72,17 @@ pub(crate) struct Coverage {
     pub(crate) samples: u64,
     /// From the stores' first slice to their last, selected or not.
     pub(crate) extent: Option<Range<Time>>,
+    /// The longest of its ticks, if any of it has ticks.
+    pub(crate) tick: Option<Time>,
+    pub(crate) thinned: Option<Thinned>,
 }
 
 impl Coverage {
     pub(super) fn new(spans: &[RecordedSpan], extent: Option<Range<Time>>) -> Self {
-        let mut coverage = Self { extent, ..Self::default() };
+        let tick = spans.iter().filter_map(|span| span.tick).max();
+        let thinned = spans.iter().filter_map(Thinned::of).reduce(Thinned::and);
+        let shortest_gap = tick.unwrap_or(SHORTEST_GAP).min(SHORTEST_GAP);
+        let mut coverage = Self { extent, tick, thinned, ..Self::default() };
         for span in spans {
             let length = span.range.end.saturating_sub(span.range.start);
             coverage.stretches.push(span.range.clone());
@@ -52,7 +91,7 @@ impl Coverage {
         }
         coverage.stretches.sort_by_key(|stretch| stretch.start);
         coverage.stretches.dedup_by(|next, kept| {
-            let joins = next.start.saturating_sub(kept.end) < SHORTEST_GAP;
+            let joins = next.start.saturating_sub(kept.end) < shortest_gap;
             if joins {
                 kept.end = kept.end.max(next.end);
             }
@@ -74,7 +113,14 @@ impl Coverage {
     pub(crate) fn within(&self, range: &Range<Time>) -> Time {
         let shared =
             |s: &Range<Time>| s.end.min(range.end).saturating_sub(s.start.max(range.start));
-        self.stretches.iter().map(|stretch| shared(stretch).max(0)).fold(0, Time::saturating_add)
+        let first = self.stretches.partition_point(|stretch| stretch.end <= range.start);
+        let touched = self.stretches[first..].iter().take_while(|it| it.start < range.end);
+        touched.map(|stretch| shared(stretch).max(0)).fold(0, Time::saturating_add)
+    }
+
+    /// Whether it tells the parts of a second apart, as operf's stores do.
+    pub(crate) fn is_precise(&self) -> bool {
+        self.tick.is_some_and(|tick| tick < SECOND)
     }
 
     /// How long anything was recorded. Machines that recorded side by side count once.
@@ -85,26 +131,33 @@ impl Coverage {
     /// The range and its gaps, a sentence a line.
     pub(crate) fn describe(&self) -> Vec<String> {
         const LISTED_GAPS: usize = 5;
-        let covered = self.range().map(|range| format!("Covers {}", Self::show(&range)));
+        let covered = self.range().map(|range| format!("Covers {}", self.show(&range)));
         let listed = self.gaps().take(LISTED_GAPS);
         let listed =
-            listed.map(|gap| format!("Gap: nothing was recorded from {}", Self::show(&gap)));
+            listed.map(|gap| format!("Gap: nothing was recorded from {}", self.show(&gap)));
         let others = self.gaps().count().saturating_sub(LISTED_GAPS);
         let others = (others > 0).then(|| format!("Gaps: {others} more; --format=json lists all"));
         covered.into_iter().chain(listed).chain(others).collect()
     }
 
     /// A range in local time, with its length.
-    pub(crate) fn show(range: &Range<Time>) -> String {
-        let [start, end] =
-            [range.start, range.end].map(|time| local_time(time).strftime("%F %T %Z"));
-        let tenths = range.end.saturating_sub(range.start) / (SECOND / 10);
-        let length = match tenths {
-            0..100 => format!("{:.1}s", tenths as f64 / 10.0),
-            _ => format!("{:#}", SignedDuration::from_secs((tenths + 5) / 10)),
+    pub(crate) fn show(&self, range: &Range<Time>) -> String {
+        let form = if self.is_precise() { "%F %T%.3f %Z" } else { "%F %T %Z" };
+        let [start, end] = [range.start, range.end].map(|time| local_time(time).strftime(form));
+        let length = range.end.saturating_sub(range.start);
+        let length = match length / (SECOND / 10) {
+            0..100 if self.is_precise() => format!("{:.2}s", length as f64 / SECOND as f64),
+            tenths @ 0..100 => format!("{:.1}s", tenths as f64 / 10.0),
+            tenths => format!("{:#}", SignedDuration::from_secs((tenths + 5) / 10)),
         };
         format!("{start} to {end} ({length})")
     }
+}
+
+/// A length of time as flags take it, rounded up to a millisecond.
+pub(super) fn show_duration(length: Time) -> String {
+    let milliseconds = length.saturating_add(MILLISECOND - 1) / MILLISECOND;
+    format!("{:#}", SignedDuration::from_millis(milliseconds)).replace(' ', "")
 }
 
 /// A stored time in this machine's time zone.

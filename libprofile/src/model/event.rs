@@ -1,6 +1,6 @@
 //! An event of a profile: its name, its unit, and what one of its samples stands for.
 
-use libstore::{Account, Sampling};
+use libstore::{Account, Sampling, Unit};
 
 use super::{Tally, Weight};
 use crate::select::{Qualifier, qualified_name};
@@ -12,6 +12,7 @@ pub struct Event {
     pub(crate) stored: libstore::Event,
     /// Its name, with whatever tells it from the profile's other events of that name.
     pub(crate) name: String,
+    unit: Unit,
     pub(crate) account: Account,
     /// Its selected samples.
     pub(crate) total: Weight,
@@ -19,26 +20,32 @@ pub struct Event {
     pub(super) yardstick: Option<Tally>,
 }
 
-/// What an event's periods measure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Unit {
-    Nanoseconds,
-    Count,
-}
-
 impl Event {
     /// One of `all` the events of a profile, as yet without samples.
     pub(super) fn new<'a>(
         stored: &libstore::Event,
+        unit: Unit,
         account: Account,
         all: impl Iterator<Item = &'a libstore::Event>,
     ) -> Self {
         let name = distinct_name(stored, all);
-        Self { stored: stored.clone(), name, account, total: Weight::default(), yardstick: None }
+        Self {
+            stored: stored.clone(),
+            name,
+            unit,
+            account,
+            total: Weight::default(),
+            yardstick: None,
+        }
     }
 
     pub(crate) fn unit(&self) -> Unit {
-        if self.stored.clock { Unit::Nanoseconds } else { Unit::Count }
+        self.unit
+    }
+
+    /// Whether its periods are time on a CPU, and not just any time.
+    pub(crate) fn is_cpu_time(&self) -> bool {
+        self.stored.clock && self.unit == Unit::Nanoseconds
     }
 
     /// Whether its samples weigh by their periods, so that its printed counts are scaled.

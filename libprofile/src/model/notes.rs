@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use libstore::{Cause, ImageKey, ImageKind, Stack};
 use serde::Serialize;
 
+use super::detail_notes::detail_notes;
 use super::recording_notes::{depth_limit, recording_notes};
 use super::{Grain, Image, ImageId, Profile, Sample, file_name, percent};
 use crate::escape::{label, printable};
@@ -81,6 +82,7 @@ impl Profile {
         let figures = Completeness::of(self);
         let mut notes = abridged(self.warnings.clone());
         notes.extend(recording_notes(self, &figures));
+        notes.extend(detail_notes(self));
         notes.extend(unnamed(self, &figures));
         notes.extend(truncated(self, &figures));
         notes.extend(rebuilt(self));
@@ -113,7 +115,10 @@ pub(crate) fn rounded_share(percent: f64) -> String {
 }
 
 /// What the samples of each class weigh, in percent of all those that have a class.
-fn shares<K: Ord>(profile: &Profile, class: impl Fn(&Sample) -> Option<K>) -> BTreeMap<K, f64> {
+pub(super) fn shares<K: Ord>(
+    profile: &Profile,
+    class: impl Fn(&Sample) -> Option<K>,
+) -> BTreeMap<K, f64> {
     let mut sums: BTreeMap<K, f64> = BTreeMap::new();
     for (sample, weight) in &profile.samples {
         if let Some(class) = class(sample) {

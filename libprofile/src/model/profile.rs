@@ -1,14 +1,14 @@
 //! What a profile holds, as plain values. `profile[id]` looks any ID up.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
-use std::ops::Index;
+use std::ops::{Index, Range};
 
 use libimage::{FileOffset, LinkAddress};
-use libstore::{Cause, Caveats, Host, ImageKind, Stack};
+use libstore::{Cause, Caveats, Host, ImageKind, Process, Stack, Time};
 
-use super::{By, Coverage, Event, Grain, ImageFiles, Timeline, Values, Weight};
-use crate::select::Selection;
+use super::{By, Coverage, Event, Grain, ImageFiles, OwningProcess, Timeline, Values, Weight};
+use crate::select::{Selection, Unrecorded};
 
 /// What stands for the code of an image that no symbol covers.
 pub(crate) const NO_SYMBOLS: &str = "(no symbols)";
@@ -17,6 +17,8 @@ pub(crate) const NO_SYMBOLS: &str = "(no symbols)";
 #[derive(Debug)]
 pub struct Profile {
     pub(crate) selection: Selection,
+    /// The time that was asked for.
+    pub(crate) range: Range<Time>,
     pub(crate) grain: Grain,
     pub(crate) by: By,
     pub(crate) values: Values,
@@ -24,6 +26,8 @@ pub struct Profile {
     pub(crate) events: Vec<Event>,
     pub(crate) images: Vec<Image>,
     pub(crate) owners: Vec<String>,
+    /// The owners that are processes.
+    pub(crate) processes: BTreeMap<OwnerId, OwningProcess>,
     pub(crate) labels: Vec<Labels>,
     pub(crate) functions: Vec<Function>,
     pub(crate) locations: Vec<Location>,
@@ -32,6 +36,8 @@ pub struct Profile {
     pub(crate) samples: Vec<(Sample, Weight)>,
     /// The samples of the time range that no selection can include.
     pub(crate) losses: Vec<Loss>,
+    /// The samples that were left out because something that the selection asks was not recorded.
+    pub(super) undecided: BTreeMap<Unrecorded, u64>,
     /// What else the recorder knew to be wrong in that time.
     pub(crate) caveats: Caveats,
     pub(crate) coverage: Coverage,
@@ -175,6 +181,8 @@ pub(crate) struct Function {
     pub(crate) size: u64,
     /// Where it begins.
     pub(crate) line: Option<Line>,
+    /// For a function of a runtime, its file, which tells it from others of its name.
+    pub(crate) script: Option<String>,
 }
 
 /// An instruction or, at a coarser grain, the start of its function.
@@ -231,6 +239,11 @@ impl Profile {
         self[sample.labels].owner.map_or(&image.path, |owner| &self[owner])
     }
 
+    /// The process that samples are filed under, if they are.
+    pub(crate) fn process_of(&self, labels: LabelsId) -> Option<&Process> {
+        Some(&self.processes.get(&self[labels].owner?)?.stored)
+    }
+
     /// A sample's stack, from its leaf outwards.
     pub(crate) fn stack(&self, sample: &Sample) -> impl Iterator<Item = LocationId> {
         let calls = successors(sample.caller, |&call| self[call].caller);
@@ -268,6 +281,18 @@ impl Profile {
             (Some(_), _) => function.name.clone(),
             (None, image) if image.starts_with('[') => image.into(),
             (None, image) => format!("[{image}]"),
+        }
+    }
+
+    /// The same where no field holds a file or a line, which a runtime's frames need.
+    pub(crate) fn frame_name_at(&self, location: LocationId) -> String {
+        let Location { function, line, .. } = &self[location];
+        let name = self.frame_name(*function);
+        let script = self[*function].script.as_ref().and_then(|path| path.rsplit('/').next());
+        match (script, line.as_ref().filter(|line| line.number > 0)) {
+            (Some(script), Some(line)) => format!("{name} ({script}:{})", line.number),
+            (Some(script), None) => format!("{name} ({script})"),
+            (None, _) => name,
         }
     }
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use libstore::Time;
 
-use super::{Merge, Naming, Values};
+use super::owners::UNKNOWN_PROCESS;
+use super::{Merge, Naming, Steps, Values};
 use crate::Error;
 use crate::escape::label;
 use crate::select::{Container, SampleAttributes, Selection, container_of, unit_of};
@@ -41,6 +42,8 @@ pub enum By {
     Container,
     /// The machine.
     Host,
+    /// The process: its ID and its command line.
+    Process,
 }
 
 impl By {
@@ -53,6 +56,7 @@ impl By {
             Self::Unit => "unit",
             Self::Container => "container",
             Self::Host => "host",
+            Self::Process => "process",
         }
     }
 
@@ -68,7 +72,8 @@ impl By {
 pub struct Query {
     /// Which samples.
     pub selection: Selection,
-    /// The selection's time, fixed when the query was made.
+    /// The selection's time, fixed when the query was made. What counts from the session's start or
+    /// end is fixed when it is loaded.
     pub range: Range<Time>,
     /// How finely their places in code are told apart.
     pub grain: Grain,
@@ -84,8 +89,11 @@ pub struct Query {
     pub(crate) addresses: bool,
     /// Each sample's command and cgroup.
     pub(crate) labels: bool,
-    /// About how many steps a timeline should have, if one is wanted.
-    pub(crate) steps: Option<u32>,
+    /// Those of a timeline, if one is wanted.
+    pub(crate) steps: Option<Steps>,
+    /// Whether functions are told apart, whatever the grain, if the parts of a second are. The
+    /// phases of one command seldom differ in their binary.
+    pub(crate) functions_if_precise: bool,
     pub(crate) naming: Naming,
     /// Leaves the symbol filters to the view.
     pub(crate) all_symbols: bool,
@@ -96,7 +104,7 @@ impl Query {
     pub fn new(selection: &Selection, grain: Grain) -> Result<Self, Error> {
         Ok(Self {
             selection: selection.clone(),
-            range: selection.range()?,
+            range: selection.range(None)?,
             grain,
             stacks: false,
             by: By::Image,
@@ -106,11 +114,18 @@ impl Query {
             addresses: false,
             labels: false,
             steps: None,
+            functions_if_precise: false,
             naming: Naming::default(),
             all_symbols: false,
         })
     }
 
+    /// Whether samples are chosen by their process, or filed under it.
+    pub fn needs_processes(&self) -> bool {
+        self.by == By::Process || !self.selection.processes.is_empty()
+    }
+
+    /// The name of the owner, unless that is a known process or the image itself.
     pub(super) fn owner_of(&self, attributes: SampleAttributes) -> Option<String> {
         let cgroup = || label(&attributes.context.cgroup);
         let owner = match self.by {
@@ -124,6 +139,7 @@ impl Query {
                 container_of(&cgroup()).map_or("(no container)", Container::short).into()
             }
             By::Host => attributes.host.name.clone(),
+            By::Process => UNKNOWN_PROCESS.into(),
         };
         Some(if owner.is_empty() { "(unknown)".into() } else { owner })
     }

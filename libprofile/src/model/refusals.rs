@@ -1,8 +1,11 @@
 //! Why a profile cannot be shown.
 
+use libstore::Unit;
+
 use super::recording_notes::why_nothing_was_taken;
-use super::{Completeness, Coverage, Event, Profile, Unit, Values};
+use super::{Completeness, Event, Profile, Values};
 use crate::Error;
+use crate::select::Selection;
 
 impl Profile {
     /// Refuses a profile that has no samples, saying why, or that cannot give the values asked for.
@@ -50,7 +53,7 @@ fn why_empty(profile: &Profile) -> String {
                 .into()
         }
         (Some(extent), None) if selection.is_timed() => {
-            format!("were recorded in that time; the session runs from {}", Coverage::show(extent))
+            format!("were recorded in that time; the session runs from {}", coverage.show(extent))
         }
         _ if Completeness::of(profile).lost > 0 && selection.filters.is_empty() => {
             "survived".into()
@@ -62,6 +65,7 @@ fn why_empty(profile: &Profile) -> String {
             "match {}; cpu:, tgid: and tid: only match what was recorded under --separate",
             selection.filters.join(" ")
         ),
+        _ if !selection.processes.is_empty() => why_no_process_matches(selection),
         _ if selection.filters.is_empty() => "are left by --exclude-dependent".into(),
         _ => format!(
             "match {}; without that, `opreport -f` lists the events and binaries, and --by the \
@@ -69,4 +73,19 @@ fn why_empty(profile: &Profile) -> String {
             selection.filters.join(" ")
         ),
     }
+}
+
+fn why_no_process_matches(selection: &Selection) -> String {
+    let mut why = format!(
+        "match {}; without that, `opreport --by=process` lists the processes that were sampled",
+        selection.filters.join(" ")
+    );
+    if !selection.processes.command_lines.is_empty() {
+        why +=
+            "; cmdline: takes whole words, so put * where one goes on, and repeat it for a choice";
+    }
+    if !selection.processes.users.is_empty() {
+        why += "; a user whom the recording machine had no name for goes by number";
+    }
+    why
 }

@@ -4,10 +4,12 @@
 use std::cell::OnceCell;
 
 use libimage::{FileOffset, LinkAddress, Symbol, SymbolTable};
-use libstore::{ImageKey, ImageKind};
+use libstore::{ImageKey, ImageKind, SourceFrame};
 use rustc_hash::FxHashMap;
 
-use super::profile::{Function, FunctionId, Image, ImageId, Location, LocationId, NO_SYMBOLS};
+use super::profile::{
+    Function, FunctionId, Image, ImageId, Line, Location, LocationId, NO_SYMBOLS,
+};
 use super::{Grain, ImageFiles, Profile, Query, source_lines};
 use crate::Error;
 use crate::escape::label;
@@ -18,12 +20,19 @@ pub(super) type SymbolLookup<'a> = &'a dyn Fn(&ImageKey) -> Result<Option<Vec<u8
 /// Gathers a profile's images, functions and locations.
 pub(super) struct Symbolizer<'a> {
     query: &'a Query,
+    /// It may change only before the first place is named.
+    pub(super) grain: Grain,
     saved_symbols: SymbolLookup<'a>,
     ids: FxHashMap<ImageKey, ImageId>,
     images: Vec<Image>,
     states: Vec<ImageState>,
     functions: Vec<Function>,
     locations: Vec<Location>,
+    /// Each runtime is shown as an image of its own.
+    runtimes: FxHashMap<String, ImageId>,
+    /// By their frames without a line.
+    source_functions: FxHashMap<SourceFrame, FunctionId>,
+    source_locations: FxHashMap<(FunctionId, u32), LocationId>,
 }
 
 #[derive(Default)]
@@ -37,17 +46,76 @@ struct ImageState {
 
 impl<'a> Symbolizer<'a> {
     pub(super) fn new(query: &'a Query, saved_symbols: SymbolLookup<'a>) -> Self {
-        let (ids, images, states, functions, locations) = Default::default();
-        Self { query, saved_symbols, ids, images, states, functions, locations }
+        Self {
+            query,
+            grain: query.grain,
+            saved_symbols,
+            ids: FxHashMap::default(),
+            images: Vec::new(),
+            states: Vec::new(),
+            functions: Vec::new(),
+            locations: Vec::new(),
+            runtimes: FxHashMap::default(),
+            source_functions: FxHashMap::default(),
+            source_locations: FxHashMap::default(),
+        }
     }
 
     pub(super) fn image(&mut self, stored: &libstore::Image) -> ImageId {
-        *self.ids.entry(stored.key.clone()).or_insert_with(|| {
-            let path = label(self.query.selection.path_of(stored));
-            self.images.push(Image { stored: stored.clone(), path, has_symbols: false });
-            self.states.push(ImageState::default());
-            ImageId::at(self.images.len() - 1)
+        if let Some(&known) = self.ids.get(&stored.key) {
+            return known;
+        }
+        let id = self.add_image(stored.clone(), label(self.query.selection.path_of(stored)));
+        self.ids.insert(stored.key.clone(), id);
+        id
+    }
+
+    fn add_image(&mut self, stored: libstore::Image, path: String) -> ImageId {
+        self.images.push(Image { stored, path, has_symbols: false });
+        self.states.push(ImageState::default());
+        ImageId::at(self.images.len() - 1)
+    }
+
+    /// A runtime's frame brings its own name, file and line.
+    pub(super) fn locate_source(&mut self, frame: &SourceFrame) -> LocationId {
+        let function = self.source_function(frame);
+        let number = if self.grain == Grain::Address { frame.line } else { 0 };
+        *self.source_locations.entry((function, number)).or_insert_with(|| {
+            let line = self.functions[function.index()].line.clone();
+            self.locations.push(Location {
+                function,
+                offset: FileOffset::default(),
+                address: LinkAddress::default(),
+                inlined: Vec::new(),
+                line: line.map(|line| Line { number, ..line }),
+                start_line: None,
+            });
+            LocationId::at(self.locations.len() - 1)
         })
+    }
+
+    fn source_function(&mut self, frame: &SourceFrame) -> FunctionId {
+        let mut whole = frame.clone();
+        whole.line = 0;
+        if let Some(&known) = self.source_functions.get(&whole) {
+            return known;
+        }
+        let image = self.runtimes.get(&frame.runtime).copied();
+        let image =
+            image.unwrap_or_else(|| self.add_image(SourceFrame::image(), frame.runtime.clone()));
+        self.runtimes.insert(frame.runtime.clone(), image);
+        let script = Some(frame.file.clone()).filter(|file| !file.is_empty());
+        self.functions.push(Function {
+            image,
+            symbol: Some(frame.function.clone()),
+            name: frame.function.clone(),
+            offset: FileOffset::default(),
+            address: LinkAddress::default(),
+            size: 0,
+            line: script.clone().filter(|_| self.query.lines).map(|file| Line { file, number: 0 }),
+            script,
+        });
+        *self.source_functions.entry(whole).or_insert(FunctionId::at(self.functions.len() - 1))
     }
 
     pub(super) fn locate(
@@ -56,7 +124,7 @@ impl<'a> Symbolizer<'a> {
         offset: FileOffset,
         files: &ImageFiles,
     ) -> LocationId {
-        let grain = self.query.grain;
+        let grain = self.grain;
         let ImageState { saved, found, functions, instructions } = &mut self.states[image.index()];
         if let Some(&known) = instructions.get(&offset) {
             return known;
@@ -138,6 +206,7 @@ fn function(
         address,
         size: symbol.map_or(0, |symbol| symbol.size),
         line: None,
+        script: None,
     }
 }
 

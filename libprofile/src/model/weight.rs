@@ -4,20 +4,39 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
+use libstore::Thinning;
+
 /// What a source says about some samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
     pub(crate) count: u64,
     /// The events that they stand for.
     pub(crate) period: u64,
-    /// The sum of each one's squared period, from which their noise follows.
+    /// How many real samples are behind them: fewer than `count` where they were thinned.
+    pub(crate) kept: f64,
+    /// The sum of each kept one's squared period, from which their noise follows.
     squares: f64,
 }
 
 impl Tally {
     /// A stored row. It keeps only the sum of its periods, so they are taken to be equal.
     pub fn new(count: u64, period: u64) -> Self {
-        Self { count, period, squares: (period as f64).powi(2) / count.max(1) as f64 }
+        Self::resting_on(count as f64, count, period)
+    }
+
+    /// A row of a slice that may have been thinned. Which rows were left as they were is not
+    /// stored, so each is taken to rest on as few samples as it may.
+    pub fn thinned(count: u64, period: u64, thinning: Option<Thinning>) -> Self {
+        match thinning.filter(|_| count > 0) {
+            None => Self::new(count, period),
+            Some(Thinning { weight, .. }) => {
+                Self::resting_on((count as f64 / weight.max(1) as f64).max(1.0), count, period)
+            }
+        }
+    }
+
+    fn resting_on(kept: f64, count: u64, period: u64) -> Self {
+        Self { count, period, kept, squares: (period as f64).powi(2) / kept.max(1.0) }
     }
 
     /// These samples apart from `some` of them.
@@ -25,6 +44,7 @@ impl Tally {
         Self {
             count: self.count.saturating_sub(some.count),
             period: self.period.saturating_sub(some.period),
+            kept: (self.kept - some.kept).max(0.0),
             squares: self.squares - some.squares,
         }
     }
@@ -32,9 +52,9 @@ impl Tally {
     /// How many samples of equal periods would be as noisy as these (Kish's effective size).
     pub(crate) fn effective_count(self) -> f64 {
         if self.squares > 0.0 {
-            ((self.period as f64).powi(2) / self.squares).min(self.count as f64)
+            ((self.period as f64).powi(2) / self.squares).min(self.kept)
         } else {
-            self.count as f64
+            self.kept
         }
     }
 }
@@ -43,6 +63,7 @@ impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.count = self.count.saturating_add(other.count);
         self.period = self.period.saturating_add(other.period);
+        self.kept += other.kept;
         self.squares += other.squares;
     }
 }

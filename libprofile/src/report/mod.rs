@@ -7,11 +7,12 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use libop::{Input, Metrics};
+use libstore::Time;
 pub use view::{TableFormat, View};
 
 use crate::Error;
 use crate::format::text::Style;
-use crate::model::{By, Naming, Profile, Query, Values};
+use crate::model::{By, Naming, Profile, Query, Steps, Values};
 use crate::select::Selection;
 use crate::view::{NO_CALLS, SortKey};
 
@@ -38,6 +39,8 @@ pub struct Report {
     pub reverse: bool,
     /// Hides rows below this percentage, in place of the view's own choice.
     pub threshold: Option<f64>,
+    /// The length of a timeline's steps, in place of the view's own choice.
+    pub step: Option<Time>,
     /// Whether it follows the present, and so says each time which time it covers.
     pub is_watched: bool,
     /// Where binaries were looked for, which XML records.
@@ -57,6 +60,7 @@ impl Report {
             sort: Vec::new(),
             reverse: false,
             threshold: None,
+            step: None,
             is_watched: false,
             image_path: Vec::new(),
             metrics: Metrics::default(),
@@ -76,6 +80,7 @@ impl Report {
     /// What must be loaded for it, and no more.
     pub fn query(&self, selection: &Selection) -> Result<Query, Error> {
         let view = self.view;
+        let steps = |usual| self.step.map_or(Steps::About(usual), Steps::Lasting);
         Ok(Query {
             by: self.by.unwrap_or(if view.roots_stacks() { By::Comm } else { By::Image }),
             values: self.values,
@@ -85,10 +90,11 @@ impl Report {
             addresses: self.style.addresses || view.is_xml(),
             labels: view == View::Pprof,
             steps: match view {
-                View::Timeline(..) => Some(TEXT_STEPS),
-                View::Html => Some(HTML_STEPS),
+                View::Timeline(..) => Some(steps(TEXT_STEPS)),
+                View::Html => Some(steps(HTML_STEPS)),
                 _ => None,
             },
+            functions_if_precise: matches!(view, View::Timeline(..)) && self.by.is_none(),
             naming: self.naming.clone(),
             all_symbols: view.is_call_graph(),
             ..Query::new(selection, view.grain(self.style.lines))?

@@ -1,5 +1,7 @@
 //! From loaded profiles, through a report's view, to its format.
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::Write;
 
 use super::{Report, TableFormat, View};
@@ -8,7 +10,7 @@ use crate::escape::label;
 use crate::format::figures::Figures;
 use crate::format::notes::{note_scales, write_notes};
 use crate::format::{callgrind, csv, flamegraph, folded, html, json, pprof, text, xml};
-use crate::model::{Completeness, Coverage, EventId, Function, Grain, Merge, Profile};
+use crate::model::{Completeness, EventId, Function, Grain, Merge, Profile, share};
 use crate::view::{
     self, Axis, Column, Columns, Direction, Formulas, Graph, Order, Stacks, TRUSTED_SAMPLES, Table,
 };
@@ -88,7 +90,7 @@ impl ReportWriter<'_> {
         let least = (threshold / 100.0 * total.value as f64).ceil() as u64;
         self.header(out, &[], Axis::Event)?;
         let nodes = stacks.tree(direction, least);
-        Ok(text::write_tree(out, &nodes, total, Figures::of(self.new), self.report.style)?)
+        Ok(text::write_tree(out, &nodes, total, self.new, self.report.style)?)
     }
 
     fn order(&self) -> Order {
@@ -128,6 +130,8 @@ impl ReportWriter<'_> {
     fn table(&self, messages: &mut dyn Write) -> Result<Table<'_>, Error> {
         let mut table = Table::of(self.new, Columns::of(self.new)?);
         if let Some(old) = self.old {
+            let renamed = view::renamed_processes(old, self.new);
+            write_notes(messages, renaming_note("processes", &renamed))?;
             let old = Table::of(old, Columns::of(old)?);
             table = view::compare(old, table, self.report.naming.merges(Merge::Unitmask))?;
         }
@@ -191,12 +195,7 @@ impl ReportWriter<'_> {
         }
         let old = old.as_ref().map(|(old, events)| (*old, &events[..]));
         let stacks = Stacks::new((profile, &[event]), old);
-        let renamed = stacks.renamed_roots().iter().map(|(old, new)| format!("{old} as {new}"));
-        let mut renamed: Vec<_> = renamed.take(LISTED_ROOTS + 1).collect();
-        renamed.iter_mut().skip(LISTED_ROOTS).for_each(|rest| *rest = "and more".into());
-        let note =
-            format!("the old profile's stacks count under new names: {}", renamed.join(", "));
-        write_notes(messages, (!renamed.is_empty()).then_some(note))?;
+        write_notes(messages, renaming_note("stacks", stacks.renamed_roots()))?;
         Ok((event, stacks))
     }
 
@@ -210,9 +209,11 @@ impl ReportWriter<'_> {
         let amount = |weight| figures.phrase(weight, event.unit());
         let title = format!("{}: {}", event.name, amount(stacks.total.new));
         let mut about: Vec<String> = profile.host_names().into_iter().map(Into::into).collect();
-        about.extend(profile.coverage.range().as_ref().map(Coverage::show));
+        about.extend(profile.coverage.range().map(|range| profile.coverage.show(&range)));
         // The picture travels without the notes on stderr.
         about.extend(Completeness::of(profile).shortfalls());
+        let thinned = profile.coverage.thinned.as_ref();
+        about.extend(thinned.map(|time| format!("thinned to {}", share(time.kept, time.samples))));
         about.extend(self.old.map(|_| "red grew and blue shrank against the old profile".into()));
         flamegraph::write(out, &stacks, &title, &about.join(" · "), amount)
     }
@@ -256,4 +257,13 @@ impl ReportWriter<'_> {
         ];
         options.into_iter().filter(|(_, value)| !value.is_empty()).collect()
     }
+}
+
+/// Says which `things` of the old profile count under the new one's names.
+fn renaming_note<Name: Display>(things: &str, names: &BTreeMap<Name, Name>) -> Option<String> {
+    let pairs = names.iter().take(LISTED_ROOTS).map(|(old, new)| format!("{old} as {new}"));
+    let pairs =
+        Vec::from_iter(pairs.chain((names.len() > LISTED_ROOTS).then(|| "and more".into())));
+    (!pairs.is_empty())
+        .then(|| format!("the old profile's {things} count under new names: {}", pairs.join(", ")))
 }

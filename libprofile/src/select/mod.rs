@@ -3,10 +3,13 @@
 mod cgroup;
 mod event_name;
 mod pattern;
+mod process;
 mod selection;
 mod time;
 
 pub(crate) use cgroup::{Container, container_of, unit_of};
 pub(crate) use event_name::{Qualifier, qualified_name};
 pub(crate) use pattern::Patterns;
+pub(crate) use process::{Unrecorded, Verdict, command_line_of};
 pub use selection::{SampleAttributes, Selection, Specification};
+pub use time::parse_duration;

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use jiff::Zoned;
-use libstore::{Context, Event, Host, Image, ImageKind, Sampling, Time};
+use libstore::{Context, Event, Host, Image, ImageKind, Process, Sampling, Time};
 
 use super::event_name::names_event;
 use super::pattern::Patterns;
+use super::process::{ProcessSelection, Verdict};
 use super::{Container, container_of, time, unit_of};
 use crate::Error;
 use crate::escape::label;
@@ -73,6 +74,7 @@ pub struct Selection {
     pub exclude_dependent: bool,
     /// The words that narrow it, for the message when nothing matches.
     pub(crate) filters: Vec<String>,
+    pub(crate) processes: ProcessSelection,
     binaries: Patterns,
     images: Patterns,
     libraries: Patterns,
@@ -97,12 +99,18 @@ pub struct SampleAttributes<'a> {
     pub(crate) host: &'a Host,
     pub(crate) image: &'a Image,
     pub(crate) context: &'a Context,
+    pub(crate) process: Option<&'a Process>,
 }
 
 impl<'a> SampleAttributes<'a> {
     /// Those of samples whose leaf lies in `image`.
     pub fn new(host: &'a Host, image: &'a Image, context: &'a Context) -> Self {
-        Self { host, image, context }
+        Self { host, image, context, process: None }
+    }
+
+    /// The same, of samples whose process is known.
+    pub fn with_process(self, process: &'a Process) -> Self {
+        Self { process: Some(process), ..self }
     }
 
     /// The application that `--separate` files the image under, if it does.
@@ -162,6 +170,10 @@ impl Selection {
             "unit" => names(&mut self.units),
             "container" => names(&mut self.containers),
             "host" => names(&mut self.hosts),
+            "pid" => self.processes.pids.extend(numbers()?),
+            "user" => names(&mut self.processes.users),
+            // Arguments have commas of their own, and half of a list would match too much.
+            "cmdline" => self.processes.command_lines.add_words(value),
             // The name of a raw event has commas of its own.
             "event" if value != "all" => {
                 self.events.extend(list().chain([value]).map(String::from))
@@ -195,9 +207,14 @@ impl Selection {
         !(self.cpus.is_empty() && self.tgids.is_empty() && self.tids.is_empty())
     }
 
-    /// The range of time that it selects.
-    pub(crate) fn range(&self) -> Result<Range<Time>, Error> {
-        time::range(self.since.as_deref(), self.until.as_deref(), &Zoned::now())
+    /// Whether one of its times counts from the session's start or end.
+    pub(crate) fn counts_from_session(&self) -> bool {
+        [&self.since, &self.until].into_iter().flatten().any(|text| time::counts_from_session(text))
+    }
+
+    /// The range of time that it selects. What counts from an unknown `session` is left open.
+    pub(crate) fn range(&self, session: Option<Range<Time>>) -> Result<Range<Time>, Error> {
+        time::range(self.since.as_deref(), self.until.as_deref(), &Zoned::now(), session)
     }
 
     /// Whether it selects this event.
@@ -219,6 +236,12 @@ impl Selection {
 
     /// Whether it selects such samples, if their event and time are selected.
     pub fn admits(&self, attributes: SampleAttributes) -> bool {
+        self.admits_in_some_process(attributes)
+            && self.processes.judge(attributes.process) == Verdict::Selected
+    }
+
+    /// The same, if their process is selected too.
+    pub(crate) fn admits_in_some_process(&self, attributes: SampleAttributes) -> bool {
         self.admits_host(attributes.host)
             && self.admits_image(attributes)
             && self.admits_context(attributes.context)

@@ -4,28 +4,49 @@ use std::ops::Range;
 
 use jiff::civil::{Date, DateTime, Time as ClockTime};
 use jiff::tz::AmbiguousOffset;
-use jiff::{Span, Timestamp, Zoned};
+use jiff::{Span, SpanRelativeTo, Timestamp, Zoned};
 use libstore::{ALL_TIME, Time};
 
 use crate::Error;
 
 const FORMS: &str = "is not understood; write an age (15m, 2h30m, 3d), a time of day (03:10, \
-                     \"yesterday 22:00\"), \"2026-12-25 03:10\", RFC 3339 or @SECONDS";
+                     \"yesterday 22:00\"), \"2026-12-25 03:10\", RFC 3339, @SECONDS, \
+                     start+1.5s or end-200ms";
+const SESSION_ENDS: [&str; 2] = ["start", "end"];
+
+/// A length of time, such as `250ms`, `1.5s` or `2h30m`, in nanoseconds. A day has 24 hours.
+pub fn parse_duration(text: &str) -> Option<Time> {
+    let span: Span = text.trim().parse().ok()?;
+    let duration = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    duration.as_nanos().try_into().ok()
+}
+
+pub(super) fn counts_from_session(text: &str) -> bool {
+    SESSION_ENDS.iter().any(|end| text.trim().to_ascii_lowercase().starts_with(end))
+}
 
 /// The range between two optional times. A bare time of day is its latest occurrence or, at the
-/// end of a range that began at a stated time, its next one.
+/// end of a range that began at a stated time, its next one. What counts from the start or the end
+/// of an unknown `session` is checked, and left open.
 pub(super) fn range(
     since: Option<&str>,
     until: Option<&str>,
     now: &Zoned,
+    session: Option<Range<Time>>,
 ) -> Result<Range<Time>, Error> {
-    let read = |text: &str, after: Option<DateTime>| {
-        parse(text.trim(), now, after).map_err(|fault| Error::Time { text: text.into(), fault })
+    let read = |text: Option<&str>, after: Option<DateTime>| {
+        let Some(text) = text else { return Ok(None) };
+        let time = if counts_from_session(text) {
+            in_session(text, session.as_ref())
+        } else {
+            parse(text.trim(), now, after).map(Some)
+        };
+        time.map_err(|fault| Error::Time { text: text.into(), fault })
     };
-    let start = since.map(|text| read(text, None)).transpose()?;
+    let start = read(since, None)?;
     let stated = start.filter(|_| since.and_then(age).is_none());
     let after = stated.map(|start| now.time_zone().to_datetime(start));
-    let end = until.map(|text| read(text, after)).transpose()?;
+    let end = read(until, after)?;
     if let (Some(start), Some(end), Some(text)) = (start, end, until)
         && end <= start
     {
@@ -35,6 +56,20 @@ pub(super) fn range(
     let nanoseconds =
         |time: Timestamp| time.as_nanosecond().clamp(Time::MIN.into(), Time::MAX.into()) as Time;
     Ok(start.map_or(ALL_TIME.start, nanoseconds)..end.map_or(ALL_TIME.end, nanoseconds))
+}
+
+/// Reads `start`, `start+1.5s` or `end-200ms`.
+fn in_session(text: &str, session: Option<&Range<Time>>) -> Result<Option<Timestamp>, String> {
+    let text = text.to_ascii_lowercase().replace(' ', "");
+    let (end, offset) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
+    let offset = if offset.is_empty() { 0 } else { parse_duration(offset).ok_or(FORMS)? };
+    let origin = match end {
+        "start" => session.map(|session| session.start),
+        "end" => session.map(|session| session.end),
+        _ => return Err(FORMS.into()),
+    };
+    let time = origin.map(|origin| origin.saturating_add(offset));
+    Ok(time.and_then(|time| Timestamp::from_nanosecond(time.into()).ok()))
 }
 
 fn parse(text: &str, now: &Zoned, after: Option<DateTime>) -> Result<Timestamp, String> {
@@ -115,7 +150,8 @@ mod tests {
     fn between(since: &str, until: Option<&str>) -> Result<[String; 2], String> {
         let berlin = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
         let now = "2026-10-26T08:00:00Z".parse::<Timestamp>().unwrap().to_zoned(berlin);
-        let range = range(Some(since), until, &now).map_err(|error| error.to_string())?;
+        let session = Some(1000 * libstore::SECOND..1003 * libstore::SECOND);
+        let range = range(Some(since), until, &now, session).map_err(|error| error.to_string())?;
         Ok([range.start, range.end]
             .map(|t| Timestamp::from_nanosecond(t.into()).unwrap().to_string()))
     }
@@ -137,6 +173,13 @@ mod tests {
             ("2026-07-01 03:10 UTC", "2026-07-01T03:10:00Z"),
             ("2026-07-01 03:10:00 -0500", "2026-07-01T08:10:00Z"),
             ("2026-10-25T02:30:00+01", "2026-10-25T01:30:00Z"),
+            ("1.5s", "2026-10-26T07:59:58.5Z"),
+            ("250ms", "2026-10-26T07:59:59.75Z"),
+            ("03:10:05.25", "2026-10-26T02:10:05.25Z"),
+            ("2026-07-01 03:10:00.010 UTC", "2026-07-01T03:10:00.01Z"),
+            ("start", "1970-01-01T00:16:40Z"),
+            ("start + 1.5s", "1970-01-01T00:16:41.5Z"),
+            ("End-1s200ms", "1970-01-01T00:16:41.8Z"),
             ("@86400.5", "1970-01-02T00:00:00.5Z"),
         ] {
             assert_eq!(
@@ -162,7 +205,8 @@ mod tests {
         );
         assert!(between("2026-03-29 02:30", None).unwrap_err().contains("went forward"));
         assert!(between("5m", Some("10m")).unwrap_err().contains("not later"));
-        for text in ["", "15", "25:00", "2026-02-30", "soon", "éééééééééét"] {
+        for text in ["", "15", "25:00", "2026-02-30", "soon", "start+1", "ending", "éééééééééét"]
+        {
             assert!(between(text, None).unwrap_err().contains("not understood"), "{text}");
         }
     }

@@ -1,17 +1,21 @@
 //! Where samples come from. [`Stores`] reads sessions and archives.
 
+mod processes;
 mod readable;
 mod store_reader;
 mod stores;
 pub(crate) mod tarball;
+mod wanted_images;
 
 use std::ops::Range;
 
 use libimage::debug::Finder;
 use libstore::{ImageKey, Time};
+pub(crate) use processes::{ProcessFinder, Processes};
 pub use readable::check_readable;
 pub(crate) use store_reader::attributes_in;
 pub use stores::Stores;
+pub(crate) use wanted_images::WantedImages;
 
 pub use crate::model::{
     CallId, EventId, ImageId, LabelsId, LocationId, ProfileBuilder, RecordedSpan, Sample, Tally,
@@ -57,6 +61,10 @@ pub fn load(
     query: &Query,
     progress: &mut dyn FnMut(f64),
 ) -> Result<Profile, Error> {
+    let query = &mut query.clone();
+    if query.selection.counts_from_session() {
+        query.range = query.selection.range(source.extent()?)?;
+    }
     let saved_symbols = |image: &ImageKey| source.saved_symbols(image);
     let mut attempt = || {
         let mut profile = ProfileBuilder::new(query, &saved_symbols, source.finder());

@@ -1,17 +1,24 @@
 //! Reading the selected samples of stores, by the cheapest way that the query allows.
 
+use std::iter::successors;
 use std::ops::Range;
 
 use indexmap::IndexMap;
-use libstore::{Block, Cause, Frame, SliceInfo, Snapshot, Time};
+use libstore::{
+    Block, Cause, Caveat, Caveats, Damage, DetailedBlock, DetailedSample, Frame, Needs,
+    SharedTable, SliceDetails, SliceInfo, Snapshot, Ticks, Time,
+};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::processes::ProcessNumber;
 use super::{
-    CallId, EventId, ImageId, LabelsId, LocationId, ProfileBuilder, RecordedSpan, Sample, Tally,
-    Timeline,
+    CallId, EventId, ImageId, LabelsId, LocationId, ProcessFinder, Processes, ProfileBuilder,
+    RecordedSpan, Sample, Tally, Timeline, WantedImages,
 };
-use crate::select::SampleAttributes;
+use crate::select::{SampleAttributes, Verdict};
 use crate::{Error, Grain, Query};
+
+const PROGRESS_STEP: f64 = 0.001;
 
 pub(super) fn extent(snapshots: &[Snapshot]) -> Option<Range<Time>> {
     let extents = snapshots.iter().filter_map(Snapshot::extent);
@@ -26,11 +33,13 @@ pub(super) fn read(
 ) -> Result<(), Error> {
     let mut spans = Vec::new();
     for snapshot in snapshots {
-        for (slice, caveats) in snapshot.slices_with_caveats() {
+        for (slice, details) in snapshot.slices_with_details() {
             let host = snapshot.host(slice.host);
             if query.selection.admits_host(host) {
-                spans.push(RecordedSpan::new(host, slice.start..slice.end, slice.samples));
-                profile.add_caveats(caveats);
+                let mut span = RecordedSpan::new(host, slice.start..slice.end, slice.samples);
+                (span.tick, span.thinning) = (details.ticks.step(), details.thinning);
+                spans.push(span);
+                profile.add_caveats(&details.caveats);
             }
         }
     }
@@ -38,11 +47,28 @@ pub(super) fn read(
     if snapshots.len() > 1 && has_repeats(&spans) {
         profile.warn("some samples seem to be in two sessions, and count twice".into());
     }
+    let processes = if query.needs_processes() {
+        Processes::gather(snapshots, &query.selection)?
+    } else {
+        Processes::default()
+    };
     for (done, snapshot) in snapshots.iter().enumerate() {
         let mut progress = |share| progress((done as f64 + share) / snapshots.len() as f64);
-        let (events, images, labels) = Default::default();
-        StoreReader { profile, query, timeline, snapshot, events, images, labels }
-            .read(&mut progress)?;
+        let reader = StoreReader {
+            profile,
+            query,
+            timeline,
+            snapshot,
+            processes: &processes,
+            process_finder: ProcessFinder::new(snapshot),
+            events: FxHashMap::default(),
+            images: FxHashMap::default(),
+            selected: FxHashMap::default(),
+            labels: FxHashMap::default(),
+            table: None,
+            calls: Vec::new(),
+        };
+        reader.read(&mut progress)?;
     }
     Ok(())
 }
@@ -70,12 +96,11 @@ type Offsets = IndexMap<
     FxBuildHasher,
 >;
 
-fn tally(row: &libstore::Sample) -> Tally {
-    Tally::new(row.count, row.period)
-}
+/// The host, image and context of some samples, by the store's IDs.
+type Origin = (libstore::HostId, libstore::ImageId, libstore::ContextId);
 
-fn groups(block: &Block) -> impl Iterator<Item = &[libstore::Sample]> {
-    block.samples.chunk_by(|a, b| (a.event, a.context) == (b.event, b.context))
+fn tally(row: &libstore::Sample, details: &SliceDetails) -> Tally {
+    Tally::thinned(row.count, row.period, details.thinning)
 }
 
 /// Translates one store's IDs into the profile's. `None` is what the specification leaves out.
@@ -84,9 +109,16 @@ struct StoreReader<'a, 'q> {
     query: &'a Query,
     timeline: Option<Timeline>,
     snapshot: &'a Snapshot,
+    processes: &'a Processes,
+    process_finder: ProcessFinder<'a>,
     events: FxHashMap<libstore::EventId, Option<EventId>>,
     images: FxHashMap<libstore::ImageId, ImageId>,
-    labels: FxHashMap<(libstore::HostId, libstore::ImageId, libstore::ContextId), Option<LabelsId>>,
+    /// Whether each is selected, if its process is.
+    selected: FxHashMap<Origin, bool>,
+    labels: FxHashMap<(Origin, Option<ProcessNumber>), LabelsId>,
+    /// The shared table that was read last, and those of its calls that are translated.
+    table: Option<u64>,
+    calls: Vec<Option<CallId>>,
 }
 
 impl StoreReader<'_, '_> {
@@ -96,85 +128,99 @@ impl StoreReader<'_, '_> {
             .slices()
             .filter(|slice| query.selection.admits_host(snapshot.host(slice.host)));
         slices.for_each(|slice| self.add_ledger(slice));
-        let damaged = if query.grain == Grain::Image && self.timeline.is_none() {
+        let needs = self.needs();
+        let has_one_row_per_total = self.profile.grain() == Grain::Image && self.timeline.is_none();
+        let damaged = if needs != Needs::default() {
+            self.scan_details(needs, progress)?
+        } else if has_one_row_per_total {
             snapshot.totals(|total| self.add_total(&total))?
         } else {
-            self.scan(progress)?
+            self.scan_leaves(progress)?
         };
         self.profile.add_loss(None, Cause::Damaged, damaged);
         Ok(())
     }
 
-    /// Reads the blocks of the images that may have selected samples. Gives the damaged samples.
-    fn scan(&mut self, progress: &mut dyn FnMut(f64)) -> Result<u64, Error> {
-        let (snapshot, selection) = (self.snapshot, &self.query.selection);
-        let wanted = snapshot.epoch_totals().map(|totals| {
-            let mut sizes: FxHashMap<libstore::ImageId, f64> = FxHashMap::default();
-            for total in totals {
-                let attributes = attributes_in(snapshot, total.host, total.image, total.context);
-                if self.event(total.event).is_some() && selection.admits(attributes) {
-                    // The work on an image grows more slowly than its samples.
-                    *sizes.entry(total.image).or_default() += (total.count as f64).sqrt();
-                }
-            }
-            sizes
-        });
-        let size = |image| wanted.as_ref().map_or(Some(0.0), |sizes| sizes.get(&image).copied());
-        let work = wanted.iter().flat_map(FxHashMap::values).sum::<f64>().max(1.0);
-        let (mut current, mut done) = (None, 0.0);
-        let mut reach = |image| {
-            if current.replace(image) != Some(image) {
-                progress(done / work);
-                done += size(image).unwrap_or(0.0);
+    fn needs(&self) -> Needs {
+        let spans_steps = |timeline: Timeline| {
+            self.snapshot.slices_with_details().any(|(slice, details)| {
+                details.ticks.step().is_some()
+                    && !timeline.holds_in_one_step(slice.start..slice.end)
+            })
+        };
+        let mut needs = Needs::default();
+        needs.stacks = self.query.stacks;
+        needs.processes = self.query.needs_processes();
+        needs.ticks = self.timeline.is_some_and(spans_steps);
+        needs
+    }
+
+    fn wanted_images(&mut self) -> WantedImages {
+        let (snapshot, query) = (self.snapshot, self.query);
+        WantedImages::of(snapshot, &query.selection, |event| self.event(event).is_some())
+    }
+
+    /// Gives the damaged samples.
+    fn scan_details(&mut self, needs: Needs, progress: &mut dyn FnMut(f64)) -> Result<u64, Error> {
+        let (snapshot, wanted) = (self.snapshot, self.wanted_images());
+        let all = snapshot.slices().map(|slice| slice.samples as f64).sum::<f64>().max(1.0);
+        let (mut read, mut shown) = (0.0, 0.0);
+        let visit = |block: &DetailedBlock| {
+            self.add_block(block, needs);
+            read += block.samples.iter().map(|row| row.sample.count as f64).sum::<f64>() / all;
+            if read > shown + PROGRESS_STEP {
+                progress(read);
+                shown = read;
             }
         };
-        let (is_wanted, timeline) = (|image| size(image).is_some(), self.timeline);
-        let step_of = |slice: &SliceInfo| {
-            timeline.map_or(0, |timeline| timeline.step_of(slice.start..slice.end))
-        };
-        if self.query.stacks {
-            return Ok(snapshot.scan_by_image(is_wanted, |slice, block| {
-                reach(block.image);
-                self.add_stacks(slice.host, step_of(slice), block);
-            })?);
+        let Damage { samples, stacks, processes, .. } =
+            snapshot.scan_detailed_in_any_order(needs, |image| wanted.contains(image), visit)?;
+        if stacks > 0 || processes > 0 {
+            self.profile
+                .add_caveats(&Caveats::from_iter([Caveat::DetailsLost { stacks, processes }]));
         }
-        let needs_offsets = self.query.grain > Grain::Image;
-        let add = |sums: &mut Offsets, slice: &SliceInfo, block: &Block| {
-            for rows in groups(block) {
-                let offsets = sums
-                    .entry((slice.host, rows[0].event, rows[0].context, step_of(slice)))
-                    .or_default();
+        Ok(samples)
+    }
+
+    /// Gives the damaged samples.
+    fn scan_leaves(&mut self, progress: &mut dyn FnMut(f64)) -> Result<u64, Error> {
+        let (snapshot, timeline, wanted) = (self.snapshot, self.timeline, self.wanted_images());
+        let needs_offsets = self.profile.grain() > Grain::Image;
+        let add = |sums: &mut Offsets, slice: &SliceInfo, details: &SliceDetails, block: &Block| {
+            let step = timeline.map_or(0, |timeline| timeline.step_of(slice.start..slice.end));
+            for rows in block.samples.chunk_by(|a, b| (a.event, a.context) == (b.event, b.context))
+            {
+                let offsets =
+                    sums.entry((slice.host, rows[0].event, rows[0].context, step)).or_default();
                 for row in rows {
-                    *offsets.entry(if needs_offsets { row.leaf.offset } else { 0 }).or_default() +=
-                        tally(row);
+                    let offset = if needs_offsets { row.leaf.offset } else { 0 };
+                    *offsets.entry(offset).or_default() += tally(row, details);
                 }
             }
         };
-        Ok(snapshot.sum_by_image(is_wanted, add, |image, sums| {
-            reach(image);
+        let (share_of, mut done) = (wanted.shares(), 0.0);
+        let take = |image, sums| {
+            progress(done);
+            done += share_of(image);
             self.add_offsets(image, sums);
-        })?)
+        };
+        Ok(snapshot.sum_leaves_by_image(|image| wanted.contains(image), add, take)?)
     }
 
     fn add_offsets(&mut self, stored: libstore::ImageId, sums: Offsets) {
         let mut named = None;
         for ((host, event, context, step), offsets) in sums {
             let Some(event) = self.event(event) else { continue };
-            let Some(labels) = self.labels(host, stored, context) else { continue };
+            if !self.is_selected((host, stored, context)) {
+                continue;
+            }
+            let labels = self.labels((host, stored, context), None);
             let image = *named.insert(self.image(stored));
             let mut offsets = Vec::from_iter(offsets);
             offsets.sort_unstable_by_key(|&(offset, _)| offset);
             for (offset, tally) in offsets {
                 let location = self.profile.location(image, offset);
-                let sample = Sample {
-                    event,
-                    labels,
-                    location,
-                    caller: None,
-                    stack: libstore::Stack::NotRecorded,
-                    step,
-                };
-                self.profile.add(sample, tally);
+                self.profile.add(Sample { step, ..Sample::new(event, labels, location) }, tally);
             }
         }
         named.into_iter().for_each(|image| self.profile.release(image));
@@ -195,43 +241,68 @@ impl StoreReader<'_, '_> {
 
     fn add_total(&mut self, total: &libstore::Total) {
         let Some(event) = self.event(total.event) else { return };
-        let Some(labels) = self.labels(total.host, total.image, total.context) else { return };
+        let origin = (total.host, total.image, total.context);
+        if !self.is_selected(origin) {
+            return;
+        }
+        let labels = self.labels(origin, None);
         let location = self.locate(Frame { image: total.image, offset: 0 });
         let sample = Sample::new(event, labels, location);
         self.profile.add(sample, Tally::new(total.count, total.period));
     }
 
-    fn add_stacks(&mut self, host: libstore::HostId, step: u32, block: &Block) {
-        let mut calls = vec![None; block.calls.len()];
-        for rows in groups(block) {
-            let Some(event) = self.event(rows[0].event) else { continue };
-            let Some(labels) = self.labels(host, block.image, rows[0].context) else { continue };
-            let image = self.image(block.image);
+    fn add_block(&mut self, block: &DetailedBlock, needs: Needs) {
+        let (slice, selection) = (block.slice, &self.query.selection);
+        if self.table.replace(block.shared.id()) != Some(block.shared.id()) {
+            self.calls.clear();
+            self.calls.resize(block.shared.calls().len(), None);
+        }
+        let ticks = if needs.ticks { block.details.ticks } else { Ticks::NONE };
+        let group = |row: &DetailedSample| (row.sample.event, row.sample.context);
+        for rows in block.samples.chunk_by(|a, b| group(a) == group(b)) {
+            let origin = (slice.host, block.image, rows[0].sample.context);
+            let Some(event) = self.event(rows[0].sample.event) else { continue };
+            if !self.is_selected(origin) {
+                continue;
+            }
             for row in rows {
-                let location = self.profile.location(image, row.leaf.offset);
-                let caller = self.call(row.caller, block, &mut calls);
-                let sample = Sample { event, labels, location, caller, stack: row.stack, step };
-                self.profile.add(sample, tally(row));
+                let process = self.process_finder.find(block, row, self.processes);
+                match self.processes.verdict(process, selection) {
+                    Verdict::Selected => {}
+                    Verdict::LeftOut => continue,
+                    Verdict::Undecided(lack) => {
+                        self.profile.add_undecided(lack, row.sample.count);
+                        continue;
+                    }
+                }
+                let time = || ticks.range(row.tick, slice.start..slice.end);
+                let sample = Sample {
+                    event,
+                    labels: self.labels(origin, process),
+                    location: self.locate(row.sample.leaf),
+                    caller: self.call(row.sample.caller, block.shared),
+                    stack: row.sample.stack,
+                    step: self.timeline.map_or(0, |timeline| timeline.step_of(time())),
+                };
+                self.profile.add(sample, tally(&row.sample, block.details));
             }
         }
     }
 
-    /// Translates one stack. A block also has those of other contexts, which may not be selected.
-    fn call(
-        &mut self,
-        innermost: Option<libstore::CallId>,
-        block: &Block,
-        known: &mut [Option<CallId>],
-    ) -> Option<CallId> {
-        let outwards = std::iter::successors(innermost, |call| block.calls[call.index()].caller);
-        let new: Vec<_> = outwards.take_while(|call| known[call.index()].is_none()).collect();
+    /// Translates one stack. A table also has those of samples that are not selected.
+    fn call(&mut self, innermost: Option<libstore::CallId>, table: &SharedTable) -> Option<CallId> {
+        let outwards = successors(innermost, |call| table.calls()[call.index()].caller);
+        let new: Vec<_> = outwards.take_while(|call| self.calls[call.index()].is_none()).collect();
         for index in new.into_iter().rev().map(libstore::CallId::index) {
-            let libstore::Call { frame, caller } = block.calls[index];
-            let location = self.locate(frame);
-            let caller = caller.and_then(|caller| known[caller.index()]);
-            known[index] = Some(self.profile.call(caller, location));
+            let libstore::Call { frame, caller } = table.calls()[index];
+            let location = match table.source_frame(frame) {
+                Some(named) => self.profile.source_location(named),
+                None => self.locate(frame),
+            };
+            let caller = caller.and_then(|caller| self.calls[caller.index()]);
+            self.calls[index] = Some(self.profile.call(caller, location));
         }
-        known[innermost?.index()]
+        self.calls[innermost?.index()]
     }
 
     fn locate(&mut self, frame: Frame) -> LocationId {
@@ -246,19 +317,24 @@ impl StoreReader<'_, '_> {
     fn event(&mut self, id: libstore::EventId) -> Option<EventId> {
         *self.events.entry(id).or_insert_with(|| {
             let stored = self.snapshot.event(id);
-            self.query.selection.admits_event(stored).then(|| self.profile.event(stored))
+            let is_selected = self.query.selection.admits_event(stored);
+            is_selected.then(|| self.profile.event(stored, self.snapshot.unit(id)))
         })
     }
 
-    fn labels(
-        &mut self,
-        host: libstore::HostId,
-        image: libstore::ImageId,
-        context: libstore::ContextId,
-    ) -> Option<LabelsId> {
-        *self.labels.entry((host, image, context)).or_insert_with(|| {
+    fn is_selected(&mut self, origin @ (host, image, context): Origin) -> bool {
+        *self.selected.entry(origin).or_insert_with(|| {
             let attributes = attributes_in(self.snapshot, host, image, context);
-            self.query.selection.admits(attributes).then(|| self.profile.labels(attributes))
+            self.query.selection.admits_in_some_process(attributes)
+        })
+    }
+
+    fn labels(&mut self, origin: Origin, process: Option<ProcessNumber>) -> LabelsId {
+        *self.labels.entry((origin, process)).or_insert_with(|| {
+            let (host, image, context) = origin;
+            let mut attributes = attributes_in(self.snapshot, host, image, context);
+            attributes.process = process.map(|number| self.processes.describe(number));
+            self.profile.labels(attributes)
         })
     }
 }

@@ -109,7 +109,7 @@ impl Stores {
 
     /// A snapshot of each store.
     pub(crate) fn open(&self, range: &Range<Time>) -> Result<Vec<Snapshot>, Error> {
-        let open = |store: &PathBuf| match Snapshot::open(store, range.clone()) {
+        let open = |store: &PathBuf| match Snapshot::open_exact(store, range.clone()) {
             Err(libstore::Error::NoStore(store)) => {
                 let mut saved = store.parent().map(sessions_in).unwrap_or_default();
                 let beside = |name: &String| store.with_file_name(name);

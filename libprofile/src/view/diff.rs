@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::noise::{Share, differ_significantly, spread_of_periods};
+use super::renaming::{renamed, renamed_processes};
 use super::{Column, Table, TableRow};
 use crate::Error;
 use crate::model::{Event, EventId, Profile, Weight, file_name};
@@ -52,13 +53,21 @@ pub(crate) fn compare<'p>(
         (if files_own { file(row.owner) } else { row.owner }, file(row.image_path()), row.symbol())
     };
 
+    let processes = renamed_processes(old.profile, new.profile);
+    let described = new.rows.iter().filter_map(|row| Some((row.owner, row.process?)));
+    let new_processes: FxHashMap<_, _> = described.collect();
     let nothing = vec![Weight::default(); sources.len()];
     let mut rows = IndexMap::new();
     let new_rows = new.rows.drain(..).map(|row| TableRow { old_weights: nothing.clone(), ..row });
-    let old_rows = old.rows.into_iter().map(|row| TableRow {
-        old_weights: project(&row.weights),
-        weights: nothing.clone(),
-        ..row
+    let old_rows = old.rows.into_iter().map(|row| {
+        let owner = processes.get(row.owner).copied().unwrap_or(row.owner);
+        TableRow {
+            owner,
+            process: new_processes.get(owner).copied().or(row.process),
+            old_weights: project(&row.weights),
+            weights: nothing.clone(),
+            ..row
+        }
     });
     for row in new_rows.chain(old_rows) {
         let blank =
@@ -96,26 +105,6 @@ fn renamed_files<'p>(old: &Table<'p>, new: &Table<'p>) -> FxHashMap<&'p str, &'p
         table.rows.iter().map(TableRow::image_path).chain(owners).map(file_name).collect()
     };
     renamed(&names(old), &names(new))
-}
-
-/// Pairs the names that only one side has, from old to new: those that differ only in their
-/// digits, as versions do, or else the single one that is left on each side.
-pub(super) fn renamed<'p>(
-    before: &BTreeSet<&'p str>,
-    after: &BTreeSet<&'p str>,
-) -> FxHashMap<&'p str, &'p str> {
-    let mut by_stem: FxHashMap<String, [Vec<&str>; 2]> = FxHashMap::default();
-    for &name in before.symmetric_difference(after) {
-        let stem = name.replace(|c: char| c.is_ascii_digit() || c == '.', "");
-        by_stem.entry(stem).or_default()[usize::from(after.contains(name))].push(name);
-    }
-    let pair = |[old, new]: &[Vec<&'p str>; 2]| match (&old[..], &new[..]) {
-        (&[old], &[new]) => Some((old, new)),
-        _ => None,
-    };
-    let unpaired = by_stem.values().filter(|sides| pair(sides).is_none());
-    let rest = [0, 1].map(|side| unpaired.clone().flat_map(|sides| sides[side].clone()).collect());
-    by_stem.values().chain([&rest]).filter_map(pair).collect()
 }
 
 /// For each new group, the old ones that count the same thing.

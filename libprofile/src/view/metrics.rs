@@ -117,7 +117,7 @@ fn events_of(profile: &Profile, input: &Input) -> Result<Vec<EventId>, String> {
     let name = match input {
         Input::Calls => return Err(NO_CALLS.into()),
         Input::Event(name) => name,
-        Input::Time => match profile.events.iter().find(|event| event.stored.clock) {
+        Input::Time => match profile.events.iter().find(|event| event.is_cpu_time()) {
             Some(clock) => &clock.stored.name,
             None => return Ok(Vec::new()),
         },

@@ -13,7 +13,7 @@ const SIGNIFICANT_Z: f64 = 1.96;
 const MEDIAN_DEVIATION: f64 = 0.6745;
 /// Fewer functions, or fewer samples in one, say too little about the spread of periods.
 const ENOUGH_FUNCTIONS: usize = 8;
-const ENOUGH_SAMPLES: u64 = 10;
+const ENOUGH_SAMPLES: f64 = 10.0;
 
 /// Some of a profile's samples, and all of them.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ impl Share {
     }
 
     fn effective_count(self, samples: Tally) -> f64 {
-        samples.effective_count().min(samples.count as f64 / (1.0 + self.spread.powi(2)))
+        samples.effective_count().min(samples.kept / (1.0 + self.spread.powi(2)))
     }
 
     /// The variance of this share if its true size is `expected`, from 0 to 1.
@@ -61,10 +61,10 @@ pub(super) fn differ_significantly(old: Share, new: Share) -> bool {
 /// shows in how far a function's mean period moves between the profiles. Medians leave out the
 /// functions whose pace really changed, and a change of pace that all share.
 pub(super) fn spread_of_periods(functions: impl Iterator<Item = [Tally; 2]>) -> Option<f64> {
-    let is_usable = |side: &Tally| side.count >= ENOUGH_SAMPLES && side.period > 0;
+    let is_usable = |side: &Tally| side.kept >= ENOUGH_SAMPLES && side.period > 0;
     let movement = |sides: [Tally; 2]| {
         let [old, new] = sides.map(|side| side.period as f64 / side.count as f64);
-        let chance = sides.iter().map(|side| 1.0 / side.count as f64).sum::<f64>().sqrt();
+        let chance = sides.iter().map(|side| 1.0 / side.kept).sum::<f64>().sqrt();
         ((new / old).ln(), chance)
     };
     let moves: Vec<_> =

@@ -7,8 +7,8 @@ use indexmap::{IndexMap, IndexSet};
 use libstore::Stack;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::diff::renamed;
-use crate::model::{EventId, LocationId, Profile, Sample, Weight, file_name};
+use super::renaming::{renamed, renamed_processes};
+use crate::model::{By, EventId, LocationId, Profile, Sample, Weight, file_name};
 
 const TRUNCATED: &str = "[truncated]";
 
@@ -58,6 +58,15 @@ fn roots(side: Side<'_>) -> BTreeSet<&str> {
     samples(side).map(|(sample, _)| root(side.0, sample)).collect()
 }
 
+fn renamed_roots(old: Side, new: Side) -> BTreeMap<String, String> {
+    let ((old_profile, _), (new_profile, _)) = (old, new);
+    let pairs = match new_profile.by {
+        By::Process => Vec::from_iter(renamed_processes(old_profile, new_profile)),
+        _ => Vec::from_iter(renamed(&roots(old), &roots(new))),
+    };
+    pairs.into_iter().map(|(old, new)| (old.into(), new.into())).collect()
+}
+
 impl FrameNames {
     /// A sample's frames from the root, which is its owner, with inlined calls spelt out.
     pub(crate) fn path(&mut self, profile: &Profile, sample: &Sample) -> Vec<u32> {
@@ -71,7 +80,7 @@ impl FrameNames {
             path.extend_from_slice(self.at.entry(location).or_insert_with(|| {
                 let image = &profile[profile.function_at(location).image];
                 let kind = if image.is_kernel() { FrameKind::Kernel } else { FrameKind::User };
-                let function = profile.frame_name(profile[location].function);
+                let function = profile.frame_name_at(location);
                 let inlined = profile[location].inlined.iter().map(|inlined| &inlined.name);
                 inlined.chain([&function]).map(|name| number(name, image.name(), kind)).collect()
             }));
@@ -138,11 +147,10 @@ impl Stacks {
     pub(crate) fn new(new: Side, old: Option<Side>) -> Self {
         let mut stacks = Self::default();
         stacks.frames.omits_images = old.is_some();
-        let pairs = old.into_iter().flat_map(|old| renamed(&roots(old), &roots(new)));
-        stacks.frames.renamed_roots = pairs.map(|(old, new)| (old.into(), new.into())).collect();
         let none = Weight::default();
         stacks.add(new, |weight| Weights { new: weight, old: none });
         if let Some(old) = old {
+            stacks.frames.renamed_roots = renamed_roots(old, new);
             stacks.add(old, |weight| Weights { new: none, old: weight });
         }
         stacks

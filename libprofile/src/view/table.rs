@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use libop::Metric;
+use libstore::Process;
 use rustc_hash::FxBuildHasher;
 
 use super::{Columns, Measure, Order};
@@ -36,6 +37,8 @@ pub(crate) struct TableRow<'p> {
     pub(crate) key: RowKey,
     /// What the row is filed under: an application, an image or a label of `--by`.
     pub(crate) owner: &'p str,
+    /// The owner, if that is a process.
+    pub(crate) process: Option<&'p Process>,
     pub(crate) image: Option<&'p Image>,
     pub(crate) function: Option<&'p Function>,
     pub(crate) location: Option<&'p Location>,
@@ -85,6 +88,7 @@ impl<'p> TableRow<'p> {
         Self {
             key,
             owner: owner.map_or("", String::as_str),
+            process: key.owner.and_then(|owner| Some(&profile.processes.get(&owner)?.stored)),
             image,
             function: key.function.map(|function| &profile[function]),
             location: key.location.map(|location| &profile[location]),

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use libstore::Time;
+use libstore::{Process, Time};
 
-use crate::model::{Profile, Weight};
+use crate::model::{Grain, Profile, Sample, Weight};
 
 /// One step of time.
 #[derive(Debug)]
@@ -18,31 +18,50 @@ pub(crate) struct Step<'p> {
     pub(crate) weights: Vec<Weight>,
     /// The owner that weighs most in the first event.
     pub(crate) busiest: Option<&'p str>,
+    /// That owner, if it is a process.
+    pub(crate) busiest_process: Option<&'p Process>,
+    /// That owner's busiest function, if [`names_functions`].
+    pub(crate) busiest_function: Option<String>,
+}
+
+/// Whether the steps name a function. Those of whole slices are too long for one to stand out.
+pub(crate) fn names_functions(profile: &Profile) -> bool {
+    profile.grain > Grain::Image && profile.coverage.tick.is_some()
 }
 
 /// The steps of the profile's timeline, if it has one.
 pub(crate) fn steps(profile: &Profile) -> Vec<Step<'_>> {
     let Some(timeline) = profile.timeline else { return Vec::new() };
     let events: Vec<_> = profile.sampled_events().collect();
-    let blank = (vec![Weight::default(); events.len()], BTreeMap::<&str, Weight>::new());
-    let mut sums = vec![blank; timeline.steps as usize];
-    for (sample, weight) in &profile.samples {
-        let (weights, owners) = &mut sums[sample.step as usize];
-        let column = events.partition_point(|&event| event < sample.event);
-        weights[column] += *weight;
-        if column == 0 {
-            *owners.entry(profile.owner_of(sample)).or_default() += *weight;
+    let mut by_step = vec![Vec::new(); timeline.steps as usize];
+    profile.samples.iter().for_each(|row| by_step[row.0.step as usize].push(row));
+    let step = |(index, mut rows): (u32, Vec<&(Sample, Weight)>)| {
+        let mut weights = vec![Weight::default(); events.len()];
+        for (sample, weight) in &rows {
+            weights[events.partition_point(|&event| event < sample.event)] += *weight;
         }
-    }
-    let step = |(index, (weights, owners)): (u32, (_, BTreeMap<_, Weight>))| {
+        rows.retain(|(sample, _)| Some(&sample.event) == events.first());
+        let busiest = heaviest(&rows, |sample| profile.owner_of(sample));
+        rows.retain(|(sample, _)| Some(profile.owner_of(sample)) == busiest);
+        let function = heaviest(&rows, |sample| profile[sample.location].function);
         let range = timeline.range_of(index);
-        let busiest = owners.into_iter().min_by_key(|(_, weight)| Reverse(weight.value));
         Step {
             recorded: profile.coverage.within(&range),
             range,
             weights,
-            busiest: busiest.map(|(owner, _)| owner),
+            busiest,
+            busiest_process: rows.first().and_then(|(sample, _)| profile.process_of(sample.labels)),
+            busiest_function: function
+                .filter(|_| names_functions(profile))
+                .map(|function| profile.frame_name(function)),
         }
     };
-    (0..).zip(sums).map(step).collect()
+    (0..).zip(by_step).map(step).collect()
+}
+
+/// The class whose `rows` weigh most; of equal ones, the first.
+fn heaviest<K: Ord>(rows: &[&(Sample, Weight)], class: impl Fn(&Sample) -> K) -> Option<K> {
+    let mut sums: BTreeMap<K, Weight> = BTreeMap::new();
+    rows.iter().for_each(|(sample, weight)| *sums.entry(class(sample)).or_default() += *weight);
+    sums.into_iter().min_by_key(|(_, weight)| Reverse(weight.value)).map(|(class, _)| class)
 }

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use libop::Metrics;
+use libprofile::select::parse_duration;
 use libprofile::{By, Direction, Error, Merge, Report, SortKey, Values, View};
+use libstore::Time;
 
 use super::view::{Format, Layout};
 use crate::choices;
@@ -31,6 +33,9 @@ pub struct Args {
     /// Show when the selection was busy
     #[arg(long)]
     timeline: bool,
+    /// The length of the timeline's steps, such as 10ms, 1s or 5m; alone, it implies --timeline
+    #[arg(long, value_name = "TIME", value_parser = step)]
+    step: Option<Time>,
     /// Keep showing the latest seconds that were recorded [default: 10]
     #[arg(long, value_name = "SECONDS", num_args = 0..=1, require_equals = true, default_missing_value = "10", value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) watch: Option<u32>,
@@ -70,7 +75,7 @@ pub struct Args {
     /// Give nested percentages of the grand total
     #[arg(short = '%', long)]
     global_percent: bool,
-    /// Show whole paths
+    /// Show whole paths and command lines
     #[arg(short = 'f', long)]
     long_filenames: bool,
     /// Leave out the header and the headings
@@ -94,6 +99,7 @@ pub struct Args {
 const EXAMPLES: &str = "Examples:
   opreport -l --since 15m                     the hottest functions of the last quarter hour
   opreport --by unit --since 03:10 --until 03:20
+  opreport --by process --step 1s --since 1m  who was busy in each second
   opreport --format html -o profile.html comm:nginx
   opreport -l { session:before } { }          what changed since a saved session";
 
@@ -116,6 +122,7 @@ impl Args {
         report.sort.clone_from(&self.sort);
         report.reverse = self.reverse_sort;
         report.threshold = self.threshold;
+        report.step = self.step;
         report.is_watched = self.watch.is_some();
         report.image_path.clone_from(&self.selection.image_path);
 
@@ -125,6 +132,10 @@ impl Args {
             "metrics are columns of one profile's binaries or symbols, as text, json or csv",
         )?;
         layout.check_style(&report)?;
+        refuse_if(
+            self.step.is_some() && !matches!(view, View::Timeline(..) | View::Html),
+            "--step is that of --timeline or --format=html",
+        )?;
         refuse_if(
             self.selection.exclude_dependent && report.naming.merge.contains(&Merge::Lib),
             "--exclude-dependent cannot go with --merge=lib",
@@ -154,9 +165,19 @@ impl Args {
             self.timeline.then_some(Layout::Timeline { symbols }),
         ];
         let mut chosen = chosen.into_iter().flatten();
-        let layout = chosen.next().unwrap_or(Layout::Plain { symbols });
+        let layout = match (chosen.next(), self.step) {
+            (Some(layout), _) => layout,
+            (None, Some(_)) => Layout::Timeline { symbols },
+            (None, None) => Layout::Plain { symbols },
+        };
         let why = "choose one of --details, --callgraph, --tree and --timeline";
         refuse_if(chosen.next().is_some(), why)?;
         Ok(layout)
     }
+}
+
+/// Reads the length of a step, for clap.
+fn step(text: &str) -> Result<Time, String> {
+    let length = parse_duration(text).filter(|&length| length > 0);
+    length.ok_or("it must be a length of time, such as 10ms, 1s, 5m or 1d".into())
 }

@@ -109,9 +109,10 @@ fn timeline(profile: &Profile) -> Value {
     let recorded =
         (0..timeline.steps).map(|step| profile.coverage.within(&timeline.range_of(step)));
     let labels = (0..=timeline.steps).map(|step| local_time(timeline.range_of(step).start));
+    let form = format!("%F {}", timeline.clock_form());
     json!({
         "recorded": Value::from_iter(recorded),
-        "labels": Value::from_iter(labels.map(|time| time.strftime("%F %T").to_string())),
+        "labels": Value::from_iter(labels.map(|time| time.strftime(&form).to_string())),
         "covers": profile.coverage.describe(),
     })
 }

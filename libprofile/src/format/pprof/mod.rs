@@ -12,9 +12,11 @@ use indexmap::IndexSet;
 use libstore::ImageKey;
 use prost::Message;
 
+use super::figures::unit_name;
 use crate::escape::printable;
 use crate::model::{self, Profile};
-use sample_types::{SampleType, sample_types, unit_name};
+use crate::select::command_line_of;
+use sample_types::{SampleType, sample_types};
 
 /// pprof's numbers are signed.
 const LARGEST: u64 = i64::MAX as u64;
@@ -99,7 +101,7 @@ impl<'p> Encoder<'p> {
                     proto::Sample {
                         locations: stack.collect(),
                         values: vec![0; types.len()],
-                        labels: self.labels(&profile[sample.labels]),
+                        labels: self.labels(sample.labels),
                     }
                 });
             let own =
@@ -111,7 +113,9 @@ impl<'p> Encoder<'p> {
         samples.into_values().collect()
     }
 
-    fn labels(&mut self, labels: &model::Labels) -> Vec<proto::Label> {
+    fn labels(&mut self, id: model::LabelsId) -> Vec<proto::Label> {
+        let (labels, process) = (&self.profile[id], self.profile.process_of(id));
+        let owner = labels.owner.filter(|_| self.profile.by == model::By::Process);
         let number = |id: Option<u32>| id.map(|id| id.to_string()).unwrap_or_default();
         let pairs = [
             ("host", self.profile[labels.host].name.clone()),
@@ -120,6 +124,9 @@ impl<'p> Encoder<'p> {
             ("cpu", number(labels.cpu)),
             ("tgid", number(labels.tgid)),
             ("tid", number(labels.tid)),
+            ("process", owner.map(|owner| self.profile[owner].clone()).unwrap_or_default()),
+            ("pid", number(process.map(|process| process.pid))),
+            ("cmdline", process.map(command_line_of).unwrap_or_default()),
         ];
         let known = pairs.iter().filter(|(_, text)| !text.is_empty());
         known

@@ -1,19 +1,15 @@
 //! The values that each sample of a pprof file holds.
 
-use crate::model::{EventId, Profile, Unit, Values};
+use libstore::Unit;
+
+use crate::format::figures::unit_name;
+use crate::model::{EventId, Profile, Values};
 
 pub(super) struct SampleType<'p> {
     pub(super) name: &'p str,
     pub(super) unit: &'static str,
     pub(super) event: EventId,
     pub(super) values: Values,
-}
-
-pub(super) fn unit_name(unit: Unit) -> &'static str {
-    match unit {
-        Unit::Nanoseconds => "nanoseconds",
-        Unit::Count => "count",
-    }
 }
 
 /// One for each event, and then the two of Go's CPU profiles, which tools know by name. Those are
@@ -24,7 +20,7 @@ pub(super) fn sample_types(profile: &Profile) -> Vec<SampleType<'_>> {
         SampleType { name, unit: unit_name(unit), event, values }
     };
     let events = || profile.sampled_events();
-    let clock = events().find(|&event| profile[event].unit() == Unit::Nanoseconds);
+    let clock = events().find(|&event| profile[event].is_cpu_time());
     let samples = clock.or(events().next()).map(|event| of(event, "samples", Values::Samples));
     let cpu = clock.map(|clock| of(clock, "cpu", Values::Events));
     let own = events().map(|event| of(event, &profile[event].name, profile.values));

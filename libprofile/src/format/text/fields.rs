@@ -17,6 +17,7 @@ const RUNNING_PERCENT: usize = 11;
 const CHANGE: usize = 10;
 const SOURCE: usize = 28;
 const NAME: usize = 25;
+const WIDEST_PROCESS: usize = 80;
 
 /// A line of fields. Each is padded when the next one comes, so the last never is.
 #[derive(Default)]
@@ -51,6 +52,7 @@ pub(super) struct Layout<'p> {
     address_digits: usize,
     has_images: bool,
     has_owners: bool,
+    owner_width: usize,
 }
 
 impl<'p> Layout<'p> {
@@ -62,6 +64,10 @@ impl<'p> Layout<'p> {
         let mut addresses =
             rows.clone().flat_map(|row| row.parts.iter().chain([row])).map(TableRow::address);
         let has_images = rows.clone().any(TableRow::is_dependent);
+        // A command line has spaces of its own, so the symbol after it needs a column to itself.
+        let width = |row: &TableRow| printable(row.owner).chars().count().min(WIDEST_PROCESS) + 2;
+        let processes = rows.clone().filter(|row| row.process.is_some());
+        let owner_width = processes.map(width).fold(NAME, usize::max);
         let first = rows.next().map(|row| row.owner);
         Self {
             profile,
@@ -69,6 +75,7 @@ impl<'p> Layout<'p> {
             style,
             address_digits: if addresses.any(|address| address >> 32 != 0) { 16 } else { 8 },
             has_images,
+            owner_width,
             has_owners: profile.by != By::Image || rows.any(|row| Some(row.owner) != first),
         }
     }
@@ -112,7 +119,7 @@ impl<'p> Layout<'p> {
         let names = [
             (self.style.lines, SOURCE, "linenr info"),
             (self.has_images, NAME, "image name"),
-            (self.has_owners, NAME, &owner),
+            (self.has_owners, self.owner_width, &owner),
             (true, 0, "symbol name"),
         ];
         names
@@ -172,8 +179,10 @@ impl<'p> Layout<'p> {
         if self.has_images {
             fields.add(NAME, self.style.path(row.image_path()));
         }
-        if self.has_owners {
-            fields.add(NAME, self.style.owner(row.owner, self.profile.by));
+        if row.process.is_some() {
+            fields.add(self.owner_width, self.style.process(row.owner, WIDEST_PROCESS));
+        } else if self.has_owners {
+            fields.add(self.owner_width, self.style.owner(row.owner, self.profile.by));
         }
         let is_anonymous = row.image.is_some_and(|image| image.stored.kind == ImageKind::Anonymous)
             && row.function.is_some_and(|function| function.symbol.is_none());

@@ -24,13 +24,16 @@ use crate::escape::printable;
 use crate::model::{By, Weight, file_name, percent};
 use crate::view::Measure;
 
+/// Command lines have up to 4 KiB. Past this many characters they lose their middle.
+const LONGEST_PROCESS: usize = 200;
+
 /// The flags that change what a table shows.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Style {
     /// The header and the headings.
     pub headings: bool,
-    /// Whole paths.
+    /// Whole paths and command lines.
     pub long_names: bool,
     /// The address of each symbol.
     pub addresses: bool,
@@ -55,7 +58,22 @@ impl Style {
     }
 
     fn owner(self, owner: &str, by: By) -> Cow<'_, str> {
-        if by.names_files() { self.path(owner) } else { printable(owner) }
+        match by {
+            By::Process => self.process(owner, LONGEST_PROCESS).into(),
+            _ if by.names_files() => self.path(owner),
+            _ => printable(owner),
+        }
+    }
+
+    /// The last arguments often say most, so the end is kept too.
+    fn process(self, name: &str, room: usize) -> String {
+        let characters = Vec::from_iter(printable(name).chars());
+        if self.long_names || characters.len() <= room {
+            return String::from_iter(characters);
+        }
+        let (start, end) =
+            (&characters[..room / 2 - 1], &characters[characters.len() - room / 2..]);
+        start.iter().chain(&['…']).chain(end).collect()
     }
 }
 

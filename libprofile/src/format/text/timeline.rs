@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::Style;
 use crate::escape::printable;
 use crate::format::figures::Figures;
-use crate::model::{Profile, local_time};
+use crate::model::{Profile, Timeline, local_time};
 use crate::view::Step;
 
 const BAR_WIDTH: usize = 40;
@@ -20,7 +20,8 @@ pub(crate) fn write_timeline(
         profile.sampled_events().map(|event| printable(&profile[event].name)).collect();
     let figures = Figures::of(profile);
     let widths: Vec<_> = names.iter().map(|name| name.chars().count().max(9)).collect();
-    let time = |step: &Step| local_time(step.range.start).strftime("%F %T %Z").to_string();
+    let form = format!("%F {} %Z", profile.timeline.map_or("%T", Timeline::clock_form));
+    let time = |step: &Step| local_time(step.range.start).strftime(&form).to_string();
     let time_width = steps.iter().map(|step| time(step).len()).max().unwrap_or(0);
     if style.headings {
         // Only time has a second cell.
@@ -43,6 +44,9 @@ pub(crate) fn write_timeline(
             let length = (step.weights[0].value as f64 / peak as f64 * BAR_WIDTH as f64).ceil();
             let (bar, busiest) = ("#".repeat(length as usize), style.owner(busiest, profile.by));
             write!(out, " {bar:BAR_WIDTH$} {busiest}")?;
+        }
+        if let Some(function) = &step.busiest_function {
+            write!(out, "  {}", printable(function))?;
         }
         writeln!(out)?;
     }

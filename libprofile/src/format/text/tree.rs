@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use super::{Style, amount_and_share};
 use crate::escape::printable;
 use crate::format::figures::Figures;
-use crate::model::Weight;
-use crate::view::TreeNode;
+use crate::model::{By, Profile, Weight};
+use crate::view::{FrameKind, TreeNode};
 
 const COUNT_WIDTH: usize = 9;
 
@@ -14,9 +14,10 @@ pub(crate) fn write_tree(
     out: &mut dyn Write,
     nodes: &[TreeNode],
     total: Weight,
-    figures: Figures,
+    profile: &Profile,
     style: Style,
 ) -> io::Result<()> {
+    let figures = Figures::of(profile);
     if style.headings {
         // Only time has a second cell.
         let [total, own] =
@@ -30,7 +31,11 @@ pub(crate) fn write_tree(
             image if image.is_empty() || node.frame.name.starts_with('[') => String::new(),
             image => format!("  ({})", printable(image)),
         };
-        let (indent, name) = ("  ".repeat(node.depth), printable(&node.frame.name));
+        let name = match (node.frame.kind, profile.by) {
+            (FrameKind::Label, By::Process) => style.owner(&node.frame.name, By::Process),
+            _ => printable(&node.frame.name),
+        };
+        let indent = "  ".repeat(node.depth);
         writeln!(out, "{}  {indent}{name}{image}", cells.join(" "))?;
     }
     Ok(())

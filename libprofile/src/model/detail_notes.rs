@@ -1,0 +1,73 @@
+//! What a profile cannot tell apart: processes that were not recorded, times that are kept more
+//! coarsely than was asked, and thinned history.
+
+use libstore::Time;
+
+use super::coverage::show_duration;
+use super::notes::shares;
+use super::{By, Profile, rounded_share, share};
+use crate::select::Unrecorded;
+
+/// A range is noted if more than one part in so many of the covered time was not asked for.
+const NOTABLE_EXCESS: Time = 4;
+
+/// A sentence for each.
+pub(super) fn detail_notes(profile: &Profile) -> impl Iterator<Item = String> {
+    let undecided = profile.undecided.iter().map(|(&lack, &samples)| undecided(lack, samples));
+    undecided.chain(unknown_processes(profile)).chain(thinned(profile))
+}
+
+fn undecided(lack: Unrecorded, samples: u64) -> String {
+    let cause = match lack {
+        Unrecorded::Process => "their process was not recorded, as in a store of format 1",
+        Unrecorded::User => "their process's user was not recorded",
+        Unrecorded::Arguments => {
+            "their process's arguments were not recorded, or not past 4 KiB (it ended too soon, \
+             or command-lines = false)"
+        }
+    };
+    format!("{samples} samples are left out that might match: {cause}; app: and comm: select them")
+}
+
+fn unknown_processes(profile: &Profile) -> Option<String> {
+    if profile.by != By::Process {
+        return None;
+    }
+    let is_unknown = shares(profile, |sample| Some(profile.process_of(sample.labels).is_none()));
+    Some(format!(
+        "the process of {} of the samples was not recorded, as in a store of format 1; --by=app \
+         and --by=comm say what they ran",
+        rounded_share(*is_unknown.get(&true)?)
+    ))
+}
+
+fn thinned(profile: &Profile) -> Option<String> {
+    let thinned = profile.coverage.thinned.as_ref()?;
+    Some(format!(
+        "the time from {} was thinned to stay under --max-size: {} of its {} samples were kept \
+         ({}), and one stands for up to {}; the counts of functions, stacks, processes and single \
+         seconds are estimates, and the small ones are rough or missing",
+        profile.coverage.show(&thinned.range),
+        thinned.kept,
+        thinned.samples,
+        share(thinned.kept, thinned.samples),
+        thinned.weight
+    ))
+}
+
+impl Profile {
+    /// Says so if much of it lies outside the time that was asked for.
+    pub fn note_on_range(&self) -> Option<String> {
+        let covered = self.coverage.range().filter(|_| self.selection.is_timed())?;
+        let whole = self.coverage.within(&covered);
+        let excess = whole - self.coverage.within(&self.range);
+        (excess > whole / NOTABLE_EXCESS).then(|| {
+            format!(
+                "the samples of that time are not kept as finely as was asked, so {} more is \
+                 included: this covers {}",
+                show_duration(excess),
+                self.coverage.show(&covered)
+            )
+        })
+    }
+}
