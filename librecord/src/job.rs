@@ -1,11 +1,14 @@
 //! What to record.
 
+use std::ffi::OsString;
 use std::fs;
+use std::sync::Arc;
+use std::time::Duration;
 
 use libcontrol::settings::{Extras, Settings};
 use libop::{Events, ResolvedEvent};
 use libperf::sampling::Target;
-use libstore::Host;
+use libstore::{Host, Process, SECOND, Time};
 
 /// What to record.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +19,8 @@ pub struct Job {
     pub(crate) extras: Extras,
     pub(crate) host: Host,
     pub(crate) with_descendants: bool,
+    pub(crate) tick: Time,
+    pub(crate) command_line: Option<Arc<[u8]>>,
 }
 
 impl Job {
@@ -33,12 +38,28 @@ impl Job {
             extras: Extras::default(),
             host: host(machine),
             with_descendants: false,
+            tick: SECOND,
+            command_line: None,
         }
     }
 
     /// Replaces the default extras.
     pub fn with_extras(self, extras: Extras) -> Self {
         Self { extras, ..self }
+    }
+
+    /// Keeps the times of samples to `tick`, from a millisecond to the default of a second.
+    pub fn with_tick(self, tick: Duration) -> Self {
+        let tick = tick.clamp(Duration::from_millis(1), Duration::from_secs(1));
+        Self { tick: tick.as_nanos() as Time, ..self }
+    }
+
+    /// Gives the arguments of a [`Target::Command`], which may end before they can be read.
+    pub fn with_arguments(self, arguments: &[OsString]) -> Self {
+        let mut line =
+            Vec::from_iter(arguments.iter().map(|word| word.as_encoded_bytes())).join(&0);
+        line.truncate(Process::COMMAND_LINE_LIMIT);
+        Self { command_line: Some(line.into()), ..self }
     }
 
     /// Has a [`Target::Process`] include the processes that it started before the job did.

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use libcontrol::settings::Separate;
 use libimage::{UnwindSections, UnwindTable, jit};
 use libperf::sampling::{Batch, Change, Layout, Mode, Sample};
-use libstore::{DetailedSlice, ImageKey, Slice};
+use libstore::{DetailedSlice, ImageKey, SECOND, Slice, Time};
 use rustc_hash::FxHashMap;
 
 use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
-use crate::model::{ClosedSlice, Code, Hierarchies, Origin, Reply, Request};
+use crate::model::{Clocks, ClosedSlice, Code, Hierarchies, Origin, Reply, Request};
 use crate::name::{JitLayout, place_jit_frames, seal};
 
-/// A recorder for one clock event.
+/// A recorder for one clock event. The times of its records are times of day.
 pub struct Replay(pub(crate) Aggregator);
 
 impl Replay {
@@ -27,7 +27,7 @@ impl Replay {
     }
 
     pub(crate) fn of(channel: Channel, scope: Scope, depth: usize) -> Self {
-        Self(Aggregator::new(Setup {
+        let mut aggregator = Aggregator::new(Setup {
             channels: vec![channel],
             separate: Separate::default(),
             stacks: StackLimits { depth, longest_chain: 127, copy: 32 << 10 },
@@ -38,7 +38,12 @@ impl Replay {
             kernel_text: Some(Self::KERNEL..Self::KERNEL + (16 << 20)),
             hierarchies: Hierarchies { ids_are_unified: true, has_legacy: false },
             scope,
-        }))
+            tick: SECOND,
+            clocks: Clocks::default(),
+            boot: [1; 16],
+        });
+        aggregator.begin_slice(0, Clocks::default());
+        Self(aggregator)
     }
 
     /// One round. Unwind tables are read on the spot, from the paths in the mappings.
@@ -70,14 +75,15 @@ impl Replay {
         tables
     }
 
-    /// Closes the slice, which ends where the last round did.
-    pub fn cut(&mut self, _horizon: u64) -> Slice {
-        self.cut_detailed().into()
+    /// Closes the slice. `horizon` is that of the last round.
+    pub fn cut(&mut self, horizon: u64) -> Slice {
+        self.cut_detailed(horizon).into()
     }
 
-    /// Like [`Self::cut`], with the process and the moment of each sample.
-    pub fn cut_detailed(&mut self) -> DetailedSlice {
+    /// Like [`Self::cut`], with the process and the second of each sample.
+    pub fn cut_detailed(&mut self, horizon: u64) -> DetailedSlice {
         self.0.end_slice(DetailedSlice::default());
+        self.0.begin_slice(horizon as Time, Clocks::default());
         self.0.close_slice().map(finish).unwrap_or_default()
     }
 }

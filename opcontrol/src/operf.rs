@@ -19,6 +19,8 @@ use crate::opcontrol::kernel_file;
 
 /// How often an attached process is checked for its end.
 const POLL: Duration = Duration::from_millis(100);
+/// Samples keep their time to this, which shows the phases of a short command.
+const TICK: Duration = Duration::from_millis(10);
 
 /// Profile a command with its children and threads, a running process, or the system. `opreport`
 /// shows the result.
@@ -156,6 +158,8 @@ pub fn run(args: Args, _results: &mut dyn Write, messages: &mut dyn Write) -> Re
     extras.command_lines = args.command_lines.unwrap_or(extras.command_lines);
     let job = Job::new(target, events, settings, &machine)
         .with_extras(extras)
+        .with_tick(TICK)
+        .with_arguments(&args.command)
         .with_descendants(args.children);
     notes.extend(if args.append { profiler.start(&job) } else { profiler.start_afresh(&job) }?);
     notes.iter().try_for_each(|note| writeln!(messages, "operf: note: {note}"))?;

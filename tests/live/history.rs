@@ -129,3 +129,26 @@ fn a_kill_at_any_moment_loses_nothing_that_a_dump_acknowledged() {
         acknowledged = stored;
     }
 }
+
+#[test]
+fn a_daemon_carries_on_in_a_store_of_format_1() {
+    let session = need!(Session::as_root());
+    session.build("burn.c", "newer", &[]);
+    let old = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/reports/format-1.tar.gz");
+    session.shell(&format!("mkdir session; tar -xf '{old}' -C session --strip-components=3"));
+    let format = || std::fs::read_to_string(session.directory().join("samples/current/format"));
+    assert_eq!(format().unwrap().trim(), "oprofile-rs store 1");
+    let old_rows = || session.stored(&["image:demo,libmix.so"]).0["rows"].clone();
+    let before = old_rows();
+    assert!(session.stored(&[]).in_image("/demo") > 0);
+
+    session.start(&["--max-age=none"]);
+    session.shell("./newer 300");
+    session.opcontrol(&["--shutdown"]).success();
+    assert_eq!(format().unwrap().trim(), "oprofile-rs store 2");
+    assert_eq!(old_rows(), before);
+    let both = session.stored(&[]);
+    both.assert_burnt("/newer", "hot", 300);
+    assert!(both.in_image("/demo") > 0);
+    assert!(crate::recorded::recorded(&session).iter().any(|it| it.process.command == "newer"));
+}

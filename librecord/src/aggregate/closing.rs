@@ -3,12 +3,12 @@
 use std::mem;
 use std::sync::Arc;
 
-use libstore::DetailedSlice;
+use libstore::{DetailedSlice, Ticks, Time};
 
 use super::identity::Program;
 use super::open_slice::OpenSlice;
 use super::{Aggregator, Scope};
-use crate::model::{ClosedSlice, Code};
+use crate::model::{Clocks, ClosedSlice, Code};
 
 /// With more ended slices than this, the oldest is closed as it is.
 const MOST_ENDED: usize = 2;
@@ -24,6 +24,12 @@ pub(super) struct EndedSlice {
 }
 
 impl Aggregator {
+    /// Says when the open slice began, before it has samples.
+    pub(crate) fn begin_slice(&mut self, start: Time, clocks: Clocks) {
+        (self.slice.ticks, self.slice.clocks) = (Ticks::new(start, self.tick), clocks);
+        self.processes.clocks = clocks;
+    }
+
     /// Ends the open slice at the last horizon, and gives its number. `heading` has its times,
     /// events and accounts.
     pub(crate) fn end_slice(&mut self, mut heading: DetailedSlice) -> u64 {
@@ -72,7 +78,7 @@ impl Aggregator {
         let EndedSlice { mut samples, heading, ended_code, .. } = self.ended.pop_front()?;
         self.summer.give_up(&mut samples);
         self.processes.questions.append(&mut samples.questions);
-        let closed = samples.close(heading, &self.processes, &self.kernel.kernel.label);
+        let closed = samples.close(heading, &mut self.processes, &self.kernel.kernel.label);
         self.processes.ended.close_oldest_slice();
         Some(ClosedSlice { ended_code, ..closed })
     }

@@ -35,6 +35,11 @@ impl EndedProcesses {
         slices.find_map(|all| all.get_mut(&key))
     }
 
+    #[cfg(test)]
+    pub(super) fn len(&self) -> usize {
+        self.in_earlier_slices.iter().chain([&self.in_open_slice]).map(Identities::len).sum()
+    }
+
     pub(super) fn end_slice(&mut self) {
         self.in_earlier_slices.push_back(mem::take(&mut self.in_open_slice));
     }

@@ -1,10 +1,15 @@
 //! What slices say of a process. Much of it is learnt only after the first samples, so a slice
 //! refers to it by key until the slice is closed.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::model::ProcessKey;
+use libperf::sampling::Name;
+use libstore::Time;
+
+use crate::model::{ProcessKey, User};
 
 /// What a process runs.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -13,6 +18,8 @@ pub(super) enum Program {
     Unknown,
     /// It has begun an exec, and the next file that it maps is its program.
     Loading,
+    /// `/proc` would not say.
+    Hidden,
     Kernel,
     File(Arc<Path>),
 }
@@ -23,10 +30,77 @@ impl Program {
     }
 }
 
+/// When a process was forked.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Start {
+    #[default]
+    Unknown,
+    /// From the record of its fork, and so now and then a step later than `/proc` has it.
+    Estimated(Time),
+    /// `/proc` showed it, or a slice has it. Reports tell processes apart by it, so it stays.
+    Fixed(Time),
+}
+
+impl Start {
+    pub(super) fn fix(&mut self, time: Time) {
+        if !matches!(self, Self::Fixed(_)) {
+            *self = Self::Fixed(time);
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Identity {
     pub(super) key: ProcessKey,
     pub(super) program: Program,
-    /// As `/proc` last showed it.
+    pub(super) start: Start,
+    /// 0 if it is unknown.
+    pub(super) parent: u32,
+    /// The name of its main thread.
+    pub(super) command: Name,
+    /// These three are as `/proc` last showed them, or as they were inherited.
+    pub(super) user: Option<User>,
+    pub(super) command_line: Option<Arc<[u8]>>,
     pub(super) cgroup: Option<Arc<Path>>,
+    /// The process whose program it runs, if it has had no exec.
+    pub(super) forked_from: Option<ProcessKey>,
+    /// The last program with samples that the same process ran before.
+    pub(super) before_exec: Option<ProcessKey>,
+}
+
+impl Identity {
+    /// Takes what a child has of its parent.
+    pub(super) fn inherit_at_fork(&mut self, parent: &Self) {
+        (self.parent, self.forked_from) = (parent.key.pid, Some(parent.key));
+        (self.user, self.command_line) = (parent.user.clone(), parent.command_line.clone());
+    }
+
+    /// Takes what outlasts an exec. The arguments do not.
+    pub(super) fn inherit_at_exec(&mut self, before: &Self, was_sampled: bool) {
+        (self.start, self.parent, self.user) = (before.start, before.parent, before.user.clone());
+        self.before_exec = if was_sampled { Some(before.key) } else { before.before_exec };
+    }
+
+    /// As a store has it. `None` while its start or its program may yet be learnt: reports would
+    /// take it for another process then.
+    pub(super) fn publish(&mut self, boot: [u8; 16]) -> Option<libstore::Process> {
+        let (Start::Estimated(start) | Start::Fixed(start)) = self.start else { return None };
+        let mut process = libstore::Process::default();
+        match &self.program {
+            Program::Unknown | Program::Loading => return None,
+            Program::Hidden | Program::Kernel => {}
+            Program::File(path) => process.executable = path.to_path_buf(),
+        }
+        self.start.fix(start);
+        (process.boot, process.pid) = (boot, self.key.pid);
+        (process.start, process.parent) = (start, self.parent);
+        if let Some(User { id, name }) = &self.user {
+            (process.uid, process.user) = (Some(*id), name.to_string());
+        }
+        process.command = self.command.as_os_str().into();
+        if let Some(arguments) = &self.command_line {
+            process.command_line = OsStr::from_bytes(arguments).into();
+        }
+        Some(process)
+    }
 }

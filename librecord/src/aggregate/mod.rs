@@ -15,7 +15,10 @@ mod mappings;
 mod open_slice;
 mod owners;
 mod process;
+#[cfg(test)]
+mod process_tests;
 mod processes;
+mod readings;
 #[cfg(test)]
 mod stack_tests;
 mod stacks;
@@ -35,12 +38,14 @@ use std::sync::Arc;
 use libcontrol::settings::Separate;
 use libperf::procfs::{self, Module};
 use libperf::sampling::{Change, Mode, Name, PrivilegedExecs, Sample, Task};
-use libstore::{Cause, EventId, Stack};
+use libstore::{Cause, EventId, Stack, Time};
 
 pub(crate) use blind_spots::Scope;
 pub(crate) use stacks::StackLimits;
 
-use crate::model::{Code, Hierarchies, Lookup, Questions, Reply, SampleStream, StreamInfo};
+use crate::model::{
+    Clocks, Code, Hierarchies, Lookup, Questions, Reply, SampleStream, StreamInfo, User,
+};
 use blind_spots::BlindSpots;
 use cgroups::Cgroups;
 use closing::EndedSlice;
@@ -65,12 +70,17 @@ pub(crate) struct Setup {
     pub(crate) kernel_text: Option<Range<u64>>,
     pub(crate) hierarchies: Hierarchies,
     pub(crate) scope: Scope,
+    /// The length of a tick, which is at least a millisecond.
+    pub(crate) tick: Time,
+    pub(crate) clocks: Clocks,
+    pub(crate) boot: [u8; 16],
 }
 
 /// What has to take its place in time among the samples.
 enum Update {
     Change(Change),
     Process(procfs::Process),
+    Details(procfs::Details, User),
     Scanned { began: u64, whole_system: bool },
 }
 
@@ -78,6 +88,7 @@ pub(crate) struct Aggregator {
     channels: Vec<Channel>,
     separate: Separate,
     scope: Scope,
+    tick: Time,
     execs: PrivilegedExecs,
     blind_spots: BlindSpots,
     processes: Processes,
@@ -99,13 +110,16 @@ pub(crate) struct Aggregator {
 
 impl Aggregator {
     pub(crate) fn new(setup: Setup) -> Self {
+        let mut processes = Processes::default();
+        (processes.boot, processes.clocks) = (setup.boot, setup.clocks);
         Self {
             channels: setup.channels,
             separate: setup.separate,
             scope: setup.scope,
+            tick: setup.tick,
             execs: PrivilegedExecs::default(),
             blind_spots: BlindSpots::default(),
-            processes: Processes::default(),
+            processes,
             kernel: KernelSpace::new(setup.kernel, setup.kernel_text),
             cgroups: Cgroups::new(setup.hierarchies),
             summer: Summer::new(setup.stacks),
@@ -117,6 +131,11 @@ impl Aggregator {
             open_gaps: 0,
             recovering_since: None,
         }
+    }
+
+    /// Takes a process that is about to run exec, with its arguments if they are to be recorded.
+    pub(crate) fn expect_command(&mut self, pid: u32, arguments: Option<Arc<[u8]>>) {
+        self.processes.expect_command(pid, arguments);
     }
 
     /// Takes changes in any order. They take effect in [`Self::advance`].
@@ -132,6 +151,9 @@ impl Aggregator {
             }
             Reply::Kernel(layout) => self.kernel.set_layout(layout),
             Reply::Process(process) => self.updates.push((process.time, Update::Process(process))),
+            Reply::Details(details, user) => {
+                self.updates.push((details.read_during.end, Update::Details(details, user)))
+            }
             Reply::Scanned { began, pid } => {
                 self.updates.push((now, Update::Scanned { began, whole_system: pid.is_none() }))
             }
@@ -173,6 +195,7 @@ impl Aggregator {
         read_before(self, horizon);
         (self.updates, self.horizon) = (updates, horizon);
         self.processes.reap(horizon);
+        self.processes.ask_for_details(horizon);
         self.summer.stacks.tables.give_up_on_late(horizon);
         for slice in self.ended.iter_mut().map(|ended| &mut ended.samples).chain([&mut self.slice])
         {
@@ -184,6 +207,9 @@ impl Aggregator {
         let change = match update {
             Update::Change(change) => change,
             Update::Process(process) => return self.processes.learn(&process),
+            // The record of an exec may be among those that are missing.
+            Update::Details(..) if self.open_gaps > 0 => return,
+            Update::Details(details, user) => return self.processes.learn_details(details, user),
             Update::Scanned { began, whole_system } => {
                 self.recovering_since.take_if(|since| whole_system && *since <= began);
                 return self.processes.end_scan();
@@ -283,6 +309,11 @@ impl Aggregator {
             questions.append(&mut slice.questions);
         }
         questions
+    }
+
+    /// When it will have questions even if nothing happens.
+    pub(crate) fn next_questions_at(&self) -> Option<u64> {
+        self.processes.readings.next_due()
     }
 
     /// A measure of the open slice's memory.

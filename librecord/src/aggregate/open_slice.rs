@@ -4,14 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use libcontrol::settings::Separate;
-use libstore::{CallTree, Cause, DetailedSlice, EventId, Frame, ImageId, Loss, Stack};
+use libstore::{CallTree, Cause, DetailedSlice, EventId, Frame, ImageId, Loss, Stack, Ticks};
 use rustc_hash::FxHashMap;
 
 use super::owners::{OwnerId, Owners};
 use super::process::Jitdump;
 use super::processes::Processes;
 use super::sums::{SumKey, Sums};
-use crate::model::{ClosedSlice, Code, CodeId, Questions, Request, Sighting, TimedSample};
+use crate::model::{Clocks, ClosedSlice, Code, CodeId, Questions, Request, Sighting, TimedSample};
 
 /// What a sample adds to the slice, apart from its place.
 #[derive(Clone, Copy)]
@@ -25,6 +25,8 @@ pub(super) struct Weight {
 pub(super) struct OpenSlice {
     /// How many came before it.
     pub(super) number: u64,
+    pub(super) clocks: Clocks,
+    pub(super) ticks: Ticks,
     pub(super) owners: Owners,
     pub(super) questions: Questions,
     sums: Sums,
@@ -40,9 +42,11 @@ impl OpenSlice {
     pub(super) fn new(number: u64, separate: Separate) -> Self {
         let (questions, sums, calls, code, images, jitdumps, timed_samples, losses) =
             Default::default();
-        let owners = Owners::new(separate);
+        let (owners, (clocks, ticks)) = (Owners::new(separate), Default::default());
         Self {
             number,
+            clocks,
+            ticks,
             owners,
             questions,
             sums,
@@ -96,7 +100,8 @@ impl OpenSlice {
             callers.iter().rev().fold(None, |caller, &frame| Some(self.calls.call(caller, frame)));
         let Weight { event, owner, time, period } = weight;
         let Frame { image, offset } = leaf;
-        let key = SumKey { offset, image, owner, caller, event: event.0 as u16, stack };
+        let tick = self.ticks.at(self.clocks.time_of_day(time)).try_into().unwrap_or(u16::MAX);
+        let key = SumKey { offset, image, owner, caller, tick, event: event.0 as u16, stack };
         let is_timed = |frame: &Frame| self.jitdumps.contains_key(&frame.image);
         if !self.jitdumps.is_empty() && callers.iter().chain([&leaf]).any(is_timed) {
             self.timed_samples.push(TimedSample { time, row: self.sums.empty_row(key), period });
@@ -113,13 +118,16 @@ impl OpenSlice {
     pub(super) fn close(
         self,
         mut slice: DetailedSlice,
-        processes: &Processes,
+        processes: &mut Processes,
         kernel: &Path,
     ) -> ClosedSlice {
-        let Self { number, owners, sums, calls, code, jitdumps, timed_samples, losses, .. } = self;
+        let Self {
+            number, ticks, owners, sums, calls, code, jitdumps, timed_samples, losses, ..
+        } = self;
         let loss = |((event, cause), samples)| Loss { event: Some(event), cause, samples };
         slice.losses.extend(losses.into_iter().map(loss));
         (slice.samples, slice.calls) = (sums.into_rows(), calls.into_calls());
+        slice.details.ticks = ticks;
         owners.describe(processes, kernel, &mut slice);
         ClosedSlice { number, slice, code, ended_code: Vec::new(), jitdumps, timed_samples }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use libcontrol::settings::Separate;
 use libperf::sampling::{Name, Sample};
-use libstore::{Context, ContextId, DetailedSlice};
+use libstore::{Context, ContextId, DetailedSlice, ProcessId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cgroups::Cgroups;
@@ -110,20 +110,30 @@ impl Owners {
         self.list.iter().map(|owner| owner.process)
     }
 
-    /// Gives `slice` its contexts. Until now its samples have their owners in place of those.
-    /// `kernel` is the application of the kernel's own threads.
-    pub(super) fn describe(self, processes: &Processes, kernel: &Path, slice: &mut DetailedSlice) {
-        let mut context_ids = FxHashMap::default();
-        let mut describe = |owner: &Owner| {
+    /// Gives `slice` its contexts and processes. Until now its samples have their owners in place
+    /// of contexts. `kernel` is the application of the kernel's own threads.
+    pub(super) fn describe(
+        self,
+        processes: &mut Processes,
+        kernel: &Path,
+        slice: &mut DetailedSlice,
+    ) {
+        let (mut context_ids, mut process_ids) = (FxHashMap::default(), FxHashMap::default());
+        let mut described = Vec::new();
+        for owner in &self.list {
             let context = self.context(owner, processes, kernel);
-            *context_ids.entry(context).or_insert_with_key(|context| {
+            let context = *context_ids.entry(context).or_insert_with_key(|context| {
                 slice.contexts.push(context.clone());
                 ContextId(slice.contexts.len() as u32 - 1)
-            })
-        };
-        let described: Vec<_> = self.list.iter().map(&mut describe).collect();
+            });
+            let process = *process_ids.entry(owner.process).or_insert_with(|| {
+                slice.processes.push(processes.publish(owner.process)?);
+                Some(ProcessId::at(slice.processes.len() - 1))
+            });
+            described.push((context, process));
+        }
         for row in &mut slice.samples {
-            row.sample.context = described[row.sample.context.0 as usize];
+            (row.sample.context, row.process) = described[row.sample.context.0 as usize];
         }
     }
 

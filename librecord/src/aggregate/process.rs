@@ -72,6 +72,8 @@ pub(super) struct Process {
     pub(super) is_sampled: bool,
     pub(super) anonymous: Option<Arc<Code>>,
     pub(super) next_scan: u64,
+    /// A sample from this time on has its details read again.
+    pub(super) next_reading: u64,
 }
 
 impl Process {
@@ -87,6 +89,10 @@ impl Process {
         })
     }
 
+    pub(super) fn has_ended(&self) -> bool {
+        !self.threads.is_empty() && self.threads.values().all(|thread| thread.has_exited)
+    }
+
     /// Empty if it is unknown.
     pub(super) fn thread_name(&self, tid: u32) -> Name {
         self.threads.get(&tid).map(|thread| thread.name).unwrap_or_default()
@@ -94,6 +100,9 @@ impl Process {
 
     pub(super) fn name_thread(&mut self, tid: u32, name: Name) -> &mut Thread {
         self.namings = self.namings.wrapping_add(1);
+        if tid == self.identity.key.pid {
+            self.identity.command = name;
+        }
         let thread = self.threads.entry(tid).or_default();
         thread.name = name;
         thread

@@ -8,11 +8,12 @@ use std::process::{Command, Stdio};
 use libimage::{FileOffset, SymbolTable};
 use libperf::procfs;
 use libperf::sampling::{Backing, Batch, Change, Layout, Mapping, Mode, Sample, UserStack};
-use libstore::{Frame, Slice, Stack};
+use libstore::{DetailedSlice, Frame, Slice, Stack};
 use tempfile::TempDir;
 
 use super::tests::{exec, mapping, sample, task};
-use crate::replay::{Replay, encode};
+use crate::model::Clocks;
+use crate::replay::{Replay, encode, finish};
 
 const SECOND: u64 = 1_000_000_000;
 const KERNEL: u64 = Replay::KERNEL;
@@ -135,6 +136,35 @@ fn a_waiting_stack_keeps_the_mappings_and_the_program_of_its_time() {
     let slice = replay.cut(20);
     assert_eq!(stacks(&slice, by_function), [(whole_stack(), Stack::Complete, 1)]);
     assert!(slice.contexts[slice.samples[0].context.0 as usize].application.ends_with("deep"));
+}
+
+#[test]
+fn a_stack_that_waits_past_the_end_of_its_slice_keeps_its_slice_and_its_second() {
+    let (program, mut replay) = (Program::run(), Replay::new(128));
+    advance(&mut replay, program.start(), &[program.sample(8 * SECOND + 5)], 10 * SECOND);
+    replay.0.end_slice(DetailedSlice::default());
+    replay.0.begin_slice(10 * SECOND as i64, Clocks::default());
+    advance(&mut replay, Vec::new(), &[program.sample(10 * SECOND)], 11 * SECOND);
+    assert!(replay.0.close_settled_slice(u64::MAX).is_none());
+    settle(&mut replay, 11 * SECOND);
+    let first = finish(replay.0.close_settled_slice(u64::MAX).unwrap());
+    for (slice, second) in [(first, 8), (replay.cut_detailed(11 * SECOND), 10)] {
+        let tick = slice.details.ticks.range(slice.samples[0].tick, 0..i64::MAX);
+        assert_eq!(tick.start as u64, second * SECOND);
+        assert_eq!(stacks(&slice.into(), by_function), [(whole_stack(), Stack::Complete, 1)]);
+    }
+}
+
+#[test]
+fn past_the_bound_on_ended_slices_the_oldest_keeps_its_samples_without_their_stacks() {
+    let (program, mut replay) = (Program::run(), Replay::new(128));
+    advance(&mut replay, program.start(), &[program.sample(10)], 20);
+    let closed = [(); 3].map(|()| {
+        replay.0.end_slice(DetailedSlice::default());
+        replay.0.close_settled_slice(u64::MAX)
+    });
+    let [None, None, Some(oldest)] = closed else { panic!("it waits for two slices") };
+    assert_eq!(stacks(&finish(oldest).into(), by_function), [("snapshot".into(), Stack::Shed, 1)]);
 }
 
 #[test]

@@ -1,12 +1,13 @@
-//! Summing the samples of a slice that have the same event, owner and stack.
+//! Summing the samples of a slice that have the same event, owner, stack and tick.
 
 use libstore::{CallId, ContextId, DetailedSample, EventId, Frame, ImageId, Sample, Stack};
 use rustc_hash::FxHashMap;
 
 use super::owners::OwnerId;
 
-/// On a large machine nearly every insertion misses the cache. Made in a row, the misses overlap.
-const BATCH: usize = 512;
+/// At this many sums, they become rows and summing begins afresh. Equal samples are close in time,
+/// so few end in two rows, which the store adds up. The table then stays in a CPU's cache.
+const MOST_SUMS: usize = 3584;
 
 /// What samples must have in common to be summed. Packed, since there are many.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -15,39 +16,41 @@ pub(super) struct SumKey {
     pub(super) image: ImageId,
     pub(super) owner: OwnerId,
     pub(super) caller: Option<CallId>,
+    pub(super) tick: u16,
     pub(super) event: u16,
     pub(super) stack: Stack,
 }
 
 impl SumKey {
     /// The row has the owner in place of its context.
-    pub(super) fn row(self, count: u64, period: u64) -> DetailedSample {
-        let Self { offset, image, owner, caller, event, stack } = self;
+    fn row(self, count: u64, period: u64) -> DetailedSample {
+        let Self { offset, image, owner, caller, tick, event, stack } = self;
         let (event, context) = (EventId(event.into()), ContextId(owner.0));
         let leaf = Frame { image, offset };
-        Sample { event, context, stack, leaf, caller, count, period }.into()
+        let sample = Sample { event, context, stack, leaf, caller, count, period };
+        DetailedSample::new(sample, None, tick.into())
     }
 }
 
 #[derive(Default)]
 pub(super) struct Sums {
     /// The count and the summed period.
-    sums: FxHashMap<SumKey, (u64, u64)>,
-    pending: Vec<(SumKey, u64)>,
+    recent: FxHashMap<SumKey, (u64, u64)>,
     rows: Vec<DetailedSample>,
     empty_rows: FxHashMap<SumKey, usize>,
 }
 
 impl Sums {
     pub(super) fn len(&self) -> usize {
-        self.sums.len() + self.rows.len()
+        self.recent.len() + self.rows.len()
     }
 
     #[inline]
     pub(super) fn add(&mut self, key: SumKey, period: u64) {
-        self.pending.push((key, period));
-        if self.pending.len() == BATCH {
-            self.settle();
+        let (count, sum) = self.recent.entry(key).or_default();
+        (*count, *sum) = (*count + 1, sum.saturating_add(period));
+        if self.recent.len() == MOST_SUMS {
+            self.make_rows();
         }
     }
 
@@ -59,20 +62,12 @@ impl Sums {
         })
     }
 
-    fn settle(&mut self) {
-        // Lookups that decide nothing do not wait for each other, and leave the cache warm.
-        std::hint::black_box(
-            self.pending.iter().filter(|(key, _)| self.sums.contains_key(key)).count(),
-        );
-        for (key, period) in self.pending.drain(..) {
-            let (count, sum) = self.sums.entry(key).or_default();
-            (*count, *sum) = (*count + 1, sum.saturating_add(period));
-        }
+    fn make_rows(&mut self) {
+        self.rows.extend(self.recent.drain().map(|(key, (count, sum))| key.row(count, sum)));
     }
 
     pub(super) fn into_rows(mut self) -> Vec<DetailedSample> {
-        self.settle();
-        self.rows.extend(self.sums.into_iter().map(|(key, (count, sum))| key.row(count, sum)));
+        self.make_rows();
         self.rows
     }
 }

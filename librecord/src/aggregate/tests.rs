@@ -254,7 +254,7 @@ const TASKS: Scope = Scope::Tasks { left_out: 0, denied: 0, keeps_periods_apart:
 const CYCLES: Channel = Channel { is_clock: false, counts_kernel: true };
 
 fn caveats(replay: &mut Replay) -> Vec<Caveat> {
-    replay.cut_detailed().details.caveats.iter().cloned().collect()
+    replay.cut_detailed(0).details.caveats.iter().cloned().collect()
 }
 
 /// What the kernel reports of process 7 when it runs a setuid program.

@@ -5,10 +5,11 @@ use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::sync::{Arc, Weak};
 
-use libperf::procfs;
+use libperf::procfs::{self, Details};
 use libperf::sampling::{self, Waker};
 
 use super::cgroups;
+use super::users::Users;
 use crate::model::{CgroupQuery, Lookup, Reply};
 use crate::pool::{Pool, Work};
 
@@ -18,8 +19,8 @@ const MOST_REPLIES: usize = 256;
 pub(super) const PATIENCE: u64 = 30_000_000_000;
 
 pub(super) struct Lookups {
-    pool: Pool<()>,
-    outbox: Outbox,
+    pool: Pool<Users>,
+    reader: Reader,
     replies: Receiver<Reply>,
     /// For each round that had lookups, its horizon, and a token that they hold until they are
     /// answered or dropped.
@@ -27,10 +28,13 @@ pub(super) struct Lookups {
 }
 
 impl Lookups {
-    pub(super) fn new(waker: Waker) -> Self {
+    pub(super) fn new(waker: Waker, reads_arguments: bool) -> Self {
         let (sender, replies) = mpsc::sync_channel(MOST_REPLIES);
-        let (pool, outbox) = (Pool::new("op-proc"), Outbox { sender, waker });
-        Self { pool, outbox, replies, unanswered: VecDeque::new() }
+        let argument_bytes =
+            if reads_arguments { libstore::Process::COMMAND_LINE_LIMIT } else { 0 };
+        let reader = Reader { sender, waker, argument_bytes, has_our_pids: procfs::has_our_pids() };
+        let pool = Pool::new("op-proc");
+        Self { pool, reader, replies, unanswered: VecDeque::new() }
     }
 
     /// Takes the lookups of the round that reached `horizon`.
@@ -40,15 +44,15 @@ impl Lookups {
         if !lookups.is_empty() {
             self.unanswered.push_back((horizon, Arc::downgrade(&token)));
         }
-        self.pool.submit(lookups.into_iter().map(|lookup| -> Work<()> {
-            let (outbox, token) = (self.outbox.clone(), token.clone());
-            Box::new(move |()| {
+        self.pool.submit(lookups.into_iter().map(|lookup| -> Work<Users> {
+            let (reader, token) = (self.reader.clone(), token.clone());
+            Box::new(move |users| {
                 // Samples may be going unnamed for want of these. The others can wait for a round.
                 let is_urgent = matches!(lookup, Lookup::Scan(_) | Lookup::Cgroups);
-                outbox.answer(lookup);
+                reader.answer(lookup, users);
                 drop(token);
                 if is_urgent {
-                    outbox.waker.wake();
+                    reader.waker.wake();
                 }
             })
         }));
@@ -66,20 +70,28 @@ impl Lookups {
 }
 
 #[derive(Clone)]
-struct Outbox {
+struct Reader {
     sender: SyncSender<Reply>,
     waker: Waker,
+    /// With 0, arguments never enter this process.
+    argument_bytes: usize,
+    /// If not, the details under a PID are some other process's.
+    has_our_pids: bool,
 }
 
-impl Outbox {
-    fn answer(&self, lookup: Lookup) {
+impl Reader {
+    fn answer(&self, lookup: Lookup, users: &mut Users) {
         match lookup {
             Lookup::Scan(pid) => {
                 let began = sampling::now();
                 let pids = pid.map_or_else(|| procfs::pids().unwrap_or_default(), |pid| vec![pid]);
-                pids.into_iter().for_each(|pid| self.send(Reply::Process(procfs::process(pid))));
+                for pid in pids {
+                    self.send(Reply::Process(procfs::process(pid)));
+                    self.send_details(pid, users);
+                }
                 self.send(Reply::Scanned { began, pid });
             }
+            Lookup::Details(pid) => self.send_details(pid, users),
             Lookup::Cgroups => self.send(Reply::Cgroups(cgroups::list())),
             Lookup::Cgroup(CgroupQuery { process, tid, ancestors }) => {
                 let mut tasks = [tid].into_iter().chain(ancestors).filter(|&id| id != 0);
@@ -87,6 +99,15 @@ impl Outbox {
                     self.send(Reply::Cgroup(process, path.into()));
                 }
             }
+        }
+    }
+
+    fn send_details(&self, pid: u32, users: &mut Users) {
+        if self.has_our_pids
+            && let Some(details) = Details::read(pid, self.argument_bytes)
+        {
+            let user = users.get(details.uid);
+            self.send(Reply::Details(details, user));
         }
     }
 

@@ -5,10 +5,12 @@ mod cgroups;
 mod devices;
 mod events;
 mod lookups;
+mod machine;
 mod overload;
 mod period_check;
 mod rounds;
 mod slice_clock;
+mod users;
 
 use std::path::Path;
 use std::sync::mpsc::{self, Sender};
@@ -17,13 +19,14 @@ use std::thread;
 use libcontrol::settings::{KernelRange, Settings, Unwind};
 use libperf::Descendants;
 use libperf::sampling::{Plan, Sampler, SamplingError, Stacks, Target, Waker};
-use libstore::Slice;
+use libstore::{DetailedSlice, Slice};
 
 use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
 use crate::job::Job;
 use crate::model::{Lookup, Questions, Request};
 use crate::name::{Fate, Namer, Order, Outcome, running_kernel};
 use crate::write::Writer;
+use lookups::Lookups;
 use rounds::{Command, Rounds, Stages};
 
 /// Dropping it ends the thread, and loses the open slice.
@@ -53,7 +56,7 @@ impl Drain {
             is_clock: encoding.is_clock(),
             counts_kernel: event.kernel,
         });
-        let aggregator = Aggregator::new(Setup {
+        let mut aggregator = Aggregator::new(Setup {
             channels: channels.collect(),
             separate: settings.separate,
             stacks: StackLimits {
@@ -63,6 +66,9 @@ impl Drain {
             },
             kernel: kernel.clone(),
             kernel_text: settings.kernel_range.as_ref().map(KernelRange::get),
+            tick: job.tick,
+            clocks: slice_clock::read_clocks(),
+            boot: machine::boot_id(),
             hierarchies: cgroups::hierarchies(),
             scope: match job.target {
                 Target::System => Scope::System,
@@ -79,10 +85,15 @@ impl Drain {
             Target::Process(pid) => {
                 [pid].into_iter().chain(followed).map(|pid| Lookup::Scan(Some(pid))).collect()
             }
-            Target::Command(_) => Vec::new(),
+            Target::Command(pid) => {
+                let arguments = job.command_line.clone().filter(|_| job.extras.command_lines);
+                aggregator.expect_command(pid, arguments);
+                vec![Lookup::Details(pid)]
+            }
         };
         let samples_kernel = job.events.iter().any(|event| event.kernel);
         let requests = Vec::from_iter(samples_kernel.then_some(Request::Kernel(kernel)));
+        let questions = Questions { requests, lookups };
 
         // There is at most one reply to each request, and those are bounded.
         let ((sender, replies), waker) = (mpsc::channel(), sampler.waker());
@@ -91,13 +102,16 @@ impl Drain {
             waker.wake();
         })?;
         let events = plan.channels().map(events::describe).collect();
-        let heading = Slice { host: job.host.clone(), events, ..Slice::default() }.into();
+        let mut heading =
+            DetailedSlice::from(Slice { host: job.host.clone(), events, ..Slice::default() });
+        heading.details.machine = machine::machine_id();
         let (commands, inbox) = mpsc::channel();
         let drain = Self { commands, waker: sampler.waker(), notes: sampler.notes().to_vec() };
         let can_shed = job.target == Target::System && plan.stacks != Stacks::None;
-        let stages = Stages { aggregator, namer, replies, writer };
+        let lookups = Lookups::new(sampler.waker(), job.extras.command_lines);
+        let stages = Stages { aggregator, lookups, namer, replies, writer };
         let mut rounds = Rounds::new(sampler, stages, heading, can_shed);
-        let run = move || rounds.run(Questions { requests, lookups }, &inbox);
+        let run = move || rounds.run(questions, &inbox);
         thread::Builder::new().name("op-drain".into()).spawn(run)?;
         drain.send_and_wait(Command::Ping);
         Ok(drain)

@@ -11,11 +11,10 @@ use super::devices::DeviceEvents;
 use super::lookups::{self, Lookups};
 use super::overload::Overload;
 use super::period_check;
-use super::slice_clock::SliceClock;
+use super::slice_clock::{SliceClock, read_clocks};
 use crate::aggregate::Aggregator;
 use crate::model::{Questions, Reply, Request};
 use crate::name::{Namer, Order};
-use crate::time_of_day;
 use crate::write::Writer;
 
 /// A program that runs for twice this long is sampled, and read, while it is still there.
@@ -23,8 +22,9 @@ const INTERVAL: Duration = Duration::from_millis(125);
 /// The interval of a machine that has had no change, and hardly a sample, for `QUIET`.
 const IDLE_INTERVAL: Duration = Duration::from_millis(500);
 const QUIET: u64 = 5_000_000_000;
-/// After a change, others are left to gather for this long.
-const HOLD_OFF: Duration = Duration::from_millis(25);
+/// After a change, others are left to gather for this long. A new program's arguments are read
+/// only after it.
+const HOLD_OFF: Duration = Duration::from_millis(10);
 /// A slice is closed early to bound its memory, and that of the symbols which wait for it.
 const ENTRIES_PER_SLICE: usize = 100_000;
 const ENTRIES_PER_CPU: usize = 4096;
@@ -38,9 +38,10 @@ pub(super) enum Command {
     Finish(Order, Sender<()>),
 }
 
-/// The stages after the drain, and the way back from the namer.
+/// Where the drain hands things, and the way back from the namer.
 pub(super) struct Stages {
     pub(super) aggregator: Aggregator,
+    pub(super) lookups: Lookups,
     pub(super) namer: Namer,
     pub(super) replies: Receiver<Reply>,
     pub(super) writer: Writer,
@@ -81,9 +82,9 @@ impl Rounds {
         heading: DetailedSlice,
         can_shed: bool,
     ) -> Self {
-        let Stages { aggregator, namer, replies, writer } = stages;
+        let Stages { aggregator, lookups, namer, replies, writer } = stages;
         Self {
-            lookups: Lookups::new(sampler.waker()),
+            lookups,
             sampler,
             aggregator,
             namer,
@@ -114,7 +115,7 @@ impl Rounds {
                 Err(TryRecvError::Disconnected) => return,
                 Ok(Command::Ping(done)) => _ = done.send(()),
                 Ok(Command::Enable(done)) => {
-                    self.clock = Some(SliceClock::new(now(), time_of_day()));
+                    self.set_clock(now());
                     self.marks = [(now(), 0); 2];
                     self.sampler.set_enabled(true);
                     let _ = done.send(());
@@ -188,8 +189,11 @@ impl Rounds {
         } else {
             INTERVAL
         };
-        let due = self.clock.as_ref().map_or(u64::MAX, SliceClock::due);
-        pause.min(Duration::from_nanos(due.saturating_sub(now())))
+        let until = |time: Option<u64>| {
+            Duration::from_nanos(time.unwrap_or(u64::MAX).saturating_sub(now()))
+        };
+        let until_questions = until(self.aggregator.next_questions_at()).max(HOLD_OFF);
+        pause.min(until_questions).min(until(self.clock.as_ref().map(SliceClock::due)))
     }
 
     /// Records all that has happened, ending slices on the way. Returns whether it ended any.
@@ -227,15 +231,14 @@ impl Rounds {
     fn end_slice_if_due(&mut self) -> bool {
         let Some(clock) = &self.clock else { return false };
         let is_due = self.horizon >= clock.due();
-        let has_stepped = !is_due && clock.has_stepped(now(), time_of_day());
+        let has_stepped = !is_due && clock.has_stepped(read_clocks());
         if !is_due && !has_stepped && !self.is_slice_full() {
             return false;
         }
         self.end_slice();
         self.marks = [self.marks[1], (self.horizon, self.aggregator.samples_taken)];
         if has_stepped {
-            let start = time_of_day() - (now() - self.horizon) as i64;
-            self.clock = Some(SliceClock::new(self.horizon, start));
+            self.set_clock(self.horizon);
         }
         true
     }
@@ -251,7 +254,17 @@ impl Rounds {
     /// Ends the open slice at the horizon, and gives its number.
     fn end_slice(&mut self) -> u64 {
         let heading = self.take_heading();
-        self.aggregator.end_slice(heading)
+        let number = self.aggregator.end_slice(heading);
+        if let Some(clock) = &self.clock {
+            self.aggregator.begin_slice(clock.start, clock.clocks);
+        }
+        number
+    }
+
+    /// Has the open slice, which is empty, begin at `time` by the clocks as they are now.
+    fn set_clock(&mut self, time: u64) {
+        let clock = self.clock.insert(SliceClock::new(time, read_clocks()));
+        self.aggregator.begin_slice(clock.start, clock.clocks);
     }
 
     /// The last slice also holds the caveats of the recording as a whole.

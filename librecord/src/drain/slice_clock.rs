@@ -1,38 +1,58 @@
-//! Where slices begin and end. Records carry a clock that never steps and stands still during
-//! suspend; the store keeps the time of day.
+//! Where slices begin and end, and how the records' clock relates to the time of day.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use libstore::{SECOND, Time};
+use nix::time::ClockId;
+
+use crate::model::Clocks;
+use crate::time_of_day;
 
 const SLICE: Time = 10 * SECOND;
-/// A larger change between the two clocks is a step, and not the delay between reading them.
-const STEP: u64 = 200_000_000;
+/// A larger change between the clocks is a step. It is half of the shortest tick in use.
+const STEP: u64 = 5_000_000;
+
+pub(super) fn read_clocks() -> Clocks {
+    Clocks { offset: offset_of(ClockId::CLOCK_MONOTONIC), boot: offset_of(ClockId::CLOCK_BOOTTIME) }
+}
+
+/// The time of day less that of `clock`. This thread may be preempted between two readings, so the
+/// closest of a few counts.
+fn offset_of(clock: ClockId) -> Time {
+    let read = || clock.now().map_or(0, |time| Duration::from(time).as_nanos() as Time);
+    let measure = |_| {
+        let (before, day, after) = (read(), time_of_day(), read());
+        (after - before, day - before.midpoint(after))
+    };
+    (0..4).map(measure).min().map_or(0, |(_, offset)| offset)
+}
 
 pub(super) struct SliceClock {
-    /// The time of day less the records' time.
-    offset: Time,
-    start: Time,
+    pub(super) clocks: Clocks,
+    /// That of the open slice.
+    pub(super) start: Time,
 }
 
 impl SliceClock {
-    pub(super) fn new(now: u64, time_of_day: Time) -> Self {
-        Self { offset: time_of_day - now as Time, start: time_of_day }
+    /// The first slice begins at `time` on the records' clock.
+    pub(super) fn new(time: u64, clocks: Clocks) -> Self {
+        Self { clocks, start: clocks.time_of_day(time) }
     }
 
     /// When the open slice is due to end, on the records' clock.
     pub(super) fn due(&self) -> u64 {
-        ((self.start.div_euclid(SLICE) + 1) * SLICE - self.offset) as u64
+        ((self.start.div_euclid(SLICE) + 1) * SLICE - self.clocks.offset) as u64
     }
 
     /// Whether the clock was set, or the machine suspended, since this one was made.
-    pub(super) fn has_stepped(&self, now: u64, time_of_day: Time) -> bool {
-        (time_of_day - now as Time).abs_diff(self.offset) > STEP
+    pub(super) fn has_stepped(&self, now: Clocks) -> bool {
+        now.offset.abs_diff(self.clocks.offset) > STEP
     }
 
     /// Ends the open slice at `horizon`, and gives its times of day.
     pub(super) fn cut(&mut self, horizon: u64) -> Range<Time> {
-        let end = (horizon as Time + self.offset).max(self.start + 1);
+        let end = self.clocks.time_of_day(horizon).max(self.start + 1);
         std::mem::replace(&mut self.start, end)..end
     }
 }
@@ -45,9 +65,13 @@ mod tests {
         seconds * SECOND as u64
     }
 
+    fn ahead_by(millis: Time) -> Clocks {
+        Clocks { offset: millis * 1_000_000, boot: 0 }
+    }
+
     #[test]
     fn slices_end_on_tens_of_seconds_even_after_a_dump() {
-        let mut clock = SliceClock::new(at(5), 1003 * SECOND);
+        let mut clock = SliceClock::new(at(5), ahead_by(998_000));
         assert_eq!(clock.cut(at(6)), 1003 * SECOND..1004 * SECOND);
         assert_eq!(clock.cut(clock.due()), 1004 * SECOND..1010 * SECOND);
         assert_eq!(clock.due(), at(22));
@@ -55,9 +79,8 @@ mod tests {
 
     #[test]
     fn a_step_in_either_direction_is_noticed() {
-        let clock = SliceClock::new(at(5), 1003 * SECOND);
-        let steps =
-            [1004, 4604, 1003].map(|time_of_day| clock.has_stepped(at(6), time_of_day * SECOND));
+        let clock = SliceClock::new(at(5), ahead_by(998_000));
+        let steps = [998_001, 998_010, 997_000].map(|millis| clock.has_stepped(ahead_by(millis)));
         assert_eq!(steps, [false, true, true]);
     }
 }

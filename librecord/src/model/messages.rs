@@ -25,8 +25,10 @@ pub(crate) enum Request {
 /// A question for `/proc` or `/sys`.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Lookup {
-    /// Read one process, or all of them.
+    /// Read one process, or all of them, with its details.
     Scan(Option<u32>),
+    /// Read only the details of this process.
+    Details(u32),
     /// List the cgroups.
     Cgroups,
     /// Find the cgroup of a task whose sample did not give it.
@@ -42,10 +44,17 @@ pub(crate) struct CgroupQuery {
 }
 
 /// One program in one process. An exec, or a new owner of the PID, has another.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ProcessKey {
     pub(crate) pid: u32,
     pub(crate) serial: u64,
+}
+
+#[derive(Clone)]
+pub(crate) struct User {
+    pub(crate) id: u32,
+    /// Empty if it is unknown.
+    pub(crate) name: Arc<str>,
 }
 
 /// What has yet to be handed on.
@@ -72,6 +81,7 @@ pub(crate) enum Reply {
     },
     Kernel(KernelLayout),
     Process(procfs::Process),
+    Details(procfs::Details, User),
     /// A scan that began at this time is complete.
     Scanned {
         began: u64,

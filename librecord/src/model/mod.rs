@@ -1,14 +1,16 @@
 //! The values that the stages hand each other. No stage changes one that another still holds.
 
+mod clocks;
 mod code;
 mod keys;
 mod messages;
 mod samples;
 mod slices;
 
+pub(crate) use clocks::Clocks;
 pub(crate) use code::{Code, CodeId, Origin, Sighting};
 pub(crate) use messages::{
-    CgroupQuery, Hierarchies, KernelLayout, Lookup, ProcessKey, Questions, Reply, Request,
+    CgroupQuery, Hierarchies, KernelLayout, Lookup, ProcessKey, Questions, Reply, Request, User,
 };
 pub(crate) use samples::{SampleStream, StreamInfo};
 pub(crate) use slices::{ClosedSlice, FinishedSlice, Symbols, TimedSample};

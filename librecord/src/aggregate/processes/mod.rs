@@ -1,7 +1,8 @@
 //! Following processes through fork, exec, mmap and exit.
 
+mod identities;
+
 use std::collections::VecDeque;
-use std::path::Path;
 use std::sync::Arc;
 
 use libperf::procfs;
@@ -10,10 +11,11 @@ use rustc_hash::FxHashMap;
 
 use super::address_space::Region;
 use super::ended::EndedProcesses;
-use super::identity::{Identity, Program};
+use super::identity::{Program, Start};
 use super::mappings::{Kind, SharedCode};
 use super::process::Process;
-use crate::model::{Code, ProcessKey, Questions, Request};
+use super::readings::Readings;
+use crate::model::{Clocks, Code, ProcessKey, Questions, Request};
 
 /// A thread goes on running in the kernel for a while after its exit is reported.
 const EXIT_GRACE: u64 = 1_000_000_000;
@@ -22,12 +24,17 @@ const NO_PROCESSES: [(u32, &str); 2] = [(0, "swapper"), (u32::MAX, "(exited)")];
 
 #[derive(Default)]
 pub(super) struct Processes {
+    pub(super) boot: [u8; 16],
+    pub(super) clocks: Clocks,
     by_pid: FxHashMap<u32, Process>,
     last_serial: u64,
     shared_code: SharedCode,
     exits: VecDeque<(u64, Task)>,
     /// Scans from before this time are out of date.
     forgotten_at: u64,
+    /// A process that is about to run exec, and its arguments.
+    expected: Option<(u32, Arc<[u8]>)>,
+    pub(super) readings: Readings,
     pub(super) ended: EndedProcesses,
     /// The anonymous code of processes that ended. Its names may have been written only then.
     pub(super) ended_code: Vec<Arc<Code>>,
@@ -39,6 +46,22 @@ fn next_key(last_serial: &mut u64, pid: u32) -> ProcessKey {
     ProcessKey { pid, serial: *last_serial }
 }
 
+/// A process whose beginning was not seen, and which is therefore looked up.
+#[cold]
+fn unknown(key: ProcessKey, time: u64, questions: &mut Questions) -> Process {
+    let mut process = Process::new(key, 0);
+    if let Some((pid, name)) = NO_PROCESSES.into_iter().find(|&(pid, _)| pid == key.pid) {
+        process.identity.program = Program::Kernel;
+        process.name_thread(pid, Name::new(name.as_bytes()));
+        (process.next_scan, process.next_reading) = (u64::MAX, u64::MAX);
+    }
+    if key.pid == 0 {
+        process.identity.start = Start::Fixed(0);
+    }
+    questions.lookups.extend(process.scan(time));
+    process
+}
+
 impl Processes {
     pub(super) fn len(&self) -> usize {
         self.by_pid.len()
@@ -47,38 +70,22 @@ impl Processes {
     /// The process of a sample. It stays as it is while that is unwound and summed.
     #[inline]
     pub(super) fn sampled(&mut self, pid: u32, time: u64) -> &Process {
-        let process = self.get(pid, time);
+        let new = || unknown(next_key(&mut self.last_serial, pid), time, &mut self.questions);
+        let process = self.by_pid.entry(pid).or_insert_with(new);
         process.is_sampled = true;
+        self.readings.note_sample(process, time);
         process
     }
 
-    /// The process `pid`. One that is new to us is looked up.
-    #[inline]
     fn get(&mut self, pid: u32, time: u64) -> &mut Process {
-        self.by_pid.entry(pid).or_insert_with(|| {
-            let mut process = Process::new(next_key(&mut self.last_serial, pid), 0);
-            if let Some((_, name)) = NO_PROCESSES.iter().find(|(id, _)| *id == pid) {
-                process.identity.program = Program::Kernel;
-                process.name_thread(pid, Name::new(name.as_bytes()));
-                process.next_scan = u64::MAX;
-            }
-            self.questions.lookups.extend(process.scan(time));
-            process
-        })
+        let new = || unknown(next_key(&mut self.last_serial, pid), time, &mut self.questions);
+        self.by_pid.entry(pid).or_insert_with(new)
     }
 
-    /// That of any process with samples in a slice that has yet to be closed.
-    pub(super) fn identity(&self, key: ProcessKey) -> Option<&Identity> {
-        let current = self.by_pid.get(&key.pid).map(|process| &process.identity);
-        current.filter(|identity| identity.key == key).or_else(|| self.ended.get(key))
-    }
-
-    pub(super) fn set_cgroup(&mut self, key: ProcessKey, cgroup: Arc<Path>) {
-        let current = self.by_pid.get_mut(&key.pid).map(|process| &mut process.identity);
-        let current = current.filter(|identity| identity.key == key);
-        if let Some(identity) = current.or_else(|| self.ended.get_mut(key)) {
-            identity.cgroup = Some(cgroup);
-        }
+    /// Takes the arguments with which `pid` is about to run exec.
+    pub(super) fn expect_command(&mut self, pid: u32, arguments: Option<Arc<[u8]>>) {
+        self.by_pid.insert(pid, Process::new(next_key(&mut self.last_serial, pid), 0));
+        self.expected = arguments.map(|arguments| (pid, arguments));
     }
 
     /// Has its mappings looked up, unless they just were.
@@ -103,6 +110,7 @@ impl Processes {
         }
         let mut process = Process::new(key, time);
         process.name_thread(child.tid, name);
+        process.identity.inherit_at_fork(&creator.identity);
         process.memory = creator.memory.clone();
         process.memory.ancestors.rotate_right(1);
         process.memory.ancestors[0] = parent.pid;
@@ -111,6 +119,8 @@ impl Processes {
         } else {
             self.questions.lookups.extend(process.scan(time));
         }
+        process.identity.start = Start::Estimated(self.clocks.process_start_at(time));
+        self.readings.plan_after_fork(key, time);
         self.replace(process);
     }
 
@@ -120,7 +130,11 @@ impl Processes {
         process.identity.program = Program::Loading;
         if let Some(before) = self.by_pid.get(&task.pid) {
             process.memory.ancestors = before.memory.ancestors;
+            process.identity.inherit_at_exec(&before.identity, before.is_sampled);
         }
+        let expected = self.expected.take_if(|(pid, _)| *pid == task.pid);
+        process.identity.command_line = expected.map(|(_, arguments)| arguments);
+        self.readings.plan(process.identity.key, time);
         self.replace(process);
     }
 
@@ -201,10 +215,10 @@ impl Processes {
                 process.name_thread(tid, name);
             }
         }
-        if process.identity.program == Program::Unknown {
+        if matches!(process.identity.program, Program::Unknown | Program::Hidden) {
             process.identity.program = match seen.executable.as_deref() {
                 None => Program::Kernel,
-                Some(path) if path.as_os_str().is_empty() => Program::Unknown,
+                Some(path) if path.as_os_str().is_empty() => Program::Hidden,
                 Some(path) => Program::File(path.into()),
             };
         }
@@ -237,6 +251,6 @@ impl Processes {
     /// Drops all that is known, because records were lost and any of it may be wrong.
     pub(super) fn forget(&mut self, time: u64) {
         self.by_pid.drain().for_each(|(_, process)| self.ended.add(process));
-        self.forgotten_at = time;
+        (self.forgotten_at, self.expected) = (time, None);
     }
 }

@@ -1,6 +1,8 @@
 //! What `/proc` and `/sys` say of processes that ran, and modules that were loaded, before the
 //! kernel began to report changes.
 
+mod details;
+
 use std::ffi::OsStr;
 use std::fs;
 use std::io;
@@ -10,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::sampling::{Address, Backing, Mapping, Name, mapped_path, now};
+
+pub use details::{Details, has_our_pids};
 
 /// A process as `/proc` showed it.
 #[derive(Clone, Debug, Default)]
@@ -72,7 +76,8 @@ struct Stat {
     parent: u32,
     is_ending: bool,
     is_kernel: bool,
-    start_ticks: u64,
+    /// Since the boot.
+    start: Duration,
 }
 
 impl Stat {
@@ -92,7 +97,7 @@ impl Stat {
             parent,
             is_ending,
             is_kernel,
-            start_ticks: fields.nth(12)?.parse().ok()?,
+            start: Duration::from_millis(10 * fields.nth(12)?.parse::<u64>().ok()?),
         })
     }
 }
@@ -105,7 +110,7 @@ pub fn is_running(pid: u32) -> bool {
 /// How long ago a process began, rounded up to the next tick of 10 ms.
 pub fn age(pid: u32) -> Option<Duration> {
     let uptime = Duration::from(nix::time::ClockId::CLOCK_BOOTTIME.now().ok()?);
-    Some(uptime.saturating_sub(Duration::from_millis(10 * Stat::read(pid, pid)?.start_ticks)))
+    Some(uptime.saturating_sub(Stat::read(pid, pid)?.start))
 }
 
 /// The words after `key` in a thread's `status`, as numbers.

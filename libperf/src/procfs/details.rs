@@ -1,0 +1,92 @@
+//! What tells a process from others that run the same program.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use super::{Stat, is_alive, threads};
+use crate::sampling::now;
+
+/// The start, user and arguments of whichever process had an ID while they were read.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Details {
+    /// Its ID.
+    pub pid: u32,
+    /// When they were read, on the records' clock. An exec in this time makes them worthless.
+    pub read_during: Range<u64>,
+    /// How long after the boot it was forked, rounded down to [`Self::START_STEP`].
+    pub start: Duration,
+    /// Its parent's ID.
+    pub parent: u32,
+    /// Its effective user ID.
+    pub uid: u32,
+    /// Its arguments, with a NUL between each and the next. A kernel thread has none, nor has a
+    /// process that is ending or is in the middle of an exec.
+    pub command_line: Vec<u8>,
+}
+
+impl Details {
+    /// The kernel shows a process's start to this.
+    pub const START_STEP: Duration = Duration::from_millis(10);
+
+    /// Reads them, with up to `limit` bytes of arguments. Unless that is 0, this can block for as
+    /// long as the process waits for a page of its own.
+    pub fn read(pid: u32, limit: usize) -> Option<Self> {
+        let began = now();
+        let stat = Stat::read(pid, pid)?;
+        let mut command_line = Vec::new();
+        if limit > 0 && !stat.is_kernel {
+            // A leader that has ended shows no memory, so ask a thread that lives.
+            let tid = match stat.is_ending {
+                true => threads(pid).ok()?.into_iter().find(|&tid| is_alive(tid))?,
+                false => pid,
+            };
+            command_line = read_command_line(tid, limit).unwrap_or_default();
+        }
+        // Unlike the files in it, the directory is its user's even if the process is not dumpable.
+        let uid = fs::metadata(format!("/proc/{pid}")).ok()?.uid();
+        let (start, parent) = (stat.start, stat.parent);
+        Some(Self { pid, read_during: began..now(), start, parent, uid, command_line })
+    }
+}
+
+fn read_command_line(tid: u32, limit: usize) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; limit];
+    // In one call, so that all of it is one program's.
+    let length = File::open(format!("/proc/{tid}/cmdline")).ok()?.read(&mut bytes).ok()?;
+    // A program that rewrites its title pads it with NULs.
+    let last = bytes[..length].iter().rposition(|&byte| byte != 0)?;
+    Some(bytes[..=last].to_vec())
+}
+
+/// Whether `/proc` is that of this process's PID namespace, and so has the IDs that records have.
+pub fn has_our_pids() -> bool {
+    fs::read_link("/proc/self")
+        .is_ok_and(|link| link.as_os_str() == &*std::process::id().to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_child_has_its_arguments_up_to_the_limit_and_none_once_it_has_ended() {
+        let mut command = Command::new("sh");
+        command.args(["-c", "echo; read line", "", "a b"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let read = |limit| Details::read(child.id(), limit).unwrap();
+        assert_eq!(read(99).command_line, b"sh\0-c\0echo; read line\0\0a b");
+        assert_eq!((read(5).command_line, read(0).command_line), (b"sh\0-c".into(), Vec::new()));
+        let own = Details::read(std::process::id(), 0).unwrap();
+        assert_eq!((read(0).parent, read(0).uid), (own.pid, nix::unistd::geteuid().as_raw()));
+        assert!(read(0).start >= own.start && has_our_pids());
+        child.wait().unwrap();
+        assert!(Details::read(child.id(), 99).is_none());
+    }
+}

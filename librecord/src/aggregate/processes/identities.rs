@@ -1,0 +1,83 @@
+//! Completing the identities of processes from `/proc`, and giving them to slices.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use libperf::procfs::Details;
+
+use super::Processes;
+use crate::aggregate::identity::Identity;
+use crate::model::{Lookup, ProcessKey, User};
+
+impl Processes {
+    /// That of any process with samples in a slice that has yet to be closed.
+    pub(in crate::aggregate) fn identity(&self, key: ProcessKey) -> Option<&Identity> {
+        let current = self.by_pid.get(&key.pid).map(|process| &process.identity);
+        current.filter(|identity| identity.key == key).or_else(|| self.ended.get(key))
+    }
+
+    fn identity_mut(&mut self, key: ProcessKey) -> Option<&mut Identity> {
+        let current = self.by_pid.get_mut(&key.pid).map(|process| &mut process.identity);
+        current.filter(|identity| identity.key == key).or_else(|| self.ended.get_mut(key))
+    }
+
+    pub(in crate::aggregate) fn set_cgroup(&mut self, key: ProcessKey, cgroup: Arc<Path>) {
+        if let Some(identity) = self.identity_mut(key) {
+            identity.cgroup = Some(cgroup);
+        }
+    }
+
+    /// Asks for the details that are due. A process that has ended by now costs nothing.
+    pub(in crate::aggregate) fn ask_for_details(&mut self, now: u64) {
+        for (key, is_planned) in self.readings.take_due(now) {
+            if let Some(process) = self.by_pid.get_mut(&key.pid)
+                && process.identity.key == key
+                && !process.has_ended()
+                && self.readings.grant(process, is_planned, now)
+            {
+                self.questions.lookups.push(Lookup::Details(key.pid));
+            }
+        }
+    }
+
+    /// Takes details once all records from before the end of their reading have been applied.
+    ///
+    /// They count only if one program had the PID throughout. The kernel reports an exec after it
+    /// has taken the old arguments away and before it shows the new ones, so none slips through.
+    pub(in crate::aggregate) fn learn_details(&mut self, details: Details, user: User) {
+        let Some(process) = self.by_pid.get_mut(&details.pid) else { return };
+        if details.read_during.start < process.began.max(self.forgotten_at) || process.has_ended() {
+            return;
+        }
+        let identity = &mut process.identity;
+        identity.user = Some(user);
+        if identity.parent == 0 {
+            identity.parent = details.parent;
+        }
+        if !details.command_line.is_empty() {
+            identity.command_line = Some(details.command_line.into());
+        }
+        let (start, mut next) = (self.clocks.process_start(details.start), Some(identity.key));
+        while let Some(identity) = next.and_then(|key| self.identity_mut(key)) {
+            identity.start.fix(start);
+            next = identity.before_exec;
+        }
+    }
+
+    /// The process as a slice has it, unless too little is known.
+    pub(in crate::aggregate) fn publish(&mut self, key: ProcessKey) -> Option<libstore::Process> {
+        let boot = self.boot;
+        let identity = self.identity_mut(key)?;
+        let mut process = identity.publish(boot)?;
+        // It may have been forked before its parent was read, and have gone before it was itself.
+        if identity.command_line.is_none()
+            && let Some(parent) = identity.forked_from.and_then(|parent| self.identity(parent))
+            && let Some(arguments) = &parent.command_line
+        {
+            process.command_line = OsStr::from_bytes(arguments).into();
+        }
+        Some(process)
+    }
+}
