@@ -11,8 +11,9 @@ use std::{env, fs};
 
 use libimage::SymbolTable;
 use libstore::{
-    Context, ContextId, Event, EventId, Frame, Image, ImageId, ImageKey, ImageKind, Retention,
-    SECOND, Sample, Sampling, SessionDir, Slice, Stack, Writer, disk_usage,
+    Context, ContextId, DetailedSlice, Event, EventId, Frame, Image, ImageId, ImageKey, ImageKind,
+    Process, ProcessId, Retention, SECOND, Sample, Sampling, SessionDir, Slice, Stack, Ticks,
+    Writer, disk_usage,
 };
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -28,6 +29,9 @@ const RUN_ONE_IN: u32 = 10;
 const FUNCTION_BYTES: u64 = 256;
 /// The binaries that every process uses, as it does the kernel and libc.
 const SHARED: u32 = 3;
+/// So many programs are services, which run all the time. Each other one starts anew every hour.
+const SERVICES: u32 = 40;
+const HOUR: i64 = 3600;
 const RUNS: usize = 3;
 const MIB: f64 = (1 << 20) as f64;
 
@@ -71,7 +75,38 @@ impl Machine {
         ((count as f32 + 1.0).powf(uniform) as u32 - 1).min(count - 1)
     }
 
-    fn slice(&mut self, start: i64, seconds: i64) -> Slice {
+    /// The process that runs a program at `time`.
+    fn process(&self, program: u32, time: i64) -> Process {
+        let (context, run) =
+            (&self.contexts[program as usize], if program < SERVICES { 0 } else { time / HOUR });
+        let mut process = Process::default();
+        process.boot = [1; 16];
+        process.pid = 1000 + program + (run % 4000) as u32 * BINARIES;
+        (process.start, process.parent) = ((run * HOUR + 1) * SECOND, 1);
+        (process.uid, process.user) = (Some(0), "root".into());
+        process.executable.clone_from(&context.application);
+        process.command.clone_from(&context.command);
+        process.command_line = format!("program{program}\0--job\0{run}").into();
+        process
+    }
+
+    /// A slice as the daemon writes it: each sample has its process and its second.
+    fn slice(&mut self, start: i64, seconds: i64) -> DetailedSlice {
+        let mut slice = DetailedSlice::from(self.leaves(start, seconds));
+        slice.details.ticks = Ticks::new(slice.start, SECOND);
+        let mut ids = vec![None; self.contexts.len()];
+        for (index, row) in (0..).zip(&mut slice.samples) {
+            let ContextId(program) = row.sample.context;
+            row.tick = index / RATE as u32;
+            row.process = Some(*ids[program as usize].get_or_insert_with(|| {
+                slice.processes.push(self.process(program, start));
+                ProcessId::at(slice.processes.len() - 1)
+            }));
+        }
+        slice
+    }
+
+    fn leaves(&mut self, start: i64, seconds: i64) -> Slice {
         let binaries = self.images.len() as u32;
         let sample = |_| {
             let image = self.popular(binaries);
@@ -81,7 +116,7 @@ impl Machine {
             Sample {
                 event: EventId(0),
                 context: ContextId(if image < SHARED {
-                    self.popular(binaries.min(40))
+                    self.popular(binaries.min(SERVICES))
                 } else {
                     image
                 }),
@@ -135,7 +170,13 @@ fn write_history(session: &Path, days: i64, end: i64) -> Result {
             scaled if scaled <= 3 * DAY => 60,
             _ => 600,
         };
-        writer.append(machine.slice(end - age, seconds))?;
+        let mut slice = machine.slice(end - age, seconds);
+        if seconds > 10 {
+            // Merging drops the ticks.
+            slice.details.ticks = Ticks::NONE;
+            slice.samples.iter_mut().for_each(|row| row.tick = 0);
+        }
+        writer.append_detailed(slice)?;
         age -= seconds;
     }
     Ok(writer.sync()?)
@@ -174,12 +215,15 @@ fn measure(session: &Path, arguments: &[&str]) -> Result<[f64; 3]> {
 
 fn reports(out: &mut impl Write) -> Result {
     let end = UNIX_EPOCH.elapsed()?.as_secs() as i64 / 600 * 600;
-    let hour = format!("--since=@{}", end - 3600);
-    let reports: [(&str, &[&str]); 4] = [
+    let hour = format!("--since=@{}", end - HOUR);
+    let reports: [(&str, &[&str]); 7] = [
         ("summary", &[]),
         ("last hour by symbol", &["-l", &hour]),
         ("one binary by symbol", &["-l", "program100"]),
         ("everything by symbol", &["-l"]),
+        ("last hour by process", &["--by=process", &hour]),
+        ("last hour by the second", &["--step=1s", &hour]),
+        ("one command line by symbol", &["-l", "cmdline:program100"]),
     ];
     writeln!(
         out,
@@ -214,7 +258,7 @@ fn retention(out: &mut impl Write) -> Result {
         CAP >> 20
     )?;
     for now in (60..=30 * DAY).step_by(60) {
-        writer.append(machine.slice(now - 60, 60))?;
+        writer.append_detailed(machine.slice(now - 60, 60))?;
         if now % 3600 == 0 {
             let upgraded = &mut machine.images[(now / 3600 % 8) as usize];
             upgraded.key = ImageKey::BuildId(now.to_le_bytes().into());

@@ -34,7 +34,9 @@ pub(crate) fn steps(profile: &Profile) -> Vec<Step<'_>> {
     let Some(timeline) = profile.timeline else { return Vec::new() };
     let events: Vec<_> = profile.sampled_events().collect();
     let mut by_step = vec![Vec::new(); timeline.steps as usize];
-    profile.samples.iter().for_each(|row| by_step[row.0.step as usize].push(row));
+    for row @ (sample, _) in &profile.samples {
+        by_step[sample.step as usize].push(row);
+    }
     let step = |(index, mut rows): (u32, Vec<&(Sample, Weight)>)| {
         let mut weights = vec![Weight::default(); events.len()];
         for (sample, weight) in &rows {
