@@ -103,6 +103,17 @@ fn tally(row: &libstore::Sample, details: &SliceDetails) -> Tally {
     Tally::thinned(row.count, row.period, details.thinning)
 }
 
+/// Remembers the answer for the latest key.
+struct Latest<Key, Answer>(Option<(Key, Answer)>);
+
+impl<Key: PartialEq, Answer: Copy> Latest<Key, Answer> {
+    fn of(&mut self, key: Key, look_up: impl FnOnce() -> Answer) -> Answer {
+        self.0.take_if(|(latest, _)| *latest != key);
+        let (_, answer) = self.0.get_or_insert_with(|| (key, look_up()));
+        *answer
+    }
+}
+
 /// Translates one store's IDs into the profile's. `None` is what the specification leaves out.
 struct StoreReader<'a, 'q> {
     profile: &'a mut ProfileBuilder<'q>,
@@ -252,7 +263,6 @@ impl StoreReader<'_, '_> {
     }
 
     fn add_block(&mut self, block: &DetailedBlock, needs: Needs) {
-        let (slice, selection) = (block.slice, &self.query.selection);
         if self.table.replace(block.shared.id()) != Some(block.shared.id()) {
             self.calls.clear();
             self.calls.resize(block.shared.calls().len(), None);
@@ -260,26 +270,24 @@ impl StoreReader<'_, '_> {
         let ticks = if needs.ticks { block.details.ticks } else { Ticks::NONE };
         let group = |row: &DetailedSample| (row.sample.event, row.sample.context);
         for rows in block.samples.chunk_by(|a, b| group(a) == group(b)) {
-            let origin = (slice.host, block.image, rows[0].sample.context);
-            let Some(event) = self.event(rows[0].sample.event) else { continue };
+            let (event, context) = group(&rows[0]);
+            let origin = (block.slice.host, block.image, context);
+            let Some(event) = self.event(event) else { continue };
             if !self.is_selected(origin) {
                 continue;
             }
+            // Most rows have the process of the row before, and many its leaf.
+            let (mut labels, mut location) = (Latest(None), Latest(None));
             for row in rows {
                 let process = self.process_finder.find(block, row, self.processes);
-                match self.processes.verdict(process, selection) {
-                    Verdict::Selected => {}
-                    Verdict::LeftOut => continue,
-                    Verdict::Undecided(lack) => {
-                        self.profile.add_undecided(lack, row.sample.count);
-                        continue;
-                    }
+                if !self.takes_process(process, row.sample.count) {
+                    continue;
                 }
-                let time = || ticks.range(row.tick, slice.start..slice.end);
+                let time = || ticks.range(row.tick, block.slice.start..block.slice.end);
                 let sample = Sample {
                     event,
-                    labels: self.labels(origin, process),
-                    location: self.locate(row.sample.leaf),
+                    labels: labels.of(process, || self.labels(origin, process)),
+                    location: location.of(row.sample.leaf, || self.locate(row.sample.leaf)),
                     caller: self.call(row.sample.caller, block.shared),
                     stack: row.sample.stack,
                     step: self.timeline.map_or(0, |timeline| timeline.step_of(time())),
@@ -287,6 +295,15 @@ impl StoreReader<'_, '_> {
                 self.profile.add(sample, tally(&row.sample, block.details));
             }
         }
+    }
+
+    /// Whether it is selected. Its `samples` are counted if that cannot be told.
+    fn takes_process(&mut self, process: Option<ProcessNumber>, samples: u64) -> bool {
+        let verdict = self.processes.verdict(process, &self.query.selection);
+        if let Verdict::Undecided(lack) = verdict {
+            self.profile.add_undecided(lack, samples);
+        }
+        verdict == Verdict::Selected
     }
 
     /// Translates one stack. A table also has those of samples that are not selected.
