@@ -167,7 +167,7 @@ pub struct SliceIds {
 }
 
 /// How a slice was resampled to save room. Its counts and periods are then estimates, except for
-/// their sums by image, event and context.
+/// their sums by image, event, application and cgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Thinning {

@@ -9,7 +9,7 @@
 //!   below holds. Damage therefore becomes a counted [`Cause::Damaged`], never a wrong count.
 //! - Leaves and counts depend on nothing but their own block. Stacks and processes are shared between
 //!   slices, and damage to those costs samples their callers or their process, not their place.
-//! - Merging and thinning leave the totals of each image, event and context as they were.
+//! - Merging changes no total, and thinning none of an image, event, application or cgroup.
 
 mod block;
 mod block_reader;

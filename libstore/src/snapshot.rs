@@ -118,11 +118,6 @@ impl Snapshot {
         self.parts.iter().flat_map(|part| &part.slices).map(|slice| (&slice.info, &slice.details))
     }
 
-    /// The same slices, each with what its readers must be told.
-    pub fn slices_with_caveats(&self) -> impl Iterator<Item = (&SliceInfo, &crate::Caveats)> {
-        self.slices_with_details().map(|(slice, details)| (slice, &details.caveats))
-    }
-
     /// Looks an image up.
     pub fn image(&self, id: ImageId) -> &Image {
         &self.dictionary.images[&id.0]

@@ -116,17 +116,6 @@ impl Writer {
         self.append_detailed(slice.into())
     }
 
-    /// Like [`Self::append`], with what readers of the slice must be told.
-    pub fn append_with_caveats(
-        &mut self,
-        slice: Slice,
-        caveats: crate::Caveats,
-    ) -> Result<(), Error> {
-        let mut slice = DetailedSlice::from(slice);
-        slice.details.caveats = caveats;
-        self.append_detailed(slice)
-    }
-
     /// Like [`Self::append`], with the process and the moment of each sample.
     pub fn append_detailed(&mut self, mut slice: DetailedSlice) -> Result<(), Error> {
         check_references(&slice)?;

@@ -73,8 +73,11 @@ impl Day {
     }
 }
 
-/// A minute of a C++ build and a minute of the busy host.
+/// A minute of a C++ build and a minute of the busy host, unless a store is named to draw from.
 fn record(directory: &Path) -> Outcome<Pool> {
+    if let Some(store) = std::env::var_os("OPROFILE_BENCH_STORE") {
+        return Pool::of(store.as_ref());
+    }
     Busy::prepare(directory)?;
     let mut ours = Ours::with(directory, &["--event=CPU_CLOCK:1999hz", "--callgraph=128"])?;
     for start in [Busy::build_cpp, Busy::start] {
@@ -87,7 +90,7 @@ fn record(directory: &Path) -> Outcome<Pool> {
 
 pub(crate) fn month(directory: &Path) -> Outcome {
     let (scale, hours) =
-        (setting("OPROFILE_BENCH_SCALE", 128), setting("OPROFILE_BENCH_HOURS", 720));
+        (setting("OPROFILE_BENCH_SCALE", 64), setting("OPROFILE_BENCH_HOURS", 720));
     let mut pool = record(directory)?;
     let (samples, calls, images) =
         (pool.all.samples.len(), pool.all.calls.len(), pool.all.images.len());

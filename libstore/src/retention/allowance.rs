@@ -6,9 +6,12 @@
 
 use std::fs;
 
+use rustc_hash::FxHashSet;
+
 use super::Retention;
+use super::owners::Owners;
 use super::rewrite::{Input, Rewrite};
-use crate::dictionary;
+use crate::dictionary::{self, Dictionary};
 use crate::epoch::Epoch;
 use crate::error::Error;
 use crate::layout::{self, disk_usage};
@@ -29,8 +32,10 @@ const LOSS_OF_SHARING: f64 = 1.12;
 /// Thinning cannot help an epoch that is this small, or mostly symbols and half-empty disk blocks.
 const LEAST_SAMPLE_BYTES: u64 = 32 << 10;
 const LEAST_SAMPLE_PART: u64 = 4;
-/// A thinned slice keeps a row for each of its totals, so it must be long enough to hold many more.
-const LEAST_SLICE_BYTES: f64 = (32 << 10) as f64;
+/// Each slice adds an error of its own, so a day needs this times the root of their number.
+const LEAST_BYTES_FOR_ONE_SLICE: f64 = (256 << 10) as f64;
+/// A thinned slice keeps a row for each exact total, so it must be long enough to hold as many more.
+const LEAST_BYTES_FOR_A_TOTAL: f64 = 100.0;
 const RESOLUTIONS: [u32; 4] = [60, 600, 3600, 21_600];
 const COARSEST_RESOLUTION: u32 = 86_400;
 /// With fewer rows a day, shares would mislead. Such a day is removed instead.
@@ -51,6 +56,16 @@ impl Retention {
 
 fn seconds(time: Time) -> f64 {
     time.max(1) as f64 / SECOND as f64
+}
+
+/// The length of the shortest slices that so many bytes a second leave accurate.
+fn finest_resolution(per_second: f64, exact_totals: usize) -> u32 {
+    let is_long_enough = |&length: &u32| {
+        let slices_a_day = seconds(DAY) / f64::from(length);
+        per_second * seconds(DAY) >= LEAST_BYTES_FOR_ONE_SLICE * slices_a_day.sqrt()
+            && per_second * f64::from(length) >= LEAST_BYTES_FOR_A_TOTAL * exact_totals as f64
+    };
+    RESOLUTIONS.into_iter().find(is_long_enough).unwrap_or(COARSEST_RESOLUTION)
 }
 
 impl Writer {
@@ -89,8 +104,7 @@ impl Writer {
         let mut inputs = Vec::from_iter(self.epoch_to_join(index)?.map(Input::whole));
         inputs.push(Input { epoch, share, least_rows });
 
-        let is_long_enough = |&length: &u32| per_second * f64::from(length) >= LEAST_SLICE_BYTES;
-        let fitting = RESOLUTIONS.into_iter().find(is_long_enough).unwrap_or(COARSEST_RESOLUTION);
+        let fitting = finest_resolution(per_second, self.exact_totals(&epoch)?);
         let resolution = inputs.iter().map(|input| input.epoch.resolution).fold(fitting, u32::max);
         if self.thinning.futile.contains(&(epoch.id, resolution, is_recent)) {
             return Ok(None);
@@ -98,6 +112,14 @@ impl Writer {
         let first = inputs[0].epoch;
         let result = Epoch::empty(first.id, resolution, first.revision + 1);
         Ok(Some(Rewrite { inputs, result, keeps_ticks: is_recent, least_gain: bytes / 10 }))
+    }
+
+    /// How many of the epoch's totals thinning would keep exact.
+    fn exact_totals(&self, epoch: &Epoch) -> Result<usize, Error> {
+        let owners = Owners::in_dictionary(&Dictionary::load(&self.catalog, epoch.id)?);
+        let totals = epoch.totals(&self.catalog)?.unwrap_or_default();
+        let keys = totals.iter().map(|total| (total.image, total.event, owners.of(total.context)));
+        Ok(FxHashSet::from_iter(keys).len())
     }
 
     /// Whether it ended within a day of the newest.

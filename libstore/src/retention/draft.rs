@@ -7,6 +7,7 @@ use std::mem;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::owners::Owners;
 use super::thinning::thin;
 use crate::call_tree::StackCopier;
 use crate::caveat::Caveat;
@@ -125,7 +126,7 @@ impl Draft {
     }
 
     /// Bounds its memory. Returns whether it can take another slice.
-    pub(super) fn make_room(&mut self) -> bool {
+    pub(super) fn make_room(&mut self, owners: &Owners) -> bool {
         let is_full = match self.is_to_be_thinned {
             true => self.target > MOST_KEPT_ROWS,
             false => self.processes.len() > MOST_PROCESSES,
@@ -134,14 +135,14 @@ impl Draft {
             return false;
         }
         if self.rows.len() > MOST_ROWS {
-            self.settle(ROWS_ON_THE_WAY);
+            self.settle(ROWS_ON_THE_WAY, owners);
             return self.rows.len() < MOST_ROWS / 2;
         }
         true
     }
 
     /// Sums equal rows and, if it is to be thinned, leaves about `target`.
-    fn settle(&mut self, target: f64) {
+    fn settle(&mut self, target: f64, owners: &Owners) {
         let key =
             |row: &DraftRow| (row.detailed.sample.place(), row.table, row.detailed.within_place());
         // The rows are runs that are sorted already, which the stable sort makes use of.
@@ -156,7 +157,8 @@ impl Draft {
         });
         if self.is_to_be_thinned {
             let seed = (self.info.end as u64).wrapping_add(self.rows.len() as u64);
-            let weight = thin(&mut self.rows, |row| &mut row.detailed.sample, target, seed);
+            let owner = |context| owners.of(context);
+            let weight = thin(&mut self.rows, |row| &mut row.detailed.sample, owner, target, seed);
             self.weight = self.weight.max(weight);
             self.rows.retain(|row| row.detailed.sample.count > 0);
         }
@@ -165,9 +167,10 @@ impl Draft {
     /// The slice's row and its content, with the catalog's IDs. `with_table` lends a table by number.
     pub(super) fn finish(
         mut self,
+        owners: &Owners,
         mut with_table: impl FnMut(u32, &mut dyn FnMut(&SharedTable)) -> Result<(), Error>,
     ) -> Result<(SliceEntry, DetailedSlice), Error> {
-        self.settle(self.target);
+        self.settle(self.target, owners);
         let kept = self.rows.iter().map(|row| f64::from(row.kept)).sum::<f64>().round() as u64;
         self.details.thinning = (self.weight > 0).then_some(Thinning { kept, weight: self.weight });
 

@@ -1,8 +1,11 @@
 //! Keeping a store within its age and size. Old epochs are merged, then thinned, and go last.
 
 mod allowance;
+mod balance;
 mod draft;
 mod expiry;
+mod owners;
+mod random;
 mod rewrite;
 mod thinning;
 

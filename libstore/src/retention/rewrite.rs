@@ -1,4 +1,4 @@
-//! Rewriting epochs as one of coarser slices, whole or thinned, with totals unchanged.
+//! Rewriting epochs as one of coarser slices, whole or thinned.
 //!
 //! The new epoch is written to a directory of its own and synced, and one catalog transaction
 //! switches to it. A crash or a full disk at any point leaves either the old epochs or the new one.
@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::draft::Draft;
+use super::owners::Owners;
 use crate::block::Level;
 use crate::block_reader::BlockReader;
 use crate::dictionary::Dictionary;
@@ -87,6 +88,7 @@ impl Writer {
         let mut copier = Copier {
             rewrite,
             dictionary: &dictionary,
+            owners: &Owners::in_dictionary(&dictionary),
             readers: rewrite.epochs().map(reader).collect(),
             tables: Vec::new(),
             loaded: None,
@@ -138,6 +140,7 @@ enum TablePlace<'a> {
 struct Copier<'a> {
     rewrite: &'a Rewrite,
     dictionary: &'a Dictionary,
+    owners: &'a Owners,
     /// One for each input.
     readers: Vec<BlockReader<'a>>,
     /// Drafts number them from 1.
@@ -157,7 +160,7 @@ impl<'a> Copier<'a> {
         for (input, slices) in slices.iter().enumerate() {
             for slice in slices {
                 let is_complete = |draft: &mut Draft| {
-                    !draft.is_continued_by(slice, keeps_ticks) || !draft.make_room()
+                    !draft.is_continued_by(slice, keeps_ticks) || !draft.make_room(self.owners)
                 };
                 if let Some(draft) = open.take_if(is_complete) {
                     self.write(draft)?;
@@ -203,7 +206,8 @@ impl<'a> Copier<'a> {
     }
 
     fn write(&mut self, draft: Draft) -> Result<(), Error> {
-        let (mut entry, mut content) = draft.finish(|number, lend| self.table(number).map(lend))?;
+        let (mut entry, mut content) =
+            draft.finish(self.owners, |number, lend| self.table(number).map(lend))?;
         let number = self.slices.len() as u32;
         self.files.write(number, &mut content, &self.dictionary.images, &mut entry)?;
         self.files.written.clear();

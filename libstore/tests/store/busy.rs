@@ -42,7 +42,11 @@ pub(crate) fn busy_slice(start: Time, seconds: Time, samples: usize) -> Slice {
             period: 6000,
         }
     };
-    let context = |name: &str| Context { command: name.into(), ..Context::default() };
+    let context = |name: &str| Context {
+        application: name.into(),
+        command: name.into(),
+        ..Context::default()
+    };
     Slice {
         end: start + seconds * SECOND,
         samples: (0..samples).map(|_| sample()).collect(),
@@ -55,6 +59,10 @@ pub(crate) fn busy_slice(start: Time, seconds: Time, samples: usize) -> Slice {
 /// What `format-1.tar.gz` holds: a merged day, a busy one, and the start of a third.
 pub(crate) fn released_slices() -> Vec<Slice> {
     let merged = (0..3).map(|n| slice(MIDNIGHT + n * 10 * SECOND, [1, 4]));
-    let busy = (0..3).map(|n| busy_slice(MIDNIGHT + DAY + n * 10 * SECOND, 10, 700));
+    let busy = (0..3).map(|n| {
+        let mut slice = busy_slice(MIDNIGHT + DAY + n * 10 * SECOND, 10, 700);
+        slice.contexts.iter_mut().for_each(|context| context.application.clear());
+        slice
+    });
     merged.chain(busy).chain([slice(MIDNIGHT + 2 * DAY, [2])]).collect()
 }

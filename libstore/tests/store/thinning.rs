@@ -13,7 +13,7 @@ use crate::history::*;
 
 const HOUR: Time = 3600 * SECOND;
 
-/// Samples by image and command, and by image and function.
+/// Samples by image and application, and by image and function.
 #[derive(Debug, Default)]
 pub(crate) struct Sums {
     pub(crate) totals: BTreeMap<(ImageKey, String), [u64; 2]>,
@@ -22,7 +22,7 @@ pub(crate) struct Sums {
 
 impl Sums {
     fn add(&mut self, sample: &Sample, image: &Image, context: &Context) {
-        let group = (image.key.clone(), context.command.display().to_string());
+        let group = (image.key.clone(), context.application.display().to_string());
         let [count, period] = self.totals.entry(group).or_default();
         (*count, *period) = (*count + sample.count, *period + sample.period);
         let function = (image.key.clone(), sample.leaf.offset / FUNCTION_BYTES);
@@ -148,6 +148,28 @@ fn rows_of_many_samples_each_are_thinned_too() {
             .flatten()
             .any(|it| it.file_name().to_string_lossy().contains("thinned"))
     );
+}
+
+#[test]
+fn a_name_for_each_thread_does_not_keep_history_from_being_thinned() {
+    const THREADS: u32 = 500;
+    let store = tempfile::tempdir().unwrap();
+    let (mut writer, mut truth) =
+        (Writer::open(store.path(), limits(3, 2 << 20)).unwrap(), Sums::default());
+    for hour in 0..3 * 24 {
+        let mut slice = busy_slice(MIDNIGHT + hour * HOUR, 3600, 4000);
+        let named = |thread: u32| Context {
+            command: format!("worker {thread}").into(),
+            ..slice.contexts[thread as usize % 2].clone()
+        };
+        slice.contexts = (0..THREADS).map(named).collect();
+        for (sample, index) in slice.samples.iter_mut().zip(0..) {
+            sample.context = ContextId(index % THREADS);
+        }
+        truth.add_slice(&slice);
+        writer.append(slice).unwrap();
+    }
+    assert_eq!(Sums::stored(store.path(), ALL_TIME).totals, truth.totals);
 }
 
 #[test]
