@@ -45,8 +45,8 @@ fn thinned(profile: &Profile) -> Option<String> {
     let thinned = profile.coverage.thinned.as_ref()?;
     Some(format!(
         "the time from {} was thinned to stay under --max-size: {} of its {} samples were kept \
-         ({}), and one stands for up to {}; the counts of functions, stacks, processes and single \
-         seconds are estimates, and the small ones are rough or missing",
+         ({}), and one stands for up to {}; totals by binary, application and cgroup are \
+         exact, all other counts are estimates, and the small ones are rough or missing",
         profile.coverage.show(&thinned.range),
         thinned.kept,
         thinned.samples,
