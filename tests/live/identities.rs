@@ -7,7 +7,7 @@ use harness::{Missing, need, run, wait_until};
 use libstore::{Process, SECOND};
 
 use crate::operf::{operf, permitted};
-use crate::profile::is_about;
+use crate::profile::{Profile, is_about};
 use crate::recorded::{Recorded, Work, descriptions, recorded, snapshot, words};
 use crate::session::{CLOCK, NOBODY, Session};
 
@@ -65,6 +65,9 @@ fn a_process_that_is_older_than_the_daemon_is_the_same_one_after_a_restart() {
         lasting.0.wait().unwrap();
         let found = descriptions(&recorded(&session), pid, "job");
         assert_eq!(BTreeSet::from_iter(found.keys().map(|it| it.start)).len(), 1, "{found:#?}");
+        let selected = ["--by=process", "comm:job", &format!("pid:{pid}"), "--format=json"];
+        let report = Profile::parse(&session.opreport(&selected).success().stdout);
+        assert_eq!(report.0["rows"].as_array().unwrap().len(), 1, "{}", report.0);
     }
 }
 

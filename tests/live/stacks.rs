@@ -189,3 +189,17 @@ fn under_overload_stacks_go_before_samples() {
     session.profile(&["comm:flooding"]).assert_burnt("/flooding", "leaf", 1600);
     assert!(session.opreport(&["-c", "comm:flooding"]).success().stderr.contains("overload"));
 }
+
+#[test]
+fn the_settings_that_the_service_ships_with_record_stacks() {
+    let session = need!(Session::as_root());
+    session.build("burn.c", "shipped", &[]);
+    let settings = std::fs::read_to_string(session.settings()).unwrap();
+    let shipped = include_str!("../../systemd/daemonrc.toml");
+    std::fs::write(session.settings(), settings + shipped).unwrap();
+    session.opcontrol(&["--start"]).success();
+    harness::wait_until("a whole stack is recorded", || {
+        session.shell("./shipped 300");
+        Stacks::of(&session, "shipped").count(|stack| stack.contains(";main;hot;")) > 0
+    });
+}

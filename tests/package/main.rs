@@ -63,7 +63,9 @@ fn the_package_profiles_the_machine_and_its_removal_leaves_the_samples() {
         setpriv --reuid=nobody --regid=nogroup --groups=oprofile ./opreport -l comm:work
         if setpriv --reuid=nobody --regid=nogroup --clear-groups ./opreport -l comm:work; then exit 1; fi"#,
     );
-    for expected in ["Daemon running", ":97hz", "Daemon not running", " installed_work\n"] {
+    for expected in
+        ["Daemon running", ":97hz", "depth: 128", "Daemon not running", " installed_work\n"]
+    {
         assert!(outcome.stdout.contains(expected), "no {expected:?} in {}", outcome.stdout);
     }
     for expected in ["use `opcontrol --start`", "no permission"] {
@@ -85,6 +87,17 @@ fn the_service_installs_and_uninstalls_without_a_package() {
         "$TOOLS/opcontrol" --status"#,
     );
     for expected in ["\noprofiled 0.", "Event 0: default:97hz", "Call-graph depth: 7"] {
+        assert!(outcome.stdout.contains(expected), "no {expected:?} in {}", outcome.stdout);
+    }
+}
+
+#[test]
+fn a_first_installation_without_a_package_records_stacks() {
+    need!(harness::root());
+    let scratch = tempfile::tempdir().unwrap();
+    let script = r#""$TOOLS/opcontrol" --install-service; "$TOOLS/opcontrol" --status"#;
+    let outcome = on_throwaway_system(scratch.path(), script);
+    for expected in ["Event 0: default:97hz", "Call-graph depth: 128"] {
         assert!(outcome.stdout.contains(expected), "no {expected:?} in {}", outcome.stdout);
     }
 }

@@ -148,6 +148,16 @@ fn details_from_before_or_during_lost_records_are_dropped() {
 }
 
 #[test]
+fn an_exec_that_is_seen_while_others_are_lost_gets_no_arguments() {
+    let mut replay = with_shell();
+    let changes = [&[(20, Change::GapBegins), (40, Change::GapEnds)][..], &exec(21, 7, "/seen")];
+    replay.0.add_changes(changes.concat());
+    show(&mut replay, 7, 30..31, "unseen");
+    replay.0.advance(&mut [&[sample(22, 7, Replay::KERNEL)][..]], 50);
+    assert_processes(&replay.cut_detailed(50), &[("unknown", 1)]);
+}
+
+#[test]
 fn a_child_that_was_gone_before_its_parent_was_read_has_the_parents_arguments() {
     let mut replay = with_shell();
     show(&mut replay, 7, 30..31, "make all");

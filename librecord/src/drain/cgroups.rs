@@ -3,11 +3,17 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use crate::model::Hierarchies;
+use libperf::procfs;
+
+use crate::model::{CgroupQuery, Hierarchies};
 
 /// Cgroups past this many are named through `/proc`.
 const MOST_LISTED: usize = 16_384;
+/// In a storm of forks most children have gone when they are asked about, and have one parent.
+const ANCESTOR_KEPT_FOR: Duration = Duration::from_millis(100);
 
 pub(super) fn hierarchies() -> Hierarchies {
     let list = fs::read("/proc/self/cgroup").unwrap_or_default();
@@ -34,4 +40,30 @@ pub(super) fn list() -> Vec<(u64, PathBuf)> {
         found.push((directory.ino(), Path::new("/").join(path)));
     }
     found
+}
+
+/// Finds the cgroups of tasks in `/proc`.
+#[derive(Default)]
+pub(super) struct TaskCgroups {
+    last_ancestor: Option<(u32, Instant, Arc<Path>)>,
+}
+
+impl TaskCgroups {
+    pub(super) fn find(&mut self, query: &CgroupQuery) -> Option<Arc<Path>> {
+        let mut ancestors = query.ancestors.into_iter().filter(|&pid| pid != 0);
+        let own = procfs::cgroup(query.tid).map(Arc::from);
+        own.or_else(|| ancestors.find_map(|pid| self.of_ancestor(pid)))
+    }
+
+    fn of_ancestor(&mut self, pid: u32) -> Option<Arc<Path>> {
+        if let Some((last, read_at, path)) = &self.last_ancestor
+            && *last == pid
+            && read_at.elapsed() < ANCESTOR_KEPT_FOR
+        {
+            return Some(path.clone());
+        }
+        let path: Arc<Path> = procfs::cgroup(pid)?.into();
+        self.last_ancestor = Some((pid, Instant::now(), path.clone()));
+        Some(path)
+    }
 }

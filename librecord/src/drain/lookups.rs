@@ -8,9 +8,9 @@ use std::sync::{Arc, Weak};
 use libperf::procfs::{self, Details};
 use libperf::sampling::{self, Waker};
 
-use super::cgroups;
+use super::cgroups::{self, TaskCgroups};
 use super::users::Users;
-use crate::model::{CgroupQuery, Lookup, Reply};
+use crate::model::{Lookup, Reply};
 use crate::pool::{Pool, Work};
 
 /// Workers wait while this many replies are unread.
@@ -19,7 +19,7 @@ const MOST_REPLIES: usize = 256;
 pub(super) const PATIENCE: u64 = 30_000_000_000;
 
 pub(super) struct Lookups {
-    pool: Pool<Users>,
+    pool: Pool<Caches>,
     reader: Reader,
     replies: Receiver<Reply>,
     /// For each round that had lookups, its horizon, and a token that they hold until they are
@@ -44,12 +44,12 @@ impl Lookups {
         if !lookups.is_empty() {
             self.unanswered.push_back((horizon, Arc::downgrade(&token)));
         }
-        self.pool.submit(lookups.into_iter().map(|lookup| -> Work<Users> {
+        self.pool.submit(lookups.into_iter().map(|lookup| -> Work<Caches> {
             let (reader, token) = (self.reader.clone(), token.clone());
-            Box::new(move |users| {
+            Box::new(move |caches| {
                 // Samples may be going unnamed for want of these. The others can wait for a round.
                 let is_urgent = matches!(lookup, Lookup::Scan(_) | Lookup::Cgroups);
-                reader.answer(lookup, users);
+                reader.answer(lookup, caches);
                 drop(token);
                 if is_urgent {
                     reader.waker.wake();
@@ -69,6 +69,13 @@ impl Lookups {
     }
 }
 
+/// Each worker has its own.
+#[derive(Default)]
+struct Caches {
+    users: Users,
+    cgroups: TaskCgroups,
+}
+
 #[derive(Clone)]
 struct Reader {
     sender: SyncSender<Reply>,
@@ -80,23 +87,22 @@ struct Reader {
 }
 
 impl Reader {
-    fn answer(&self, lookup: Lookup, users: &mut Users) {
+    fn answer(&self, lookup: Lookup, caches: &mut Caches) {
         match lookup {
             Lookup::Scan(pid) => {
                 let began = sampling::now();
                 let pids = pid.map_or_else(|| procfs::pids().unwrap_or_default(), |pid| vec![pid]);
                 for pid in pids {
                     self.send(Reply::Process(procfs::process(pid)));
-                    self.send_details(pid, users);
+                    self.send_details(pid, &mut caches.users);
                 }
                 self.send(Reply::Scanned { began, pid });
             }
-            Lookup::Details(pid) => self.send_details(pid, users),
+            Lookup::Details(pid) => self.send_details(pid, &mut caches.users),
             Lookup::Cgroups => self.send(Reply::Cgroups(cgroups::list())),
-            Lookup::Cgroup(CgroupQuery { process, tid, ancestors }) => {
-                let mut tasks = [tid].into_iter().chain(ancestors).filter(|&id| id != 0);
-                if let Some(path) = tasks.find_map(procfs::cgroup) {
-                    self.send(Reply::Cgroup(process, path.into()));
+            Lookup::Cgroup(query) => {
+                if let Some(path) = caches.cgroups.find(&query) {
+                    self.send(Reply::Cgroup(query.process, path));
                 }
             }
         }

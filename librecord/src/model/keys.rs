@@ -41,6 +41,8 @@ fn module_of_kernel(module: &Module, kernel: &ImageKey) -> String {
     format!("({kind}([{bytes}]), Module {{ name: {name}, range: {range} }})")
 }
 
+/// Version 0.1 also escaped the characters that its Unicode tables called unprintable. Those tables
+/// change with Rust, and a path with such a character matters only for a file that was never read.
 fn quoted(bytes: &[u8]) -> String {
     let mut text = String::from('"');
     for chunk in bytes.utf8_chunks() {

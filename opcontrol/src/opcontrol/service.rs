@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use libcontrol::settings::SettingsFile;
+use libcontrol::settings::{Settings, SettingsFile};
 
 use super::Error;
 use super::daemon::{Daemon, program};
@@ -76,8 +76,11 @@ pub(super) fn install(daemon: &Daemon<'_>, out: &mut dyn Write) -> Result<(), Er
         // An old `daemonrc` would be hidden by the new file, so its settings are carried over.
         let mut settings = daemon.file.load()?;
         put(SettingsFile::DEFAULT, include_bytes!("../../../systemd/daemonrc.toml"), 0o644, out)?;
-        if settings.events.is_empty() {
-            settings.events = daemon.file.load()?.events;
+        let shipped = daemon.file.load()?;
+        if settings == Settings::default() {
+            settings = shipped;
+        } else if settings.events.is_empty() {
+            settings.events = shipped.events;
         }
         daemon.file.draft(&settings)?.commit()?;
     }
