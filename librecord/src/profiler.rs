@@ -9,7 +9,7 @@ use libstore::{Caveat, Caveats, Retention, SessionDir, SessionLock};
 use crate::drain::Drain;
 use crate::job::Job;
 use crate::name::{self, Fate, Outcome};
-use crate::write::Writer;
+use crate::write::WriteQueue;
 
 /// Rings that have not been drained for this long mean that the recorder is stuck.
 const STUCK: Duration = Duration::from_secs(30);
@@ -31,7 +31,7 @@ pub enum Error {
 /// The one writer of a session directory.
 pub struct Profiler {
     session: SessionDir,
-    writer: Writer,
+    writer: WriteQueue,
     /// `None` while paused.
     drain: Option<Drain>,
 }
@@ -39,7 +39,7 @@ pub struct Profiler {
 impl Profiler {
     /// Takes the directory's lock. The store keeps everything, and nothing is sampled yet.
     pub fn open(session: SessionDir) -> Result<Self, Error> {
-        Ok(Self { writer: Writer::open(session.clone())?, session, drain: None })
+        Ok(Self { writer: WriteQueue::open(session.clone())?, session, drain: None })
     }
 
     /// Returns once `job` is being sampled, with notes for the user. It takes over from any job
@@ -201,7 +201,7 @@ impl Drop for Profiler {
 
 /// What can be asked of a [`Profiler`] while another thread is using it.
 #[derive(Clone)]
-pub struct Monitor(Writer);
+pub struct Monitor(WriteQueue);
 
 impl Monitor {
     /// What has been recorded and lost so far.

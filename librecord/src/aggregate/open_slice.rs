@@ -62,7 +62,7 @@ impl OpenSlice {
     /// A measure of the memory that it takes.
     pub(super) fn entries(&self) -> usize {
         let rows = self.sums.len() + self.timed_samples.len() / 4;
-        rows + self.calls.calls().len() + 8 * (self.owners.len() + self.code.len())
+        rows + self.calls.calls().len() + self.owners.entries() + 8 * self.code.len()
     }
 
     /// The frame at `offset` in `code`. The first in each piece of code has its names fetched.

@@ -47,16 +47,19 @@ pub(super) struct Owners {
     last_by_thread: FxHashMap<u32, (ThreadState, OwnerId)>,
     /// A process's cgroup is looked up once in each slice.
     looked_up: FxHashSet<ProcessKey>,
+    /// Children share their parent's arguments until the slice is closed, and then each has a copy.
+    argument_bytes: usize,
 }
 
 impl Owners {
     pub(super) fn new(separate: Separate) -> Self {
         let (list, ids, last_by_thread, looked_up) = Default::default();
-        Self { separate, list, ids, last_by_thread, looked_up }
+        Self { separate, list, ids, last_by_thread, looked_up, argument_bytes: 0 }
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.list.len()
+    /// Their memory, as a number of rows that take as much.
+    pub(super) fn entries(&self) -> usize {
+        8 * self.list.len() + self.argument_bytes / 64
     }
 
     #[inline]
@@ -88,6 +91,7 @@ impl Owners {
             lookups.push(Lookup::Cgroup(CgroupQuery { process: key, tid, ancestors }));
         }
         let command = process.thread_name(tid);
+        let known = self.list.len();
         let id = self.add(Owner {
             process: key,
             command,
@@ -95,6 +99,11 @@ impl Owners {
             tid: self.separate.thread.then_some(tid),
             cpu,
         });
+        if let Some(arguments) = &process.identity.command_line
+            && self.list.len() > known
+        {
+            self.argument_bytes += arguments.len();
+        }
         self.last_by_thread.insert(tid, (state, id));
         id
     }

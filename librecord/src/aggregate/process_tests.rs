@@ -254,6 +254,19 @@ fn ticks_are_seconds_of_the_day_and_count_towards_a_slices_size() {
 }
 
 #[test]
+fn processes_and_their_arguments_count_towards_a_slices_size() {
+    let entries_of_100_children = |arguments: &str| {
+        let mut replay = with_shell();
+        show(&mut replay, 7, 5..6, arguments);
+        let forks = Vec::from_iter((100..200).map(|pid| fork(10, pid, 7)));
+        play(&mut replay, &forks, &Vec::from_iter((100..200).map(|pid| (11, pid))), 20);
+        replay.0.slice_entries()
+    };
+    assert!((900..1000).contains(&entries_of_100_children("x")));
+    assert!(entries_of_100_children(&"x".repeat(4096)) > 7000);
+}
+
+#[test]
 fn more_sums_than_the_table_holds_lose_no_sample() {
     let mut replay = with_shell();
     let samples = Vec::from_iter((0..20_000).map(|n| sample(10 + n, 7, 0x1000 + n % 4000)));

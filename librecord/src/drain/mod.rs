@@ -25,7 +25,7 @@ use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
 use crate::job::Job;
 use crate::model::{Lookup, Questions, Request};
 use crate::name::{Fate, Namer, Order, Outcome, running_kernel};
-use crate::write::Writer;
+use crate::write::WriteQueue;
 use lookups::Lookups;
 use rounds::{Command, Rounds, Stages};
 
@@ -38,7 +38,11 @@ pub(crate) struct Drain {
 
 impl Drain {
     /// Opens the counters, and returns once it knows enough to make sense of their samples.
-    pub(crate) fn prepare(job: &Job, store: &Path, writer: Writer) -> Result<Self, SamplingError> {
+    pub(crate) fn prepare(
+        job: &Job,
+        store: &Path,
+        writer: WriteQueue,
+    ) -> Result<Self, SamplingError> {
         let settings = &job.settings;
         let plan = plan(job);
         let Descendants { permitted, denied, .. } = match job.target {

@@ -15,7 +15,7 @@ use super::slice_clock::{SliceClock, read_clocks};
 use crate::aggregate::Aggregator;
 use crate::model::{Questions, Reply, Request};
 use crate::name::{Namer, Order};
-use crate::write::Writer;
+use crate::write::WriteQueue;
 
 /// A program that runs for twice this long is sampled, and read, while it is still there.
 const INTERVAL: Duration = Duration::from_millis(125);
@@ -44,7 +44,7 @@ pub(super) struct Stages {
     pub(super) lookups: Lookups,
     pub(super) namer: Namer,
     pub(super) replies: Receiver<Reply>,
-    pub(super) writer: Writer,
+    pub(super) writer: WriteQueue,
 }
 
 pub(super) struct Rounds {
@@ -53,7 +53,7 @@ pub(super) struct Rounds {
     lookups: Lookups,
     namer: Namer,
     replies: Receiver<Reply>,
-    writer: Writer,
+    writer: WriteQueue,
     /// What all slices have in common.
     heading: DetailedSlice,
     overload: Option<Overload>,

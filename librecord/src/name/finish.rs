@@ -17,7 +17,7 @@ use super::jit_frames::place_jit_frames;
 use super::knowledge::Knowledge;
 use super::seal::seal;
 use crate::model::{ClosedSlice, Code, CodeId, FinishedSlice, Symbols};
-use crate::write::{Receipt, Writer, without_samples};
+use crate::write::{Receipt, WriteQueue, without_samples};
 
 /// A slice is written after this long, even if a file in it is still being read.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -26,14 +26,14 @@ const MOST_LATE: usize = 1024;
 
 pub(super) struct Finisher {
     knowledge: Rc<Knowledge>,
-    writer: Writer,
+    writer: WriteQueue,
     filter: Vec<PathBuf>,
     /// Code that was still being read when its slice was written. A later one takes its symbols.
     late: RefCell<FxHashMap<CodeId, Arc<Code>>>,
 }
 
 impl Finisher {
-    pub(super) fn new(knowledge: Rc<Knowledge>, writer: Writer, filter: Vec<PathBuf>) -> Self {
+    pub(super) fn new(knowledge: Rc<Knowledge>, writer: WriteQueue, filter: Vec<PathBuf>) -> Self {
         Self { knowledge, writer, filter, late: RefCell::default() }
     }
 

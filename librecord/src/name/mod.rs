@@ -33,7 +33,7 @@ use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
 
 use crate::model::{ClosedSlice, Reply, Request};
-use crate::write::{Writer, without_samples};
+use crate::write::{WriteQueue, without_samples};
 use finish::Finisher;
 use knowledge::Knowledge;
 
@@ -82,14 +82,14 @@ pub(crate) struct Namer {
     slices: mpsc::UnboundedSender<(ClosedSlice, Option<Order>)>,
     waiting_slices: Arc<AtomicUsize>,
     symbol_bytes: Arc<AtomicUsize>,
-    writer: Writer,
+    writer: WriteQueue,
 }
 
 impl Namer {
     /// With a `filter`, only the samples in those binaries are kept. `reply` must not block.
     pub(crate) fn start(
         store: &Path,
-        writer: Writer,
+        writer: WriteQueue,
         filter: Vec<PathBuf>,
         reply: impl Fn(Reply) + Send + 'static,
     ) -> io::Result<Self> {

@@ -11,7 +11,7 @@ use crate::write::tests::seven_samples;
 fn a_panic_is_shown_and_costs_the_counted_samples_of_one_slice() {
     let directory = tempfile::tempdir().unwrap();
     let session = SessionDir::new(directory.path());
-    let writer = Writer::open(session.clone()).unwrap();
+    let writer = WriteQueue::open(session.clone()).unwrap();
     let namer = Namer::start(&session.current(), writer.clone(), Vec::new(), drop).unwrap();
     // Only image 0 is there.
     let store = |number, image| {

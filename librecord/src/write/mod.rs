@@ -86,13 +86,13 @@ impl Ledger {
 
 /// The way to the writing thread, which ends with the last of these.
 #[derive(Clone)]
-pub(crate) struct Writer {
+pub(crate) struct WriteQueue {
     /// Whoever sends a task waits for its end, so there are few.
     tasks: Sender<StoreTask>,
     ledger: Arc<Ledger>,
 }
 
-impl Writer {
+impl WriteQueue {
     /// Takes the session directory's lock, and starts the thread.
     pub(crate) fn open(session: SessionDir) -> Result<Self, libstore::Error> {
         let (ledger, path) = (Arc::<Ledger>::default(), session.path().to_owned());

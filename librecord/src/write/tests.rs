@@ -50,7 +50,7 @@ pub(crate) fn seven_samples(number: Time, image: u32) -> DetailedSlice {
 fn chores_are_done_although_the_queue_is_never_empty() {
     let directory = tempfile::tempdir().unwrap();
     let session = SessionDir::new(directory.path());
-    let writer = Writer::open(session.clone()).unwrap();
+    let writer = WriteQueue::open(session.clone()).unwrap();
     let (mut slice, keep_going) = (seven_samples(0, 0), Arc::new(AtomicBool::new(true)));
     slice.images.push(Code::new("code".as_ref(), Origin::Nameless(ImageKind::Anonymous)).image());
 
