@@ -1,5 +1,7 @@
 //! The recorder flows one way: a folder imports only those that come after it.
 
+#![cfg(test)]
+
 use std::fs;
 use std::path::Path;
 

@@ -19,7 +19,9 @@ fn thousands_of_short_runs_add_up_to_their_cpu_time() {
         own * 100 <= 4 * millis * 110 && all * 100 >= 4 * millis * 95,
         "{own} to {all} for {millis} ms"
     );
-    assert!(profile.lost("") * 100 <= all && profile.in_function("/brief", "hot") * 2 > all);
+    assert!(profile.lost("") * 100 <= all, "{all}: {}", profile.0["losses"]);
+    let hot = profile.in_function("/brief", "hot");
+    assert!(hot * 2 > all, "{hot} of {all}");
 }
 
 #[test]

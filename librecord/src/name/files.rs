@@ -152,9 +152,8 @@ impl Knowledge {
                 None => self.next_candidate(code, &tried).await?,
             };
             tried.push(file.stamp);
-            match self.read_candidate(code, file, unwinds).await {
-                Ok(table) => return table,
-                Err(Unusable) => {}
+            if let Ok(table) = self.read_candidate(code, file, unwinds).await {
+                return table;
             }
         }
         None
