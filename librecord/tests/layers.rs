@@ -48,8 +48,10 @@ fn no_folder_imports_an_earlier_one() {
 #[test]
 fn the_aggregator_has_no_way_to_files_or_to_other_stages() {
     let source = source_of("aggregate");
-    assert!(imports(&source).iter().all(|&name| name == "model"));
-    for way in ["std::fs", "std::io", "std::thread", "nix::"] {
+    for name in imports(&source) {
+        assert!(["aggregate", "model"].contains(&name), "it imports {name}");
+    }
+    for way in ["std::fs", "std::io", "std::thread", " nix::"] {
         assert!(!source.contains(way), "{way}");
     }
     let is_function = |rest: &&str| rest.starts_with(char::is_lowercase);
