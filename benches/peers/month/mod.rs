@@ -6,7 +6,8 @@ mod pool;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::thread::sleep;
+use std::sync::mpsc;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use libstore::{
@@ -105,16 +106,26 @@ pub(crate) fn month(directory: &Path) -> Outcome {
     let (mut days, mut most_disk) = (Vec::new(), 0);
     let (mut spent, mut longest) = (Duration::ZERO, Duration::ZERO);
     for midnight in (FIRST_MIDNIGHT..end).step_by(DAY as usize) {
-        let mut uses = vec![0; samples];
-        for start in (midnight..end.min(midnight + DAY)).step_by((seconds * SECOND) as usize) {
-            let slice =
-                pool.draw(start, seconds, SAMPLES_A_SECOND * seconds as usize / scale, &mut uses);
-            let began = Instant::now();
-            writer.append_detailed(slice)?;
-            while writer.maintain(start + seconds * SECOND)? {}
-            (spent, longest) = (spent + began.elapsed(), longest.max(began.elapsed()));
-            most_disk = most_disk.max(writer.disk_usage());
-        }
+        let starts = (midnight..end.min(midnight + DAY)).step_by((seconds * SECOND) as usize);
+        let (mut uses, (drawn, slices)) = (vec![0; samples], mpsc::sync_channel(1));
+        let (drawing, counting) = (&mut pool, &mut uses);
+        let draw = move || {
+            let samples = SAMPLES_A_SECOND * seconds as usize / scale;
+            starts
+                .map(|start| drawing.draw(start, seconds, samples, counting))
+                .all(|slice| drawn.send(slice).is_ok())
+        };
+        thread::scope(|scope| -> Outcome {
+            scope.spawn(draw);
+            for slice in slices {
+                let (began, now) = (Instant::now(), slice.end);
+                writer.append_detailed(slice)?;
+                while writer.maintain(now)? {}
+                (spent, longest) = (spent + began.elapsed(), longest.max(began.elapsed()));
+                most_disk = most_disk.max(writer.disk_usage());
+            }
+            Ok(())
+        })?;
         most_disk = most_disk.max(disk_usage(&store));
         days.push((midnight, Day::drawn(&pool, &uses)));
     }

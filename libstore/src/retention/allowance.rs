@@ -23,7 +23,7 @@ const LAST_DAYS_PART: f64 = 0.2;
 const OLDER_DAYS_PART: f64 = 0.4;
 /// The age that allowances are reckoned for when there is no limit.
 const USUAL_AGE: Time = 30 * DAY;
-/// Where symbols and the catalog take the rest, older days get by on less before any is removed.
+/// Where symbols and the catalog take the rest, all days get by on less before any is removed.
 const SQUEEZES: [f64; 4] = [1.0, 0.5, 0.25, 0.125];
 /// An epoch that is nearer to its allowance than this is left alone.
 const TOLERANCE: f64 = 1.25;
@@ -36,6 +36,8 @@ const LEAST_SAMPLE_PART: u64 = 4;
 const LEAST_BYTES_FOR_ONE_SLICE: f64 = (256 << 10) as f64;
 /// A thinned slice keeps a row for each exact total, so it must be long enough to hold as many more.
 const LEAST_BYTES_FOR_A_TOTAL: f64 = 100.0;
+/// No epoch is longer than this part of the age limit, or a day.
+const LEAST_EPOCHS: Time = 8;
 const RESOLUTIONS: [u32; 4] = [60, 600, 3600, 21_600];
 const COARSEST_RESOLUTION: u32 = 86_400;
 /// With fewer rows a day, shares would mislead. Such a day is removed instead.
@@ -45,12 +47,13 @@ impl Retention {
     /// The bytes that a second of history may take.
     fn allowance(&self, is_recent: bool, squeeze: f64) -> f64 {
         let cap = self.max_bytes.unwrap_or(u64::MAX) as f64;
-        let max_age = self.max_age().unwrap_or(USUAL_AGE);
-        let older = OLDER_DAYS_PART * cap / seconds(max_age);
-        match is_recent {
-            true => older.max(LAST_DAYS_PART * cap / seconds(DAY)),
-            false => older * squeeze,
-        }
+        let older = OLDER_DAYS_PART * cap / seconds(self.reckoned_age());
+        let last_day = older.max(LAST_DAYS_PART * cap / seconds(DAY));
+        squeeze * if is_recent { last_day } else { older }
+    }
+
+    fn reckoned_age(&self) -> Time {
+        self.max_age().unwrap_or(USUAL_AGE)
     }
 }
 
@@ -132,10 +135,19 @@ impl Writer {
         let Some(before) = index.checked_sub(1) else { return Ok(None) };
         let (earlier, later) = (self.epochs.list[before], self.epochs.list[index]);
         let joins = earlier.revision > 0
-            && earlier.start.div_euclid(DAY) == later.start.div_euclid(DAY)
             && self.is_recent(&earlier) == self.is_recent(&later)
             && self.footprint(before)? < self.retention.epoch_bytes() / 2;
-        Ok(joins.then_some(earlier))
+        let is_same_day = earlier.start.div_euclid(DAY) == later.start.div_euclid(DAY);
+        Ok((joins && (is_same_day || self.may_span_days(&earlier, &later)?)).then_some(earlier))
+    }
+
+    /// Days that share an epoch expire together, so that is only for when their files are so small
+    /// that much of the room goes to half-empty disk blocks.
+    fn may_span_days(&self, earlier: &Epoch, later: &Epoch) -> Result<bool, Error> {
+        let longest = self.retention.reckoned_age() / LEAST_EPOCHS;
+        let on_disk = disk_usage(&earlier.directory(&self.store));
+        Ok(later.end.saturating_sub(earlier.start) <= longest
+            && 3 * self.sample_bytes(earlier)? < 2 * on_disk)
     }
 
     /// What thinning could shrink: the content of the epoch's files, and its slices' rows.

@@ -173,6 +173,24 @@ fn a_name_for_each_thread_does_not_keep_history_from_being_thinned() {
 }
 
 #[test]
+fn days_of_many_small_files_share_them() {
+    const IMAGES: u32 = 40;
+    let store = tempfile::tempdir().unwrap();
+    let (mut writer, mut truth) =
+        (Writer::open(store.path(), limits(64, 8 << 20)).unwrap(), Sums::default());
+    for day in 0..48 {
+        let mut slice = busy_slice(MIDNIGHT + day * DAY, 86_400, 10_000);
+        slice.images = (1..=IMAGES).map(image).collect();
+        for (sample, index) in slice.samples.iter_mut().zip(0..) {
+            sample.leaf.image = ImageId(index % IMAGES);
+        }
+        truth.add_slice(&slice);
+        writer.append(slice).unwrap();
+    }
+    assert_eq!(Sums::stored(store.path(), ALL_TIME).totals, truth.totals);
+}
+
+#[test]
 fn what_cannot_be_thinned_enough_is_removed_from_the_oldest_on() {
     const CAP: u64 = 1 << 20;
     let store = tempfile::tempdir().unwrap();
