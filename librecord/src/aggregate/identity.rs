@@ -49,6 +49,29 @@ impl Start {
     }
 }
 
+/// The programs with samples that a process ran before its last exec.
+#[derive(Clone, Default)]
+pub(super) struct EarlierPrograms {
+    runs: u32,
+    /// Up to [`Self::MOST`].
+    distinct: Vec<Program>,
+}
+
+impl EarlierPrograms {
+    const MOST: usize = 8;
+
+    fn add(&mut self, program: &Program) {
+        self.runs = self.runs.saturating_add(1);
+        if !self.may_include(program) {
+            self.distinct.push(program.clone());
+        }
+    }
+
+    fn may_include(&self, program: &Program) -> bool {
+        self.distinct.len() == Self::MOST || self.distinct.contains(program)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Identity {
     pub(super) key: ProcessKey,
@@ -66,6 +89,7 @@ pub(super) struct Identity {
     pub(super) forked_from: Option<ProcessKey>,
     /// The last program with samples that the same process ran before.
     pub(super) before_exec: Option<ProcessKey>,
+    pub(super) earlier: EarlierPrograms,
 }
 
 impl Identity {
@@ -78,7 +102,11 @@ impl Identity {
     /// Takes what outlasts an exec. The arguments do not.
     pub(super) fn inherit_at_exec(&mut self, before: &Self, was_sampled: bool) {
         (self.start, self.parent, self.user) = (before.start, before.parent, before.user.clone());
-        self.before_exec = if was_sampled { Some(before.key) } else { before.before_exec };
+        (self.before_exec, self.earlier) = (before.before_exec, before.earlier.clone());
+        if was_sampled {
+            self.before_exec = Some(before.key);
+            self.earlier.add(&before.program);
+        }
     }
 
     /// As a store has it. `None` while its start or its program may yet be learnt: reports would
@@ -94,6 +122,10 @@ impl Identity {
         self.start.fix(start);
         (process.boot, process.pid) = (boot, self.key.pid);
         (process.start, process.parent) = (start, self.parent);
+        // Reports would take two runs of one executable for one, and give both the last arguments.
+        if self.earlier.may_include(&self.program) {
+            process.start = start.saturating_add(self.earlier.runs.into());
+        }
         if let Some(User { id, name }) = &self.user {
             (process.uid, process.user) = (Some(*id), name.to_string());
         }

@@ -1,6 +1,6 @@
 //! Histories of processes, with what `/proc` showed of them, replayed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -92,6 +92,16 @@ fn a_child_has_its_parents_arguments_until_its_exec_and_its_own_from_then_on() {
             expected
         );
     }
+}
+
+#[test]
+fn an_exec_of_a_program_that_ran_before_is_told_from_it() {
+    let mut replay = with_shell();
+    let execs = [exec(10, 7, "/shell"), exec(20, 7, "/job"), exec(30, 7, "/shell")].concat();
+    play(&mut replay, &execs, &[(5, 7), (15, 7), (25, 7), (35, 7)], 40);
+    let processes = replay.cut_detailed(40).processes;
+    let identities = BTreeSet::from_iter(processes.iter().map(|it| (&it.executable, it.start)));
+    assert_eq!(identities.len(), 4, "{processes:?}");
 }
 
 #[test]
