@@ -145,7 +145,8 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match if text == "none" { 0 } else { bytes(text, "500MB or 2GiB")? } {
+        let size = if text == "none" { 0 } else { bytes(text, "500MB or 2GiB")? };
+        match size {
             0 => Ok(Self::NONE),
             1..1_000_000 => Err("a store needs at least 1 MB".into()),
             size => Ok(Self(Some(size))),

@@ -36,7 +36,7 @@ pub(super) enum Rule {
 }
 
 /// The row of a table that covers an address.
-struct Row<'a> {
+struct RuleRow<'a> {
     architecture: Architecture,
     section: EhFrame<Bytes<'a>>,
     function: FrameDescriptionEntry<Bytes<'a>>,
@@ -66,10 +66,10 @@ impl UnwindTable {
         stack: Stack,
     ) -> Result<Registers, StackEnd> {
         let row = self.row(address, scratch).ok_or(StackEnd::Failed)?;
-        Frame { row, registers, stack }.caller()
+        StackFrame { row, registers, stack }.caller()
     }
 
-    fn row<'a>(&'a self, address: u64, scratch: &'a mut Scratch) -> Option<Row<'a>> {
+    fn row<'a>(&'a self, address: u64, scratch: &'a mut Scratch) -> Option<RuleRow<'a>> {
         let start = self.layout.eh_frame;
         let bases = BaseAddresses::default().set_eh_frame(start).set_eh_frame_hdr(start);
         let mut section = EhFrame::new(&self.eh_frame, LittleEndian);
@@ -85,11 +85,11 @@ impl UnwindTable {
             return None;
         }
         let rules = function.unwind_info_for_address(&section, &bases, scratch, address).ok()?;
-        Some(Row { architecture: self.architecture, section, function, rules })
+        Some(RuleRow { architecture: self.architecture, section, function, rules })
     }
 }
 
-impl Row<'_> {
+impl RuleRow<'_> {
     fn classify(&self) -> Rule {
         let [sp, fp, ra] = self.architecture.registers();
         let (fp_rule, ra_rule) = (self.rules.register(fp), self.rules.register(ra));
@@ -125,13 +125,13 @@ impl Row<'_> {
     }
 }
 
-struct Frame<'a> {
-    row: Row<'a>,
+struct StackFrame<'a> {
+    row: RuleRow<'a>,
     registers: Registers,
     stack: Stack<'a>,
 }
 
-impl Frame<'_> {
+impl StackFrame<'_> {
     fn caller(&self) -> Result<Registers, StackEnd> {
         let architecture = self.row.architecture;
         let [_, fp, ra] = architecture.registers();

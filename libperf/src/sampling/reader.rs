@@ -226,7 +226,12 @@ fn sample(
         sample.user_chain = chain_part(chain, kernel::PERF_CONTEXT_USER);
     }
     if layout.user_stack {
-        sample.user_stack = user_stack(&mut fields)?;
+        // For a thread with no user state, the kernel writes no registers.
+        let abi = fields.u64()?;
+        let has_registers = abi != u64::from(kernel::PERF_SAMPLE_REGS_ABI_NONE);
+        let registers = if has_registers { Some(user_registers(&mut fields, abi)?) } else { None };
+        let bytes = stack_copy(&mut fields)?;
+        sample.user_stack = registers.map(|registers| UserStack { bytes, ..registers });
     }
     if layout.cgroup {
         sample.cgroup = fields.u64()?;
@@ -242,26 +247,23 @@ fn chain_part(chain: &[[u8; 8]], marker: u64) -> &[[u8; 8]] {
     parts.next().unwrap_or_default()
 }
 
-/// The inner `None` is a thread with no user state, for which the kernel writes no registers.
-fn user_stack<'a>(fields: &mut Fields<'a>) -> Option<Option<UserStack<'a>>> {
-    let abi = fields.u64()?;
-    let mut stack = None;
-    if abi != u64::from(kernel::PERF_SAMPLE_REGS_ABI_NONE) {
-        stack = Some(UserStack {
-            fp: fields.u64()?,
-            lr: if cfg!(target_arch = "aarch64") { fields.u64()? } else { 0 },
-            sp: fields.u64()?,
-            ip: fields.u64()?,
-            is_32_bit: abi == u64::from(kernel::PERF_SAMPLE_REGS_ABI_32),
-            bytes: &[],
-        });
+fn user_registers<'a>(fields: &mut Fields<'a>, abi: u64) -> Option<UserStack<'a>> {
+    Some(UserStack {
+        fp: fields.u64()?,
+        lr: if cfg!(target_arch = "aarch64") { fields.u64()? } else { 0 },
+        sp: fields.u64()?,
+        ip: fields.u64()?,
+        is_32_bit: abi == u64::from(kernel::PERF_SAMPLE_REGS_ABI_32),
+        bytes: &[],
+    })
+}
+
+/// The part of the copy that the kernel could fill.
+fn stack_copy<'a>(fields: &mut Fields<'a>) -> Option<&'a [u8]> {
+    match fields.u64()? {
+        0 => Some(&[]),
+        room => fields.bytes(room)?.get(..usize::try_from(fields.u64()?).ok()?),
     }
-    let room = fields.u64()?;
-    if room == 0 {
-        return Some(stack);
-    }
-    let bytes = fields.bytes(room)?.get(..usize::try_from(fields.u64()?).ok()?)?;
-    Some(stack.map(|stack| UserStack { bytes, ..stack }))
 }
 
 #[cfg(test)]

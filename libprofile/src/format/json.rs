@@ -17,6 +17,9 @@ use crate::view::{Change, Column, Step, Table, TableRow, names_functions};
 
 const VERSION: u32 = 1;
 
+/// Null stands for code without a name.
+type SymbolOrNull<'a> = Option<&'a str>;
+
 #[derive(Serialize)]
 struct Report<T> {
     version: u32,
@@ -37,7 +40,7 @@ struct JsonRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     image_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    symbol: Option<Option<&'a str>>,
+    symbol: Option<SymbolOrNull<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     address: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -33,7 +33,8 @@ impl Block {
                     0 => cursor.u64()?,
                     fixed => fixed.checked_mul(count)?,
                 };
-                let caller = match if stack == Stack::NotRecorded { 0 } else { cursor.u32()? } {
+                let caller_number = if stack == Stack::NotRecorded { 0 } else { cursor.u32()? };
+                let caller = match caller_number {
                     0 => None,
                     number if number as usize > self.calls.len() => return None,
                     number => Some(CallId::at(number as usize - 1)),

@@ -93,28 +93,28 @@ fn damaged_symbols_are_an_error_and_cut_ones_count_as_absent() {
     let bytes = fs::read(&path).unwrap();
     for length in 0..bytes.len() {
         fs::write(&path, &bytes[..length]).unwrap();
-        assert!(matches!(Shelf::of(store.path()).load(&key), Err(Error::Damaged { .. })));
-        assert_eq!(Shelf::of(store.path()).rank(&key), None);
+        assert!(matches!(SavedSymbols::of(store.path()).load(&key), Err(Error::Damaged { .. })));
+        assert_eq!(SavedSymbols::of(store.path()).rank(&key), None);
     }
 }
 
 #[test]
 fn a_damaged_symbol_table_is_written_again() {
     let store = tempfile::tempdir().unwrap();
-    let (key, mut writer, shelf) =
-        (image(1).key, write(store.path(), &[]), Shelf::of(store.path()));
+    let (key, mut writer, saved) =
+        (image(1).key, write(store.path(), &[]), SavedSymbols::of(store.path()));
     writer.save_symbols(&key, 1, b"names").unwrap();
     let path = store.path().join("symbols").join(key.to_string());
     let original = fs::read(&path).unwrap();
     // The rank, in bytes 8 to 15, is under no checksum: it only orders tables that are whole.
     for at in (0..8).chain(16..original.len()) {
-        assert_eq!(shelf.rank(&key), Some(1));
+        assert_eq!(saved.rank(&key), Some(1));
         let mut flipped = original.clone();
         flipped[at] ^= 4;
         fs::write(&path, flipped).unwrap();
-        assert_eq!(shelf.rank(&key), None, "flipped at {at}");
+        assert_eq!(saved.rank(&key), None, "flipped at {at}");
         writer.save_symbols(&key, 1, b"names").unwrap();
-        assert_eq!(shelf.load(&key).unwrap().unwrap(), b"names");
+        assert_eq!(saved.load(&key).unwrap().unwrap(), b"names");
     }
 }
 

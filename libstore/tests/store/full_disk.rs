@@ -75,7 +75,10 @@ fn old_samples_go_even_if_that_frees_too_little_to_change_the_catalog() {
         let mut kept = vec![slice(MIDNIGHT + DAY, [1])];
         assert_eq!(stored(), (written(&kept), 0));
         assert!(!files(&store).iter().any(|file| file.ends_with("tool_0-1.samples")));
-        assert_eq!([0, 1].map(|day| Shelf::of(&store).rank(&image(day).key)), [None, Some(1)]);
+        assert_eq!(
+            [0, 1].map(|day| SavedSymbols::of(&store).rank(&image(day).key)),
+            [None, Some(1)]
+        );
 
         drop(writer);
         let mut writer = Writer::open(&store, Retention::default()).unwrap();

@@ -50,7 +50,7 @@ fn old_epochs_expire_with_their_symbols() {
     let snapshot = Snapshot::open(store.path(), ALL_TIME).unwrap();
     assert_eq!(snapshot.extent().unwrap().start, MIDNIGHT + 15 * DAY);
     assert_eq!(total(&snapshot).unwrap(), (30 * 120, 0));
-    let saved = |day| snapshot.shelf().rank(&image(day).key).is_some();
+    let saved = |day| snapshot.saved_symbols().rank(&image(day).key).is_some();
     assert_eq!([0, 14, 15, 44].map(saved), [true, false, true, true]);
 }
 

@@ -147,9 +147,9 @@ fn a_richer_symbol_table_replaces_a_poorer_one_only() {
     for (rank, table) in [(5, "stripped"), (90, "full"), (7, "other")] {
         writer.save_symbols(&key, rank, table.as_bytes()).unwrap();
     }
-    let shelf = Shelf::of(store.path());
-    assert_eq!((shelf.rank(&key), shelf.load(&key).unwrap()), (Some(90), Some(b"full".into())));
-    assert_eq!(shelf.load(&image(2).key).unwrap(), None);
+    let saved = SavedSymbols::of(store.path());
+    assert_eq!((saved.rank(&key), saved.load(&key).unwrap()), (Some(90), Some(b"full".into())));
+    assert_eq!(saved.load(&image(2).key).unwrap(), None);
 }
 
 #[test]

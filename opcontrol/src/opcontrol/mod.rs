@@ -301,8 +301,9 @@ fn change_store(
             .samples()
             .try_exists()
             .map_err(|_| ControlError::Forbidden(daemon.session.path().into()))?;
-        match if exists { daemon.session.lock().and_then(|lock| change(&lock)) } else { Ok(false) }
-        {
+        let changed =
+            if exists { daemon.session.lock().and_then(|lock| change(&lock)) } else { Ok(false) };
+        match changed {
             // A daemon that is just starting or ending holds the lock and has no socket.
             Err(libstore::Error::Locked { .. }) if attempts.next().is_some() => {
                 std::thread::sleep(std::time::Duration::from_millis(20));

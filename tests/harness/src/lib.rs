@@ -1,9 +1,11 @@
 //! What the tests have in common: skipping, compiling workloads and running tools.
 
 mod command;
+mod layers;
 mod need;
 mod seeded;
 
 pub use command::{Outcome, compile_c, run, wait_until};
+pub use layers::{assert_layers, source_files};
 pub use need::{Missing, outside_data, program, root, skip};
 pub use seeded::seeded;
