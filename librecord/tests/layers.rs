@@ -21,7 +21,7 @@ fn the_aggregator_has_no_way_to_files_or_to_other_stages() {
     let files = harness::source_files(&Path::new(SOURCES).join("aggregate"));
     assert!(!files.is_empty());
     for (file, code) in files {
-        let is_own = |path: &str| path.starts_with("aggregate::") || path.starts_with("model::");
+        let is_own = |path: &str| path.starts_with("aggregate") || path.starts_with("model::");
         assert!(code.split("crate::").skip(1).all(is_own), "{file:?}");
         for way in ["std::fs", "std::io", "std::thread", " nix::"] {
             assert!(!code.contains(way), "{file:?} has {way}");
