@@ -21,6 +21,9 @@ use crate::writer::{DAY, Writer};
 
 const LAST_DAYS_PART: f64 = 0.2;
 const OLDER_DAYS_PART: f64 = 0.4;
+/// The last day's part is first shared by 21 seconds, and then by four times as long.
+const SPAN_STEP: Time = 4;
+const SHORTER_SPANS: u32 = 7;
 /// The age that allowances are reckoned for when there is no limit.
 const USUAL_AGE: Time = 30 * DAY;
 /// Where symbols and the catalog take the rest, all days get by on less before any is removed.
@@ -44,12 +47,11 @@ const COARSEST_RESOLUTION: u32 = 86_400;
 const LEAST_ROWS_A_DAY: f64 = 4096.0;
 
 impl Retention {
-    /// The bytes that a second of history may take.
-    fn allowance(&self, is_recent: bool, squeeze: f64) -> f64 {
+    /// The bytes that a second of history may take. A recent one shares with `recent_span`.
+    fn allowance(&self, recent_span: Option<Time>) -> f64 {
         let cap = self.max_bytes.unwrap_or(u64::MAX) as f64;
         let older = OLDER_DAYS_PART * cap / seconds(self.reckoned_age());
-        let last_day = older.max(LAST_DAYS_PART * cap / seconds(DAY));
-        squeeze * if is_recent { last_day } else { older }
+        recent_span.map_or(older, |span| older.max(LAST_DAYS_PART * cap / seconds(span)))
     }
 
     fn reckoned_age(&self) -> Time {
@@ -93,7 +95,7 @@ impl Writer {
     fn plan(&self, index: usize, bytes: u64, squeeze: f64) -> Result<Option<Rewrite>, Error> {
         let epoch = self.epochs.list[index];
         let is_recent = self.is_recent(&epoch);
-        let per_second = self.retention.allowance(is_recent, squeeze);
+        let per_second = squeeze * self.retention.allowance(is_recent.then(|| self.recent_span()));
         let length = seconds(epoch.end.saturating_sub(epoch.start));
         let allowed = per_second * length;
         if bytes < LEAST_SAMPLE_BYTES
@@ -123,6 +125,16 @@ impl Writer {
         let totals = epoch.totals(&self.catalog)?.unwrap_or_default();
         let keys = totals.iter().map(|total| (total.image, total.event, owners.of(total.context)));
         Ok(FxHashSet::from_iter(keys).len())
+    }
+
+    /// The time that shares the last day's part: less than a day while there is less history, so
+    /// that minutes are not thinned as if they had to last. It grows in steps, as each thins again.
+    pub(super) fn recent_span(&self) -> Time {
+        let epochs = || self.epochs.list.iter();
+        let start = epochs().map(|epoch| epoch.start).min().unwrap_or(0);
+        let length = epochs().map(|epoch| epoch.end).max().unwrap_or(0).saturating_sub(start);
+        let spans = (0..SHORTER_SPANS).map(|steps| DAY / SPAN_STEP.pow(steps));
+        spans.take_while(|&span| span >= length).last().unwrap_or(DAY)
     }
 
     /// Whether it ended within a day of the newest.

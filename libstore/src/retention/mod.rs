@@ -7,6 +7,7 @@ mod expiry;
 mod owners;
 mod random;
 mod rewrite;
+mod symbols;
 mod thinning;
 
 use std::time::Duration;
@@ -47,6 +48,16 @@ impl Retention {
     }
 }
 
+/// What the size cap has cost, beyond detail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Removals {
+    /// The end of the last epoch that was removed.
+    pub samples_until: Option<Time>,
+    /// How many symbol tables were, though their images still have samples.
+    pub symbol_tables: u64,
+}
+
 /// An epoch's ID, and the resolution and ticks that thinning leaves it.
 type Attempt = (u32, u32, bool);
 
@@ -57,6 +68,8 @@ pub(crate) struct ThinningState {
     pub(crate) is_resting: bool,
     /// What did not shrink its epoch, or failed.
     futile: FxHashSet<Attempt>,
+    /// Those attempts were made under the allowances of this [`Writer::recent_span`].
+    recent_span: Time,
     /// Writing goes on after a failure, and the next [`Writer::maintain`] tells of it.
     failure: Option<Error>,
 }
@@ -81,6 +94,11 @@ impl Writer {
         self.make_room(0)?;
         let merged = self.merge_one(now)?;
         self.thinning.failure.take().map_or(Ok(merged), Err)
+    }
+
+    /// What was removed for room since the last call.
+    pub fn take_removals(&mut self) -> Removals {
+        std::mem::take(&mut self.removals)
     }
 
     fn merge_one(&mut self, now: Time) -> Result<bool, Error> {
@@ -120,7 +138,10 @@ impl Writer {
             if !is_urgent || self.epochs.list.is_empty() {
                 break;
             }
-            self.expire(0)?;
+            if !self.remove_excess_symbols(needed, cap)? {
+                self.removals.samples_until = Some(self.epochs.list[0].end);
+                self.expire(0)?;
+            }
         }
         if !has_room(self, needed) {
             // Samples come before names.
@@ -132,6 +153,10 @@ impl Writer {
 
     /// Returns whether it is worth calling again.
     fn thin_one(&mut self, is_urgent: bool) -> bool {
+        let recent_span = self.recent_span();
+        if std::mem::replace(&mut self.thinning.recent_span, recent_span) != recent_span {
+            self.thinning.futile.clear();
+        }
         let rewrite = match self.next_to_thin(is_urgent) {
             Ok(Some(rewrite)) => rewrite,
             Ok(None) => return false,
