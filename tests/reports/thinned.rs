@@ -81,6 +81,19 @@ fn every_report_of_that_time_says_how_much_was_kept() {
 }
 
 #[test]
+fn what_rests_on_a_handful_of_kept_samples_is_warned_of() {
+    let session = Session::new();
+    record(&session, "current", 1, &event(CYCLES, 1000));
+    let warns = |flags: &str, of: &str| {
+        let notes = session.run(&format!("opreport {flags}")).success().stderr;
+        notes.contains(&format!("{of} may rest on fewer than 16 kept samples"))
+    };
+    assert!(warns("-l since:start+30s until:start+31s pid:2", "this selection"));
+    assert!(warns("--step=1s until:start+2m", "a step of the thinned time"));
+    assert!(!warns("--step=1m until:start+2m", "") && !warns("-l", ""));
+}
+
+#[test]
 fn the_noise_test_counts_the_samples_that_were_kept() {
     for event in [event(CYCLES, 1000), at_a_rate(CYCLES)] {
         let session = Session::new();

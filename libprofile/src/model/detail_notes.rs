@@ -5,21 +5,25 @@ use libstore::Time;
 
 use super::coverage::show_duration;
 use super::notes::shares;
-use super::{By, Profile, rounded_share, share};
+use super::{By, Profile, Timeline, rounded_share, share};
 use crate::select::Unrecorded;
 
 /// A range is noted if more than one part in so many of the covered time was not asked for.
 const NOTABLE_EXCESS: Time = 4;
+/// With fewer kept samples than this, a count is off by a quarter or more.
+const FEWEST_KEPT: u64 = 16;
 
 /// A sentence for each.
 pub(super) fn detail_notes(profile: &Profile) -> impl Iterator<Item = String> {
     let undecided = profile.undecided.iter().map(|(&lack, &samples)| undecided(lack, samples));
-    undecided.chain(unknown_processes(profile)).chain(thinned(profile))
+    undecided.chain(unknown_processes(profile)).chain(too_thin(profile)).chain(thinned(profile))
 }
 
 fn undecided(lack: Unrecorded, samples: u64) -> String {
     let cause = match lack {
-        Unrecorded::Process => "their process was not recorded, as in a store of format 1",
+        Unrecorded::Process => {
+            "their process was not recorded (it ended too soon, or the store was of format 1)"
+        }
         Unrecorded::User => "their process's user was not recorded",
         Unrecorded::Arguments => {
             "their process's arguments were not recorded, or not past 4 KiB (it ended too soon, \
@@ -35,9 +39,27 @@ fn unknown_processes(profile: &Profile) -> Option<String> {
     }
     let is_unknown = shares(profile, |sample| Some(profile.process_of(sample.labels).is_none()));
     Some(format!(
-        "the process of {} of the samples was not recorded, as in a store of format 1; --by=app \
-         and --by=comm say what they ran",
+        "the process of {} of the samples was not recorded (it ended too soon, or the store \
+         was of format 1); --by=app and --by=comm say what they ran",
         rounded_share(*is_unknown.get(&true)?)
+    ))
+}
+
+/// Where one kept sample is a large part of a step, or of all that is selected.
+fn too_thin(profile: &Profile) -> Option<String> {
+    let thinned = profile.coverage.thinned.as_ref()?;
+    let kept: f64 = profile.samples.iter().map(|(_, weight)| weight.raw.kept).sum();
+    let steps = |timeline: Timeline| (thinned.range.end - thinned.range.start) / timeline.step;
+    let in_a_step = thinned.samples / profile.timeline.map_or(1, steps).max(1) as u64;
+    let (what, remedy) = if kept < FEWEST_KEPT as f64 {
+        ("this selection", "select more")
+    } else if profile.timeline.is_some() && in_a_step / FEWEST_KEPT < thinned.weight {
+        ("a step of the thinned time", "take a longer --step")
+    } else {
+        return None;
+    };
+    Some(format!(
+        "{what} may rest on fewer than {FEWEST_KEPT} kept samples, so its figures can be far off; {remedy}"
     ))
 }
 

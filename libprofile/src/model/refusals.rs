@@ -62,7 +62,8 @@ fn why_empty(profile: &Profile) -> String {
             format!("were taken: {}", why_nothing_was_taken(profile))
         }
         _ if selection.needs_separation() => format!(
-            "match {}; cpu:, tgid: and tid: only match what was recorded under --separate",
+            "match {}; cpu:, tgid: and tid: only match what was recorded under --separate, \
+             and pid: needs no such setting",
             selection.filters.join(" ")
         ),
         _ if !selection.processes.is_empty() => why_no_process_matches(selection),
