@@ -99,9 +99,10 @@ impl Identity {
         (self.user, self.command_line) = (parent.user.clone(), parent.command_line.clone());
     }
 
-    /// Takes what outlasts an exec. The arguments do not.
+    /// Takes what outlasts an exec. The arguments do not, and many a program changes its user
+    /// just before one.
     pub(super) fn inherit_at_exec(&mut self, before: &Self, was_sampled: bool) {
-        (self.start, self.parent, self.user) = (before.start, before.parent, before.user.clone());
+        (self.start, self.parent) = (before.start, before.parent);
         (self.before_exec, self.earlier) = (before.before_exec, before.earlier.clone());
         if was_sampled {
             self.before_exec = Some(before.key);

@@ -105,6 +105,14 @@ fn an_exec_of_a_program_that_ran_before_is_told_from_it() {
 }
 
 #[test]
+fn a_program_that_was_never_read_does_not_have_the_user_from_before_its_exec() {
+    let mut replay = with_shell();
+    play(&mut replay, &exec(10, 7, "/job"), &[(15, 7)], 40);
+    let processes = replay.cut_detailed(40).processes;
+    assert_eq!(Vec::from_iter(processes.iter().map(|it| it.uid)), [None]);
+}
+
+#[test]
 fn arguments_that_may_be_another_programs_are_given_to_none() {
     let second_exec = exec(50, 8, "/second").to_vec();
     let reuse = [&[(49, Change::Exit(task(8))), fork(50, 8, 7)][..], &second_exec].concat();

@@ -33,7 +33,7 @@ pub(super) struct Processes {
     /// Scans from before this time are out of date.
     forgotten_at: u64,
     /// A process that is about to run exec, and its arguments.
-    expected: Option<(u32, Arc<[u8]>)>,
+    expected: Option<(u32, Option<Arc<[u8]>>)>,
     pub(super) readings: Readings,
     pub(super) ended: EndedProcesses,
     /// The anonymous code of processes that ended. Its names may have been written only then.
@@ -85,7 +85,7 @@ impl Processes {
     /// Takes the arguments with which `pid` is about to run exec.
     pub(super) fn expect_command(&mut self, pid: u32, arguments: Option<Arc<[u8]>>) {
         self.by_pid.insert(pid, Process::new(next_key(&mut self.last_serial, pid), 0));
-        self.expected = arguments.map(|arguments| (pid, arguments));
+        self.expected = Some((pid, arguments));
     }
 
     /// Has its mappings looked up, unless they just were.
@@ -132,8 +132,12 @@ impl Processes {
             process.memory.ancestors = before.memory.ancestors;
             process.identity.inherit_at_exec(&before.identity, before.is_sampled);
         }
-        let expected = self.expected.take_if(|(pid, _)| *pid == task.pid);
-        process.identity.command_line = expected.map(|(_, arguments)| arguments);
+        if let Some((_, arguments)) = self.expected.take_if(|(pid, _)| *pid == task.pid) {
+            process.identity.command_line = arguments;
+            // Until now it ran our own code, which keeps its user.
+            let before = self.by_pid.get(&task.pid);
+            process.identity.user = before.and_then(|before| before.identity.user.clone());
+        }
         self.readings.plan(process.identity.key, time);
         self.replace(process);
     }
