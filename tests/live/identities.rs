@@ -189,6 +189,17 @@ fn without_command_lines_the_daemon_keeps_no_argument() {
 }
 
 #[test]
+fn settings_from_another_file_do_not_turn_arguments_on_in_silence() {
+    let session = need!(Session::as_root());
+    session.start(&["--command-lines=false"]);
+    let directory = format!("--session-dir={}", session.directory().display());
+    let mut opcontrol = session.command(env!("CARGO_BIN_EXE_opcontrol"));
+    opcontrol.env("OPROFILE_CONFIG", session.path("other.toml"));
+    let outcome = run(opcontrol.args([&directory, "--event=CPU_CLOCK:97hz"])).success();
+    assert!(outcome.stderr.contains("are recorded from now on"), "{outcome:?}");
+}
+
+#[test]
 fn without_command_lines_operf_keeps_no_argument() {
     let cases: [(&[&str], &str, bool); 3] = [
         (&[], "", true),

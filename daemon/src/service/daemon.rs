@@ -97,6 +97,13 @@ impl Daemon {
                 .with_extras(extras.clone());
             notes = profiler.start_even_if_full(&job)?;
             notes.extend(settings.missing_files());
+            if extras.command_lines && !before.extras.command_lines {
+                notes.push(
+                    "the arguments of processes are recorded from now on, and can hold secrets; \
+                     --command-lines=false leaves them out again"
+                        .into(),
+                );
+            }
             tracing::info!("sampling {}", settings.events.join(", "));
             notes.iter().for_each(|note| tracing::warn!("{note}"));
         }
