@@ -99,6 +99,11 @@ pub fn read_jitdump(file: &File) -> Result<JitDump, Error> {
 /// Reads a few MiB of a jitdump, beginning at `from`. One that was written anew is refused, since
 /// its offsets would stand for two functions.
 pub fn read_jitdump_part(file: &File, from: Bookmark) -> Result<JitDumpPart, Error> {
+    // A writer's buffer may hold even the header back.
+    if from == Bookmark::default() && Source::open(file)?.length() < HEADER_BYTES {
+        let table = Builder::default().finish(&Segments::default(), Overlap::Innermost);
+        return Ok(JitDumpPart { table, placements: Vec::new(), is_last: true, next: from });
+    }
     read(file, from, PART_BYTES)
 }
 

@@ -93,12 +93,10 @@ fn a_perf_map_that_is_written_anew_is_read_from_its_start() {
 
 #[test]
 fn a_jitdump_read_after_each_byte_gives_each_record_once() {
-    let bytes = jitdump();
-    let (header, records) = bytes.split_at(40);
-    let (mut dump, mut next) = (file_of(header), Bookmark::default());
+    let (mut dump, mut next) = (file_of(b""), Bookmark::default());
     let (mut saved, mut placed) = (Vec::new(), Vec::new());
-    for byte in records {
-        dump.write_all(&[*byte]).unwrap();
+    for byte in jitdump() {
+        dump.write_all(&[byte]).unwrap();
         let part = read_jitdump_part(&dump, next).unwrap();
         saved.extend(part.table.encode_as_part());
         placed.extend(part.placements.iter().map(|it| (it.time, it.address, it.how)));
