@@ -49,7 +49,10 @@ impl Kallsyms {
     }
 
     fn add(&mut self, line: &[u8]) -> Option<()> {
-        let mut fields = line.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty());
+        let (line, mut start) = (line.trim_ascii_end(), 0);
+        let ends = memchr::memchr2_iter(b' ', b'\t', line).chain([line.len()]);
+        let fields = ends.map(|end| &line[std::mem::replace(&mut start, end + 1)..end]);
+        let mut fields = fields.filter(|field| !field.is_empty());
         let address = u64::from_str_radix(str::from_utf8(fields.next()?).ok()?, 16).ok();
         let address = address.filter(|&address| address != 0)?;
         let (kind, name) = (fields.next()?, fields.next()?);
@@ -101,6 +104,22 @@ impl Kallsyms {
     /// The kernel's functions, relative to the start of [`text`](Self::text).
     pub fn kernel_table(&self) -> SymbolTable {
         self.table(self.entries_of(KERNEL.into()), self.text().unwrap_or_default())
+    }
+
+    /// The addresses of the kernel's functions whose names begin with one of `prefixes`.
+    pub fn addresses_by_prefix(&self, prefixes: &[&str]) -> Vec<u64> {
+        let has_prefix = |entry: &&Entry| {
+            let name = &self.names[entry.name as usize..];
+            let is_prefix = |prefix: &&str| {
+                name.first() == prefix.as_bytes().first() && name.starts_with(prefix.as_bytes())
+            };
+            entry.is_function && prefixes.iter().any(is_prefix)
+        };
+        self.entries_of(KERNEL.into())
+            .iter()
+            .filter(has_prefix)
+            .map(|entry| entry.address)
+            .collect()
     }
 
     /// A module's functions, relative to `base`.

@@ -17,6 +17,7 @@ pub struct ProcessId(NonZeroU32);
 
 impl ProcessId {
     /// The one at this position in the list.
+    #[inline]
     pub fn at(index: usize) -> Self {
         Self(NonZeroU32::MIN.saturating_add(index as u32))
     }
@@ -132,6 +133,7 @@ impl Ticks {
     }
 
     /// The tick that holds `time`; the first for any earlier time.
+    #[inline]
     pub fn at(self, time: Time) -> u32 {
         let tick = time.saturating_sub(self.origin).checked_div(self.step).unwrap_or(0);
         tick.clamp(0, u32::MAX.into()) as u32

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::block;
 use crate::detailed::{DetailedSample, DetailedSlice};
 use crate::error::Error;
-use crate::model::{Image, ImageId};
+use crate::model::{Image, ImageId, Sample};
 use crate::sample_file;
 use crate::shared_table::TableWriter;
 use crate::slice_entry::SliceEntry;
@@ -41,7 +41,7 @@ impl EpochFiles {
         let mut additions = table.begin_slice(&slice.calls, &slice.processes);
 
         slice.samples.retain(|row| row.sample.count > 0);
-        slice.samples.sort_unstable_by_key(|row| row.sample.place());
+        slice.samples.sort_unstable_by_key(|row| packed_place(&row.sample));
         let mut rows = Vec::new();
         for samples in slice.samples.chunk_by(|a, b| a.sample.leaf.image == b.sample.leaf.image) {
             let ImageId(id) = samples[0].sample.leaf.image;
@@ -75,6 +75,12 @@ impl EpochFiles {
     pub(crate) fn end_table(&mut self) {
         self.table = None;
     }
+}
+
+/// In the order of [`Sample::place`], and compared with fewer branches.
+fn packed_place(sample: &Sample) -> (u64, u128) {
+    let image_and_event = u64::from(sample.leaf.image.0) << 32 | u64::from(sample.event.0);
+    (image_and_event, u128::from(sample.context.0) << 64 | u128::from(sample.leaf.offset))
 }
 
 /// Takes rows that are sorted by place.

@@ -4,7 +4,6 @@ use std::collections::BinaryHeap;
 
 use super::table::{Encoder, SymbolTable};
 use crate::Segments;
-use crate::cursor::string_at;
 
 /// How public a symbol is. Among aliases, the earliest kind gives the name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +36,7 @@ struct Function {
     end: u64,
     /// An offset into the names, which grows with each added function.
     name: u32,
+    name_length: u16,
     binding: Binding,
 }
 
@@ -53,8 +53,16 @@ impl Builder {
             return;
         };
         if size > 0 && !name.is_empty() {
-            self.functions.push(Function { start, end, name: at, binding });
-            self.names.extend_from_slice(name);
+            // A table's names end in NUL, and none is saved at this length.
+            let length = memchr::memchr(0, name).unwrap_or(name.len()).min(u16::MAX.into());
+            self.functions.push(Function {
+                start,
+                end,
+                name: at,
+                name_length: length as u16,
+                binding,
+            });
+            self.names.extend_from_slice(&name[..length]);
             self.names.push(0);
         }
     }
@@ -66,7 +74,8 @@ impl Builder {
 
     pub(crate) fn finish(self, segments: &Segments, overlap: Overlap) -> SymbolTable {
         let Self { mut functions, names } = self;
-        let name = |function: &Function| string_at(&names, function.name.into());
+        let name =
+            |function: &Function| &names[function.name as usize..][..function.name_length.into()];
         functions.sort_unstable_by(|a, b| {
             let by_preference =
                 || a.binding.preference(name(a)).cmp(&b.binding.preference(name(b)));

@@ -141,7 +141,7 @@ fn visit_table(elf: &Elf, kind: u32, visit: &mut dyn FnMut(Definition)) -> Resul
         if let Some(binding) = function_binding(elf, &symbol) {
             let name = string_at(&strings, symbol.st_name as u64);
             // `.symtab` spells a versioned symbol `name@VERSION`.
-            let name = name.split(|&byte| byte == b'@').next().unwrap_or(name);
+            let name = &name[..memchr::memchr(b'@', name).unwrap_or(name.len())];
             let (address, size) = (LinkAddress(symbol.st_value), symbol.st_size);
             visit(Definition { address, size, name, binding });
         }

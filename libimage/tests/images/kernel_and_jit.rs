@@ -41,6 +41,7 @@ fn kallsyms_gives_tables_relative_to_each_image() {
     assert_eq!(symbols.text(), Some(0xffff_ffff_8100_0000..0xffff_ffff_8100_0200));
     let kernel = symbols.kernel_table();
     assert_eq!(names(&kernel, [0xff, 0x100, 0x1ff, 0x200]), ["startup", "", "schedule", ""]);
+    assert_eq!(symbols.addresses_by_prefix(&["sched", "first"]), [0xffff_ffff_8100_0110]);
     let module = symbols.module_table("demo", 0xffff_ffff_c000_1000, 0x1000);
     assert_eq!(names(&module, [0x3f, 0x40, 0x80]), ["first", "second", ""]);
     let generated: Vec<_> = symbols.generated_code().collect();

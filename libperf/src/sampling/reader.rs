@@ -51,18 +51,22 @@ impl<'a> Fields<'a> {
         Some(*first)
     }
 
+    #[inline]
     pub(super) fn u32(&mut self) -> Option<u32> {
         self.array().map(u32::from_ne_bytes)
     }
 
+    #[inline]
     pub(super) fn u64(&mut self) -> Option<u64> {
         self.array().map(u64::from_ne_bytes)
     }
 
+    #[inline]
     pub(super) fn task(&mut self) -> Option<Task> {
         Some(Task { pid: self.u32()?, tid: self.u32()? })
     }
 
+    #[inline]
     fn bytes(&mut self, length: u64) -> Option<&'a [u8]> {
         self.0.split_off(..usize::try_from(length).ok()?)
     }

@@ -1,15 +1,20 @@
 //! Summing the samples of a slice that have the same event, owner, stack and tick.
 
+use std::hash::BuildHasher;
+use std::hint::black_box;
+
 use libstore::{CallId, ContextId, DetailedSample, EventId, Frame, ImageId, Sample, Stack};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::owners::OwnerId;
 
-/// At this many sums, they become rows and summing begins afresh. Equal samples are close in time,
-/// so few end in two rows, which the store adds up. The table then stays in a CPU's cache.
-const MOST_SUMS: usize = 3584;
+/// Equal samples are close in time, so only the latest row of each of so many hashes is looked at.
+/// The store adds up the few that end in two rows.
+const SLOTS: usize = 1 << 14;
+/// Other programs empty the cache between rounds. For samples summed in a row, the misses overlap.
+const BATCH: usize = 256;
 
-/// What samples must have in common to be summed. Packed, since there are many.
+/// What samples must have in common to be summed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct SumKey {
     pub(super) offset: u64,
@@ -32,25 +37,81 @@ impl SumKey {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    /// More bits of the hash, which spare a look at a row that differs.
+    check: u32,
+    row: u32,
+}
+
+impl Slot {
+    /// The position of the only row that `pending` may be added to, or one that no row has.
+    fn row_for(self, pending: &Pending) -> usize {
+        if self.check == pending.check() { self.row as usize } else { usize::MAX }
+    }
+}
+
+/// A sample that is in no row yet.
+#[derive(Clone, Copy)]
+struct Pending {
+    key: SumKey,
+    period: u64,
+    hash: u64,
+}
+
+impl Pending {
+    fn slot(&self) -> usize {
+        self.hash as usize % SLOTS
+    }
+
+    fn check(&self) -> u32 {
+        (self.hash >> 32) as u32
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Sums {
-    /// The count and the summed period.
-    recent: FxHashMap<SumKey, (u64, u64)>,
+    pending: Vec<Pending>,
+    slots: Vec<Slot>,
     rows: Vec<DetailedSample>,
     empty_rows: FxHashMap<SumKey, usize>,
 }
 
 impl Sums {
     pub(super) fn len(&self) -> usize {
-        self.recent.len() + self.rows.len()
+        self.rows.len() + self.pending.len()
     }
 
     #[inline]
     pub(super) fn add(&mut self, key: SumKey, period: u64) {
-        let (count, sum) = self.recent.entry(key).or_default();
-        (*count, *sum) = (*count + 1, sum.saturating_add(period));
-        if self.recent.len() == MOST_SUMS {
-            self.make_rows();
+        self.pending.push(Pending { key, period, hash: FxBuildHasher.hash_one(key) });
+        if self.pending.len() == BATCH {
+            self.settle();
+        }
+    }
+
+    fn settle(&mut self) {
+        self.slots.resize(SLOTS, Slot::default());
+        // Reads that decide nothing do not wait for each other, and leave the cache warm.
+        let row_of = |pending: &Pending| self.slots[pending.slot()].row_for(pending);
+        black_box(self.pending.iter().map(row_of).fold(0, usize::wrapping_add));
+        let rows = self.pending.iter().filter_map(|pending| self.rows.get(row_of(pending)));
+        black_box(
+            rows.map(|row| row.sample.count ^ u64::from(row.tick)).fold(0, u64::wrapping_add),
+        );
+
+        for pending in self.pending.drain(..) {
+            let (slot, Pending { key, period, .. }) = (&mut self.slots[pending.slot()], pending);
+            if let Some(row) = self.rows.get_mut(slot.row_for(&pending))
+                && row.sample.count > 0
+                && *row == key.row(row.sample.count, row.sample.period)
+            {
+                row.sample.count += 1;
+                row.sample.period = row.sample.period.saturating_add(period);
+            } else {
+                *slot = Slot { check: pending.check(), row: self.rows.len() as u32 };
+                self.rows.push(key.row(1, period));
+            }
         }
     }
 
@@ -62,12 +123,10 @@ impl Sums {
         })
     }
 
-    fn make_rows(&mut self) {
-        self.rows.extend(self.recent.drain().map(|(key, (count, sum))| key.row(count, sum)));
-    }
-
     pub(super) fn into_rows(mut self) -> Vec<DetailedSample> {
-        self.make_rows();
+        if !self.pending.is_empty() {
+            self.settle();
+        }
         self.rows
     }
 }

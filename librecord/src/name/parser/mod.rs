@@ -13,7 +13,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use libimage::{Identity, Kallsyms, SymbolTable, UnwindSections};
+use libimage::{FileOffset, Identity, Kallsyms, SymbolTable, UnwindSections};
 use libperf::descriptors;
 use serde::{Deserialize, Serialize};
 
@@ -122,10 +122,12 @@ fn answer(question: Question, file: &File) -> Result<(Answer, Vec<u8>), libimage
 fn describe_kernel(symbols: Kallsyms) -> (Answer, Vec<u8>) {
     let (text, table) = (symbols.text(), symbols.kernel_table());
     let generated = symbols.generated_code().map(|(start, name)| (start, name.into())).collect();
+    let idle_starts = symbols.addresses_by_prefix(&IDLE_FUNCTIONS);
     drop(symbols);
     let base = text.as_ref().map_or(0, |text| text.start);
-    let idle = table
-        .iter()
+    let idle = idle_starts
+        .into_iter()
+        .filter_map(|address| table.lookup(FileOffset(address.checked_sub(base)?)))
         .filter(|symbol| IDLE_FUNCTIONS.iter().any(|prefix| symbol.name.starts_with(prefix)))
         .map(|symbol| base + symbol.start.0..base + symbol.start.0 + symbol.size)
         .collect();
