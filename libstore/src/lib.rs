@@ -55,7 +55,7 @@ pub use model::{
     Account, Cause, Context, ContextId, Event, EventId, Frame, Host, HostId, Image, ImageId,
     ImageKey, ImageKind, Loss, SECOND, Sample, Sampling, Slice, Stack, Time, Total,
 };
-pub use retention::{Removals, Retention};
+pub use retention::Retention;
 pub use saved_symbols::{SavedSymbols, SavedSymbols as Shelf};
 pub use session::{SessionDir, SessionLock};
 pub use shared_table::SharedTable;

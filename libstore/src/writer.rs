@@ -17,7 +17,7 @@ use crate::last_epochs;
 use crate::last_ids::LastIds;
 use crate::layout::{self, FILE_OVERHEAD, FORMAT_VERSION, disk_usage};
 use crate::model::{ImageKey, SECOND, Slice, Time};
-use crate::retention::{Removals, Retention, ThinningState};
+use crate::retention::{Retention, ThinningState};
 use crate::saved_symbols::SavedSymbols;
 use crate::slice_entry::SliceEntry;
 use crate::unsynced::Unsynced;
@@ -31,7 +31,7 @@ pub struct Writer {
     pub(crate) symbols: SavedSymbols,
     pub(crate) retention: Retention,
     pub(crate) thinning: ThinningState,
-    pub(crate) removals: Removals,
+    pub(crate) removed_until: Option<Time>,
     pub(crate) epochs: Epochs,
     /// Bytes on disk apart from the catalog's.
     pub(crate) file_bytes: u64,
@@ -80,7 +80,7 @@ impl Writer {
             file_bytes: 0,
             epoch_bytes: 0,
             fresh_symbols: FxHashSet::default(),
-            removals: Removals::default(),
+            removed_until: None,
             version: version.unwrap_or(FORMAT_VERSION),
             open_epoch: None,
             next_slice: SliceIds { series, numbers: 0..1 },

@@ -200,6 +200,7 @@ impl Aggregator {
         for slice in self.ended.iter_mut().map(|ended| &mut ended.samples).chain([&mut self.slice])
         {
             self.summer.resume(&self.kernel, slice);
+            slice.end_round();
         }
     }
 

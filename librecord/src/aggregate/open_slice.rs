@@ -110,6 +110,11 @@ impl OpenSlice {
         }
     }
 
+    /// Makes [`Self::entries`] exact.
+    pub(super) fn end_round(&mut self) {
+        self.sums.settle();
+    }
+
     pub(super) fn lose(&mut self, event: EventId, cause: Cause) {
         *self.losses.entry((event, cause)).or_default() += 1;
     }

@@ -90,7 +90,11 @@ impl Sums {
         }
     }
 
-    fn settle(&mut self) {
+    /// Puts the samples that wait for a full batch in their rows.
+    pub(super) fn settle(&mut self) {
+        if self.pending.is_empty() {
+            return;
+        }
         self.slots.resize(SLOTS, Slot::default());
         // Reads that decide nothing do not wait for each other, and leave the cache warm.
         let row_of = |pending: &Pending| self.slots[pending.slot()].row_for(pending);
@@ -124,9 +128,7 @@ impl Sums {
     }
 
     pub(super) fn into_rows(mut self) -> Vec<DetailedSample> {
-        if !self.pending.is_empty() {
-            self.settle();
-        }
+        self.settle();
         self.rows
     }
 }

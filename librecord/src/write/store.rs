@@ -7,8 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use libstore::{
-    Cause, Caveat, DetailedSlice, Error, Removals, Retention, SessionDir, SessionLock, Unsynced,
-    Writer,
+    Cause, Caveat, DetailedSlice, Error, Retention, SessionDir, SessionLock, Unsynced, Writer,
 };
 
 use super::backlog::without_samples;
@@ -242,7 +241,11 @@ impl Store {
         }
         let writer = self.writer()?;
         let (merged, size) = (writer.maintain(time_of_day()), writer.disk_usage());
-        log_removals(writer.take_removals());
+        if let Some(end) = writer.take_removed_until()
+            && let Ok(end) = jiff::Timestamp::from_nanosecond(end.into())
+        {
+            tracing::warn!("to stay under --max-size, the samples before {end:.0} were removed");
+        }
         lock(&self.ledger.totals).disk_bytes = size;
         merged
     }
@@ -307,18 +310,5 @@ impl Store {
             (Some(_), None) => tracing::info!("samples are being written again"),
             _ => {}
         }
-    }
-}
-
-fn log_removals(removals: Removals) {
-    let time = removals.samples_until.map(|time| jiff::Timestamp::from_nanosecond(time.into()));
-    if let Some(Ok(time)) = time {
-        tracing::warn!("to stay under --max-size, the samples before {time:.0} were removed");
-    }
-    if let tables @ 1.. = removals.symbol_tables {
-        tracing::warn!(
-            "to stay under --max-size, the saved symbols of {tables} of the least sampled \
-             binaries were removed; reports now need those files for names"
-        );
     }
 }

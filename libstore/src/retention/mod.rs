@@ -7,7 +7,6 @@ mod expiry;
 mod owners;
 mod random;
 mod rewrite;
-mod symbols;
 mod thinning;
 
 use std::time::Duration;
@@ -48,16 +47,6 @@ impl Retention {
     }
 }
 
-/// What the size cap has cost, beyond detail.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Removals {
-    /// The end of the last epoch that was removed.
-    pub samples_until: Option<Time>,
-    /// How many symbol tables were, though their images still have samples.
-    pub symbol_tables: u64,
-}
-
 /// An epoch's ID, and the resolution and ticks that thinning leaves it.
 type Attempt = (u32, u32, bool);
 
@@ -96,9 +85,9 @@ impl Writer {
         self.thinning.failure.take().map_or(Ok(merged), Err)
     }
 
-    /// What was removed for room since the last call.
-    pub fn take_removals(&mut self) -> Removals {
-        std::mem::take(&mut self.removals)
+    /// The end of the last epoch that was removed for room, if any was since the last call.
+    pub fn take_removed_until(&mut self) -> Option<Time> {
+        self.removed_until.take()
     }
 
     fn merge_one(&mut self, now: Time) -> Result<bool, Error> {
@@ -138,10 +127,8 @@ impl Writer {
             if !is_urgent || self.epochs.list.is_empty() {
                 break;
             }
-            if !self.remove_excess_symbols(needed, cap)? {
-                self.removals.samples_until = Some(self.epochs.list[0].end);
-                self.expire(0)?;
-            }
+            self.removed_until = Some(self.epochs.list[0].end);
+            self.expire(0)?;
         }
         if !has_room(self, needed) {
             // Samples come before names.

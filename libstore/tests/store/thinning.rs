@@ -204,24 +204,6 @@ fn minutes_that_fill_the_cap_are_not_thinned_as_if_they_were_a_day() {
 }
 
 #[test]
-fn the_names_of_large_binaries_that_hardly_ran_go_before_history_does() {
-    const CAP: u64 = 4 << 20;
-    let store = tempfile::tempdir().unwrap();
-    let mut writer = Writer::open(store.path(), limits(30, CAP)).unwrap();
-    for n in 1..=12 {
-        writer.save_symbols(&image(n).key, 1, &vec![7; 600_000]).unwrap();
-        writer.append(slice(MIDNIGHT + Time::from(n) * 10 * SECOND, [1, n])).unwrap();
-        assert!(disk_usage(store.path()) <= CAP);
-    }
-    let (snapshot, removals) =
-        (Snapshot::open(store.path(), ALL_TIME).unwrap(), writer.take_removals());
-    assert_eq!((snapshot.slices().count(), removals.samples_until), (12, None));
-    let is_saved = |number| snapshot.saved_symbols().rank(&image(number).key).is_some();
-    assert!(is_saved(1) && is_saved(12));
-    assert_eq!((1..=12).filter(|&number| !is_saved(number)).count() as u64, removals.symbol_tables);
-}
-
-#[test]
 fn what_cannot_be_thinned_enough_is_removed_from_the_oldest_on() {
     const CAP: u64 = 1 << 20;
     let store = tempfile::tempdir().unwrap();
@@ -234,7 +216,7 @@ fn what_cannot_be_thinned_enough_is_removed_from_the_oldest_on() {
     let days = snapshot.slices().count() as Time;
     assert!((2..20).contains(&days), "{days}");
     assert_eq!(snapshot.extent(), Some(MIDNIGHT + (20 - days) * DAY..MIDNIGHT + 20 * DAY));
-    assert_eq!(writer.take_removals().samples_until, Some(MIDNIGHT + (20 - days) * DAY));
+    assert_eq!(writer.take_removed_until(), Some(MIDNIGHT + (20 - days) * DAY));
     let mut thinned = snapshot.slices_with_details().filter_map(|(_, details)| details.thinning);
     assert!(thinned.all(|thinning| thinning.kept > 4000));
 }
