@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
 use crate::model::{Clocks, ClosedSlice, Code, Hierarchies, Origin, Reply, Request};
-use crate::name::{JitLayout, place_jit_frames, seal};
+use crate::name::{JitLayout, Placement, place_jit_frames, seal};
 
 /// A recorder for one clock event. The times of its records are times of day.
 pub struct Replay(pub(crate) Aggregator);
@@ -105,7 +105,7 @@ pub(crate) fn finish(mut closed: ClosedSlice) -> DetailedSlice {
 fn layout_of(dump: &File) -> JitLayout {
     let (mut layout, mut bookmark) = (JitLayout::default(), jit::Bookmark::default());
     while let Ok(part) = jit::read_jitdump_part(dump, bookmark) {
-        layout.add(part.placements.into_iter().map(Into::into).collect(), part.is_last);
+        layout.add(part.placements.into_iter().filter_map(Placement::of).collect(), part.is_last);
         if part.is_last {
             break;
         }

@@ -29,6 +29,13 @@ pub(crate) enum Callers {
     LeftOut,
 }
 
+/// The slices of `parts`, each beside its own.
+pub(crate) fn slices_of<'a>(
+    parts: impl IntoIterator<Item = &'a Part>,
+) -> Vec<(&'a Part, &'a SliceEntry)> {
+    parts.into_iter().flat_map(|part| iter::repeat(part).zip(&part.slices)).collect()
+}
+
 impl Snapshot {
     /// Like [`Self::scan`], but one image after another.
     pub fn scan_by_image(
@@ -71,8 +78,7 @@ impl Snapshot {
         add: impl Fn(&mut Sum, &SliceEntry, &Block) + Sync,
         mut take: impl FnMut(ImageId, Sum),
     ) -> Result<u64, Error> {
-        let parts = Vec::from_iter(&self.parts);
-        let mut images = self.blocks_by_image(&parts, wanted);
+        let mut images = self.blocks_by_image(slices_of(&self.parts), wanted);
         let threads =
             thread::available_parallelism().map_or(1, |cores| MOST_THREADS.min(2 * cores.get()));
         let add_up = &|blocks: Vec<Placed<'_>>| {
@@ -105,7 +111,8 @@ impl Snapshot {
         wanted: impl FnMut(ImageId) -> bool,
         mut visit: impl FnMut(&SliceInfo, &Block),
     ) -> Result<u64, Error> {
-        self.blocks_by_image(parts, wanted).try_fold(self.damaged, |damaged, (_, blocks)| {
+        let mut images = self.blocks_by_image(slices_of(parts.iter().copied()), wanted);
+        images.try_fold(self.damaged, |damaged, (_, blocks)| {
             let visit = |slice: &SliceEntry, block: &Block| visit(&slice.info, block);
             Ok(damaged.saturating_add(self.read_image(&blocks, callers, visit)?))
         })
@@ -114,12 +121,9 @@ impl Snapshot {
     /// Each image's blocks in the order written. Those of an unknown image are damage, and wanted.
     pub(crate) fn blocks_by_image<'a>(
         &'a self,
-        parts: &[&'a Part],
+        slices: Vec<(&'a Part, &'a SliceEntry)>,
         mut wanted: impl FnMut(ImageId) -> bool,
     ) -> impl Iterator<Item = (ImageId, Vec<Placed<'a>>)> {
-        let slices =
-            parts.iter().flat_map(|&part| part.slices.iter().map(move |slice| (part, slice)));
-        let slices = Vec::from_iter(slices);
         let mut cursors = Vec::from_iter(slices.iter().map(|(_, slice)| slice.blocks()));
         // Each slice waits with its next block under that block's image.
         let mut waiting: BTreeMap<ImageId, Vec<(usize, BlockEntry)>> = BTreeMap::new();

@@ -1,9 +1,10 @@
-//! Reading samples with their stacks, processes and ticks, slice by slice.
+//! Reading samples with their stacks, processes and ticks.
 
 use std::iter::repeat;
 
 use crate::block::{Known, Level};
 use crate::block_reader::BlockReader;
+use crate::by_image::slices_of;
 use crate::detailed::{DetailedSample, SliceDetails};
 use crate::error::Error;
 use crate::model::{ImageId, Stack};
@@ -60,24 +61,37 @@ impl Snapshot {
         visit: impl FnMut(&DetailedBlock<'_>),
     ) -> Result<Damage, Error> {
         let mut scan = Scan::new(self, needs, visit);
-        scan.by_slice(&Vec::from_iter(&self.parts), wanted)?;
+        scan.by_slice(wanted)?;
         Ok(scan.damage)
     }
 
-    /// Like [`Self::scan_detailed`], in the order that reads fastest. The blocks of format 1 share
-    /// no table, so they come first, and one image after another.
+    /// Like [`Self::scan_detailed`], in the order that reads fastest: one image after another,
+    /// within the slices that share a table. Those of format 1 have none, and count as one such run.
     pub fn scan_detailed_in_any_order(
         &self,
         needs: Needs,
         mut wanted: impl FnMut(ImageId) -> bool,
         visit: impl FnMut(&DetailedBlock<'_>),
     ) -> Result<Damage, Error> {
-        let is_format_1 = |part: &&Part| part.slices.iter().all(|slice| slice.is_format_1);
-        let (old, new): (Vec<_>, Vec<_>) = self.parts.iter().partition(is_format_1);
         let mut scan = Scan::new(self, needs, visit);
-        scan.by_image(&old, &mut wanted)?;
-        scan.by_slice(&new, wanted)?;
+        let table = |&(part, slice): &(&Part, &SliceEntry)| TablePlace::of(part, slice);
+        for slices in slices_of(&self.parts).chunk_by(|a, b| table(a) == table(b)) {
+            scan.by_image(slices, &mut wanted)?;
+        }
         Ok(scan.damage)
+    }
+}
+
+/// Where a shared table is stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct TablePlace {
+    epoch: u32,
+    number: u32,
+}
+
+impl TablePlace {
+    fn of(part: &Part, slice: &SliceEntry) -> Option<Self> {
+        (!slice.is_format_1).then_some(Self { epoch: part.epoch.id, number: slice.table })
     }
 }
 
@@ -86,20 +100,20 @@ struct Scan<'a, Visit> {
     needs: Needs,
     visit: Visit,
     damage: Damage,
+    /// What the last block referred to, and where that came from.
+    table: SharedTable,
+    table_place: Option<TablePlace>,
 }
 
 impl<'a, Visit: FnMut(&DetailedBlock<'_>)> Scan<'a, Visit> {
     fn new(snapshot: &'a Snapshot, needs: Needs, visit: Visit) -> Self {
         let damage = Damage { samples: snapshot.damaged, ..Damage::default() };
-        Self { snapshot, needs, visit, damage }
+        let table = SharedTable::of_calls(Vec::new());
+        Self { snapshot, needs, visit, damage, table, table_place: None }
     }
 
-    fn by_slice(
-        &mut self,
-        parts: &[&'a Part],
-        mut wanted: impl FnMut(ImageId) -> bool,
-    ) -> Result<(), Error> {
-        let dictionary = &self.snapshot.dictionary;
+    fn by_slice(&mut self, mut wanted: impl FnMut(ImageId) -> bool) -> Result<(), Error> {
+        let Snapshot { dictionary, parts, .. } = self.snapshot;
         for part in parts {
             let blocks = part.slices.iter().flat_map(|it| repeat(it).zip(it.blocks()));
             // The blocks of an unknown image are damage, which is counted.
@@ -111,10 +125,10 @@ impl<'a, Visit: FnMut(&DetailedBlock<'_>)> Scan<'a, Visit> {
 
     fn by_image(
         &mut self,
-        parts: &[&'a Part],
+        slices: &[(&'a Part, &'a SliceEntry)],
         wanted: impl FnMut(ImageId) -> bool,
     ) -> Result<(), Error> {
-        for (_, blocks) in self.snapshot.blocks_by_image(parts, wanted) {
+        for (_, blocks) in self.snapshot.blocks_by_image(slices.to_vec(), wanted) {
             for file in blocks.chunk_by(|a, b| a.part.epoch.id == b.part.epoch.id) {
                 let (part, last) = (file[0].part, file[file.len() - 1].entry);
                 let mut reader = self.reader(part);
@@ -142,24 +156,25 @@ impl<'a, Visit: FnMut(&DetailedBlock<'_>)> Scan<'a, Visit> {
             _ => Level::Leaves,
         };
         let contents = Contents { stacks: needs.stacks, processes: needs.processes };
-        let (mut table, mut table_number) = (SharedTable::of_calls(Vec::new()), None);
         for (slice, entry) in blocks {
             if reader.rows(slice, &entry, level)?.is_none() {
                 self.damage.samples = self.damage.samples.saturating_add(entry.samples);
                 continue;
             }
+            let place = TablePlace::of(part, slice);
             if slice.is_format_1 {
-                (table, table_number) = (reader.take_own_table(), None);
-            } else if table_number != Some(slice.table) && (needs.stacks || needs.processes) {
-                (table, table_number) = (reader.table(slice.table, contents)?, Some(slice.table));
+                self.table = reader.take_own_table();
+            } else if self.table_place != place && (needs.stacks || needs.processes) {
+                self.table = reader.table(slice.table, contents)?;
             }
-            let samples = reader.last_rows();
+            self.table_place = place;
+            let (samples, shared) = (reader.last_rows(), &self.table);
             for row in samples.iter_mut() {
                 needs.leave_out_the_rest(row);
-                self.damage.cut_loose(row, &table);
+                self.damage.cut_loose(row, shared);
             }
             let (info, details, image) = (&slice.info, &slice.details, entry.image);
-            (self.visit)(&DetailedBlock { slice: info, details, image, samples, shared: &table });
+            (self.visit)(&DetailedBlock { slice: info, details, image, samples, shared });
         }
         if self.damage != before && !self.snapshot.still_has(&part.epoch) {
             return Err(Error::Changed);

@@ -70,6 +70,7 @@ pub struct Placement {
 
 /// How a function came to its address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Placed {
     /// It is new.
     Compiled {

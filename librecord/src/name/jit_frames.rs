@@ -28,13 +28,15 @@ enum CodeSource {
     Address(u64),
 }
 
-impl From<jit::Placement> for Placement {
-    fn from(jit::Placement { time, address, size, how, .. }: jit::Placement) -> Self {
+impl Placement {
+    pub(crate) fn of(placement: jit::Placement) -> Option<Self> {
+        let jit::Placement { time, address, size, how, .. } = placement;
         let from = match how {
             jit::Placed::Compiled { offset } => CodeSource::DumpOffset(offset),
             jit::Placed::Moved { from } => CodeSource::Address(from),
+            _ => return None,
         };
-        Self { time, address, size, from }
+        Some(Self { time, address, size, from })
     }
 }
 

@@ -42,7 +42,7 @@ pub(crate) use parser::running_parsers_cpu_time;
 pub use parser::serve_parser;
 #[cfg(any(test, feature = "replay"))]
 pub(crate) use {
-    jit_frames::{JitLayout, place_jit_frames},
+    jit_frames::{JitLayout, Placement, place_jit_frames},
     seal::seal,
 };
 

@@ -46,7 +46,7 @@ pub(super) fn of_jitdump(
         has_functions: !read.table.is_empty(),
         next: read.next.into(),
         rejected_lines: 0,
-        placements: read.placements.into_iter().map(Placement::from).collect(),
+        placements: read.placements.into_iter().filter_map(Placement::of).collect(),
     };
     Ok((Answer::JitPart(part), read.table.encode_as_part()))
 }
