@@ -131,9 +131,8 @@ impl Snapshot {
         iter::from_fn(move || {
             due.iter().for_each(|&slice| cursors[slice].warm());
             for slice in due.drain(..) {
-                let is_wanted =
-                    |entry: &BlockEntry| wanted(entry.image) || !self.dictionary.image(entry.image);
-                if let Some(entry) = cursors[slice].find(is_wanted) {
+                let is_wanted = |image| wanted(image) || !self.dictionary.image(image);
+                if let Some(entry) = cursors[slice].next_of(is_wanted) {
                     waiting.entry(entry.image).or_default().push((slice, entry));
                 }
             }

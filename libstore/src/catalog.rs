@@ -167,8 +167,8 @@ impl Catalog {
     pub(crate) fn put(&self, table: &str, values: &[ValueRef<'_>]) -> Result<(), Error> {
         let sql =
             format!("INSERT OR REPLACE INTO {table} VALUES ({}?)", "?, ".repeat(values.len()));
-        let all = values.iter().copied().chain([ValueRef::Integer(checksum(values))]);
-        self.execute(&sql, params_from_iter(all))
+        let sum = ValueRef::Integer(checksum(values, &mut Vec::new()));
+        self.execute(&sql, params_from_iter(values.iter().copied().chain([sum])))
     }
 
     /// Decodes the intact rows of a `SELECT *`.
@@ -182,14 +182,14 @@ impl Catalog {
             let mut statement = self.connection.prepare_cached(sql)?;
             let columns = statement.column_count();
             let mut rows = statement.query(params)?;
-            let mut decoded = Vec::new();
+            let (mut decoded, mut scratch) = (Vec::new(), Vec::new());
             while let Some(row) = rows.next()? {
                 let mut values = [ValueRef::Null; 16];
                 for (index, value) in values.iter_mut().enumerate().take(columns) {
                     *value = row.get_ref(index)?;
                 }
                 if let Some([values @ .., ValueRef::Integer(sum)]) = values.get(..columns)
-                    && *sum == checksum(values)
+                    && *sum == checksum(values, &mut scratch)
                 {
                     decoded.extend(decode(&mut Columns(values.iter())));
                 }
@@ -206,7 +206,12 @@ impl Catalog {
 
 /// The bytes that a row's checksum and digest are taken over.
 pub(crate) fn canonical(values: &[ValueRef<'_>]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(128);
+    let mut bytes = Vec::new();
+    write_canonical(values, &mut bytes);
+    bytes
+}
+
+fn write_canonical(values: &[ValueRef<'_>], bytes: &mut Vec<u8>) {
     for value in values {
         let (tag, number, content) = match *value {
             ValueRef::Integer(number) => (1, number, &[][..]),
@@ -217,11 +222,13 @@ pub(crate) fn canonical(values: &[ValueRef<'_>]) -> Vec<u8> {
         bytes.extend(number.to_le_bytes());
         bytes.extend(content);
     }
-    bytes
 }
 
-fn checksum(values: &[ValueRef<'_>]) -> i64 {
-    crc32fast::hash(&canonical(values)).into()
+/// A reader of many rows passes the same `scratch` for each.
+fn checksum(values: &[ValueRef<'_>], scratch: &mut Vec<u8>) -> i64 {
+    scratch.clear();
+    write_canonical(values, scratch);
+    crc32fast::hash(scratch).into()
 }
 
 /// SQLite's integers are signed; an unsigned one is stored as its bits.

@@ -165,6 +165,7 @@ fn load<T>(
 }
 
 impl Known for Dictionary {
+    #[inline]
     fn image(&self, image: ImageId) -> bool {
         self.images.contains_key(&image.0)
     }

@@ -95,20 +95,36 @@ impl Blocks<'_> {
         let Cursor(rest) = self.0;
         std::hint::black_box(rest.get(12).copied());
     }
+
+    /// The next block of a `wanted` image.
+    #[inline]
+    pub(crate) fn next_of(
+        &mut self,
+        mut wanted: impl FnMut(ImageId) -> bool,
+    ) -> Option<BlockEntry> {
+        const OTHER_FIELDS: usize = 4;
+        let cursor = &mut self.0;
+        loop {
+            let image = ImageId(cursor.step()?.try_into().ok()?);
+            if wanted(image) {
+                return Some(BlockEntry {
+                    image,
+                    position: cursor.u64()?,
+                    length: cursor.u32()?,
+                    samples: cursor.u64()?,
+                    crc: cursor.u32()?,
+                });
+            }
+            cursor.skip(OTHER_FIELDS)?;
+        }
+    }
 }
 
 impl Iterator for Blocks<'_> {
     type Item = BlockEntry;
 
     fn next(&mut self) -> Option<BlockEntry> {
-        let cursor = &mut self.0;
-        Some(BlockEntry {
-            image: ImageId(cursor.u32()?),
-            position: cursor.u64()?,
-            length: cursor.u32()?,
-            samples: cursor.u64()?,
-            crc: cursor.u32()?,
-        })
+        self.next_of(|_| true)
     }
 }
 

@@ -70,6 +70,20 @@ impl<'a> Cursor<'a> {
         Some(base.wrapping_add(folded >> 1 ^ (folded & 1).wrapping_neg()))
     }
 
+    /// Passes over `count` numbers, of which there must be one at least.
+    #[inline]
+    pub(crate) fn skip(&mut self, count: usize) -> Option<()> {
+        const TOP_BITS: u128 = u128::from_le_bytes([0x80; 16]);
+        // Finding their last bytes all at once spares a mispredicted branch for each.
+        let mut ends =
+            self.0.first_chunk().map_or(0, |&next| !u128::from_le_bytes(next) & TOP_BITS);
+        (1..count).for_each(|_| ends &= ends.wrapping_sub(1));
+        match ends {
+            0 => (0..count).try_for_each(|_| self.u64().map(drop)),
+            _ => self.take(ends.trailing_zeros() as usize / 8 + 1).map(drop),
+        }
+    }
+
     pub(crate) fn take(&mut self, length: usize) -> Option<&'a [u8]> {
         self.0.split_off(..length)
     }
@@ -94,10 +108,35 @@ impl<'a> Cursor<'a> {
         mut self,
         mut item: impl FnMut(&mut Self) -> Option<T>,
     ) -> Option<Vec<T>> {
-        let mut items = Vec::new();
+        // Most lists have one item, and a month has 50,000 of them.
+        let mut items = Vec::with_capacity(self.0.len().min(1));
         while !self.0.is_empty() {
             items.push(item(&mut self)?);
         }
         Some(items)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::{Cursor, put_all};
+
+    proptest! {
+        #![proptest_config(harness::seeded(2000))]
+
+        #[test]
+        fn skipping_numbers_ends_where_reading_them_does(
+            numbers in prop::collection::vec((any::<u64>(), 0..64u32), 0..10),
+            count in 1..6usize,
+        ) {
+            let mut bytes = Vec::new();
+            put_all(&mut bytes, numbers.iter().map(|(bits, shift)| bits >> shift));
+            let (mut skipping, mut reading) = (Cursor(&bytes), Cursor(&bytes));
+            let read = (0..count).try_for_each(|_| reading.u64().map(drop));
+            prop_assert_eq!(skipping.skip(count), read);
+            prop_assert_eq!(skipping.0, reading.0);
+        }
     }
 }

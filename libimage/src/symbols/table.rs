@@ -161,9 +161,9 @@ impl Unpacked {
             entries.push(Entry { range: start..position, function, name: 0..0 });
         }
         let names = text(cursor.0).into_owned();
-        let mut start = 0;
+        let (mut start, mut ends) = (0, memchr::memchr_iter(0, names.as_bytes()));
         for entry in &mut entries {
-            entry.name = start..start + names[start..].find('\0')?;
+            entry.name = start..ends.next()?;
             start = entry.name.end + 1;
         }
         Some(Self { entries, names })

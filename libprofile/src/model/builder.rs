@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::ptr;
 
 use indexmap::{IndexMap, IndexSet};
 use libimage::FileOffset;
@@ -67,7 +68,8 @@ impl<'a> ProfileBuilder<'a> {
         spans: &[RecordedSpan],
         extent: Option<Range<Time>>,
     ) -> Result<Option<Timeline>, Error> {
-        let hosts: IndexSet<&Host> = spans.iter().map(|span| span.host).collect();
+        let of_one_host = spans.chunk_by(|a, b| ptr::eq(a.host, b.host));
+        let hosts: IndexSet<&Host> = of_one_host.map(|spans| spans[0].host).collect();
         self.hosts = hosts.into_iter().cloned().collect();
         self.files.look_for_kernels_of(&self.hosts);
         self.coverage = Coverage::new(spans, extent);

@@ -1,5 +1,6 @@
 //! Where samples come from. [`Stores`] reads sessions and archives.
 
+mod offset_sums;
 mod processes;
 mod readable;
 mod store_reader;

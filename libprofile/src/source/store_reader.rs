@@ -10,6 +10,7 @@ use libstore::{
 };
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::offset_sums::OffsetSums;
 use super::processes::ProcessNumber;
 use super::{
     CallId, EventId, ImageId, LabelsId, LocationId, ProcessFinder, Processes, ProfileBuilder,
@@ -92,16 +93,12 @@ pub(crate) fn attributes_in(
 /// One image's samples without their stacks, by step and then by offset, so that each is named once.
 type Offsets = IndexMap<
     (libstore::HostId, libstore::EventId, libstore::ContextId, u32),
-    FxHashMap<u64, Tally>,
+    OffsetSums,
     FxBuildHasher,
 >;
 
 /// The host, image and context of some samples, by the store's IDs.
 type Origin = (libstore::HostId, libstore::ImageId, libstore::ContextId);
-
-fn tally(row: &libstore::Sample, details: &SliceDetails) -> Tally {
-    Tally::thinned(row.count, row.period, details.thinning)
-}
 
 /// Remembers the answer for the latest key.
 struct Latest<Key, Answer>(Option<(Key, Answer)>);
@@ -205,7 +202,7 @@ impl StoreReader<'_, '_> {
                     sums.entry((slice.host, rows[0].event, rows[0].context, step)).or_default();
                 for row in rows {
                     let offset = if needs_offsets { row.leaf.offset } else { 0 };
-                    *offsets.entry(offset).or_default() += tally(row, details);
+                    offsets.add(offset, row, details.thinning);
                 }
             }
         };
@@ -227,10 +224,16 @@ impl StoreReader<'_, '_> {
             }
             let labels = self.labels((host, stored, context), None);
             let image = *named.insert(self.image(stored));
-            let mut offsets = Vec::from_iter(offsets);
-            offsets.sort_unstable_by_key(|&(offset, _)| offset);
-            for (offset, tally) in offsets {
-                let location = self.profile.location(image, offset);
+            let locate = |(offset, tally)| (self.profile.location(image, offset), tally);
+            let mut located = Vec::from_iter(offsets.into_sorted().map(locate));
+            // Neighbours are mostly of one function, and summing them here spares a search for each.
+            located.dedup_by(|(next, more), (kept, sum)| {
+                if next == kept {
+                    *sum += *more;
+                }
+                next == kept
+            });
+            for (location, tally) in located {
                 self.profile.add(Sample { step, ..Sample::new(event, labels, location) }, tally);
             }
         }
@@ -292,7 +295,8 @@ impl StoreReader<'_, '_> {
                     stack: row.sample.stack,
                     step: self.timeline.map_or(0, |timeline| timeline.step_of(time())),
                 };
-                self.profile.add(sample, tally(&row.sample, block.details));
+                let libstore::Sample { count, period, .. } = row.sample;
+                self.profile.add(sample, Tally::thinned(count, period, block.details.thinning));
             }
         }
     }

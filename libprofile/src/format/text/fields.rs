@@ -18,12 +18,18 @@ const CHANGE: usize = 10;
 const SOURCE: usize = 28;
 const NAME: usize = 25;
 const WIDEST_PROCESS: usize = 80;
+const USUAL_LINE: usize = 200;
 
 /// A line of fields. Each is padded when the next one comes, so the last never is.
-#[derive(Default)]
 pub(super) struct Fields {
     pub(super) text: String,
     padding: usize,
+}
+
+impl Default for Fields {
+    fn default() -> Self {
+        Self { text: String::with_capacity(USUAL_LINE), padding: 0 }
+    }
 }
 
 impl Fields {
@@ -38,9 +44,9 @@ impl Fields {
 /// The fields of one group of columns, or their headings.
 struct Amounts {
     own: Vec<String>,
-    running: String,
     share: String,
-    running_share: String,
+    /// The sum of the rows so far and its share, if the table shows them.
+    running: Option<(String, String)>,
 }
 
 /// Which fields a table has.
@@ -88,11 +94,11 @@ impl<'p> Layout<'p> {
         }
         for group in groups {
             let headings = self.figures.headings(self.profile[group.event].unit());
+            let running = || (format!("cum. {}", headings[0]), "cum. %".into());
             let amounts = Amounts {
                 own: headings.iter().map(|&heading| heading.into()).collect(),
-                running: format!("cum. {}", headings[0]),
                 share: "%".into(),
-                running_share: "cum. %".into(),
+                running: self.style.accumulated.then(running),
             };
             self.group(&mut fields, amounts);
             if compared {
@@ -105,12 +111,12 @@ impl<'p> Layout<'p> {
     fn group(self, fields: &mut Fields, amounts: Amounts) {
         let own = self.figures.widths(COUNT).into_iter().zip(amounts.own);
         own.for_each(|(width, cell)| fields.add(width, cell));
-        if self.style.accumulated {
-            fields.add(self.figures.widths(RUNNING_COUNT)[0], amounts.running);
+        if let Some((sum, _)) = &amounts.running {
+            fields.add(self.figures.widths(RUNNING_COUNT)[0], sum);
         }
         fields.add(PERCENT, amounts.share);
-        if self.style.accumulated {
-            fields.add(RUNNING_PERCENT, amounts.running_share);
+        if let Some((_, share)) = &amounts.running {
+            fields.add(RUNNING_PERCENT, share);
         }
     }
 
@@ -145,20 +151,21 @@ impl<'p> Layout<'p> {
         running: Weight,
         total: Weight,
     ) {
+        let running =
+            || (self.figures.cells(running).swap_remove(0), percentage(running.value, total.value));
         let amounts = Amounts {
             own: self.figures.cells(weight),
-            running: self.figures.cells(running).swap_remove(0),
             share: percentage(weight.value, total.value),
-            running_share: percentage(running.value, total.value),
+            running: self.style.accumulated.then(running),
         };
         self.group(fields, amounts);
     }
 
     /// One group of a symbol that only the `old` profile has.
     pub(super) fn old_counts(self, fields: &mut Fields, old: &Profile, weight: Weight) {
-        let [running, share, running_share] = ["---"; 3].map(String::from);
-        let own = Figures::of(old).cells(weight);
-        self.group(fields, Amounts { own, running, share, running_share });
+        let (own, dashes) = (Figures::of(old).cells(weight), || String::from("---"));
+        let running = self.style.accumulated.then(|| (dashes(), dashes()));
+        self.group(fields, Amounts { own, share: dashes(), running });
     }
 
     pub(super) fn change(self, fields: &mut Fields, change: &str) {
