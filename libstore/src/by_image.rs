@@ -2,7 +2,7 @@
 //! whatever the reader holds per image in the CPU's cache.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::{iter, panic, thread};
+use std::{iter, mem, panic, thread};
 
 use crate::block::{Block, Known};
 use crate::block_reader::BlockReader;
@@ -14,6 +14,8 @@ use crate::snapshot::{Part, Snapshot};
 
 /// Each holds one image's sums, so this bounds memory.
 const MOST_THREADS: usize = 8;
+/// Few enough slices for their entries to stay in the CPU's first cache until they are decoded.
+const WARMED_AT_ONCE: usize = 64;
 
 /// A block, and where it belongs.
 pub(crate) struct Placed<'a> {
@@ -129,11 +131,13 @@ impl Snapshot {
         let mut waiting: BTreeMap<ImageId, Vec<(usize, BlockEntry)>> = BTreeMap::new();
         let mut due: Vec<usize> = (0..cursors.len()).collect();
         iter::from_fn(move || {
-            due.iter().for_each(|&slice| cursors[slice].warm());
-            for slice in due.drain(..) {
-                let is_wanted = |image| wanted(image) || !self.dictionary.image(image);
-                if let Some(entry) = cursors[slice].next_of(is_wanted) {
-                    waiting.entry(entry.image).or_default().push((slice, entry));
+            for batch in mem::take(&mut due).chunks(WARMED_AT_ONCE) {
+                batch.iter().for_each(|&slice| cursors[slice].warm());
+                for &slice in batch {
+                    let is_wanted = |image| wanted(image) || !self.dictionary.image(image);
+                    if let Some(entry) = cursors[slice].next_of(is_wanted) {
+                        waiting.entry(entry.image).or_default().push((slice, entry));
+                    }
                 }
             }
             let (image, mut blocks) = waiting.pop_first()?;

@@ -93,7 +93,7 @@ impl Blocks<'_> {
     /// Brings the next entry into the CPU's cache. Many such loads overlap, where decoding waits.
     pub(crate) fn warm(&self) {
         let Cursor(rest) = self.0;
-        std::hint::black_box(rest.get(12).copied());
+        std::hint::black_box([rest.first().copied(), rest.get(15).copied()]);
     }
 
     /// The next block of a `wanted` image.
