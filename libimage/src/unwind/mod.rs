@@ -1,9 +1,8 @@
 //! Walking a copy of a user stack, for x86_64 and aarch64.
 //!
 //! The unprivileged child extracts [`UnwindSections`]; the daemon keeps them as an [`UnwindTable`]
-//! and walks with a [`StackWalker`]. framehop executes the ordinary rules. It neither follows
-//! signal frames nor bounds DWARF expressions, so each address is vetted first, and those rare
-//! rules are evaluated here instead.
+//! and walks with a [`StackWalker`]. An ordinary rule is a few offsets, which are cached. The rare
+//! ones, such as those of signal frames, are evaluated each time, in a bounded number of steps.
 
 mod rules;
 mod sections;

@@ -1,4 +1,6 @@
-//! Sorts the rule at an address by who can execute it, and evaluates the unusual ones.
+//! The rule at an address: a few offsets that can be cached, or else a row to evaluate.
+
+use std::num::NonZeroI16;
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, EvaluationResult,
@@ -19,8 +21,8 @@ pub(super) type Scratch = UnwindContext<usize>;
 /// How to get from a frame to its caller.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rule {
-    /// Small offsets from the stack or frame pointer, which framehop caches and executes.
-    Ordinary,
+    /// Nearly every frame's.
+    Ordinary(Offsets),
     /// Anything else that the table describes.
     Computed,
     /// As `Computed`, but the caller was interrupted and did not call.
@@ -33,6 +35,39 @@ pub(super) enum Rule {
     Outermost,
     /// The table says nothing.
     FramePointer,
+}
+
+/// A frame that ends a little above the stack or frame pointer, and has its return address in it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Offsets {
+    is_from_fp: bool,
+    /// From that register to the frame's end, which is the caller's stack pointer.
+    end: u16,
+    /// From the frame's end to where these two are saved.
+    return_address: i16,
+    fp: Option<NonZeroI16>,
+}
+
+impl Offsets {
+    /// The caller's registers.
+    #[inline]
+    pub(super) fn caller(
+        self,
+        architecture: Architecture,
+        registers: Registers,
+        stack: Stack,
+    ) -> Result<Registers, StackEnd> {
+        let base = if self.is_from_fp { registers.fp } else { registers.sp };
+        let sp = base.checked_add(self.end.into()).ok_or(StackEnd::Failed)?;
+        if self.is_from_fp && sp <= registers.sp {
+            return Err(StackEnd::Failed);
+        }
+        let saved = |offset: i16| stack.read(sp.wrapping_add_signed(offset.into()));
+        let ip = architecture.strip(saved(self.return_address)?);
+        // An epilogue may have popped the frame pointer while the table still has it saved.
+        let fp = self.fp.and_then(|offset| saved(offset.get()).ok()).unwrap_or(registers.fp);
+        Ok(Registers { ip, sp, fp, lr: ip })
+    }
 }
 
 /// The row of a table that covers an address.
@@ -72,12 +107,12 @@ impl UnwindTable {
     fn row<'a>(&'a self, address: u64, scratch: &'a mut Scratch) -> Option<RuleRow<'a>> {
         let start = self.layout.eh_frame;
         let bases = BaseAddresses::default().set_eh_frame(start).set_eh_frame_hdr(start);
-        let mut section = EhFrame::new(&self.eh_frame, LittleEndian);
+        let mut section = EhFrame::new(self.eh_frame(), LittleEndian);
         section.set_address_size(8);
         if self.architecture == Architecture::Aarch64 {
             section.set_vendor(Vendor::AArch64);
         }
-        let index = EhFrameHdr::new(&self.index, LittleEndian).parse(&bases, 8).ok()?;
+        let index = EhFrameHdr::new(self.index(), LittleEndian).parse(&bases, 8).ok()?;
         let function =
             index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset);
         let function = function.ok()?;
@@ -91,37 +126,34 @@ impl UnwindTable {
 
 impl RuleRow<'_> {
     fn classify(&self) -> Rule {
-        let [sp, fp, ra] = self.architecture.registers();
-        let (fp_rule, ra_rule) = (self.rules.register(fp), self.rules.register(ra));
+        let [_, _, ra] = self.architecture.registers();
         if self.function.is_signal_trampoline() {
-            return Rule::Signal;
+            Rule::Signal
+        } else if self.rules.register(ra) == Some(RegisterRule::Undefined) {
+            Rule::Outermost
+        } else {
+            self.offsets().map_or(Rule::Computed, Rule::Ordinary)
         }
-        if ra_rule == Some(RegisterRule::Undefined) {
-            return Rule::Outermost;
-        }
+    }
+
+    fn offsets(&self) -> Option<Offsets> {
+        let [sp, fp, ra] = self.architecture.registers();
         let &CfaRule::RegisterAndOffset { register, offset } = self.rules.cfa() else {
-            return Rule::Computed;
+            return None;
         };
-        let small = |offset: i64| offset.unsigned_abs() < 1 << 16 && offset % 8 == 0;
-        let saved = |rule: &Option<RegisterRule<usize>>| match *rule {
-            Some(RegisterRule::Offset(offset)) if small(offset) => Some(offset),
+        let saved_at = |rule| match rule {
+            RegisterRule::Offset(offset) => i16::try_from(offset).ok(),
             _ => None,
         };
-        let (saved_fp, saved_ra) = (saved(&fp_rule), saved(&ra_rule));
-        let fp_is_simple = fp_rule.is_none() || saved_fp.is_some();
-        let from_sp = register == sp && offset >= 0 && small(offset) && fp_is_simple;
-        let ordinary = match self.architecture {
-            Architecture::X86_64 => {
-                let from_fp = register == fp && offset == 16 && saved_fp == Some(-16);
-                saved_ra == Some(-8) && (from_fp || from_sp && offset > 0)
-            }
-            // framehop cannot read the rows of functions that sign their return address.
-            Architecture::Aarch64 => {
-                let signs = self.rules.register(gimli::AArch64::RA_SIGN_STATE).is_some();
-                from_sp && offset % 16 == 0 && saved_ra.is_some() && !signs
-            }
-        };
-        if ordinary { Rule::Ordinary } else { Rule::Computed }
+        [sp, fp].contains(&register).then_some(Offsets {
+            is_from_fp: register == fp,
+            end: offset.try_into().ok()?,
+            return_address: saved_at(self.rules.register(ra)?)?,
+            fp: match self.rules.register(fp) {
+                Some(rule) => Some(NonZeroI16::new(saved_at(rule)?)?),
+                None => None,
+            },
+        })
     }
 }
 

@@ -1,18 +1,16 @@
 //! From a thread's registers and a copy of its stack to the addresses of its callers.
 
-use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64};
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
-use framehop::{FrameAddress, Unwinder};
+use std::hint::black_box;
 
 use super::rules::{Rule, Scratch};
-use super::table::AnyUnwinder;
 use super::{Architecture, UnwindTable};
 use crate::FileOffset;
 use crate::cursor::Cursor;
 
 const CACHED_RULES: usize = 32_749;
-/// A cache of framehop's has 509 entries, far too few for a compiler, so addresses are spread over many.
-const CACHES: usize = 61;
+/// Most frames lie within this much of a stack's copy.
+const WARMED_BYTES: usize = 2048;
+const CACHE_LINE: usize = 64;
 /// A read further than this past the copy follows a wild pointer, not a deep stack.
 const PLAUSIBLE_STACK: u64 = 8 << 20;
 
@@ -61,6 +59,7 @@ pub(super) struct Stack<'a> {
 }
 
 impl Stack<'_> {
+    #[inline]
     pub(super) fn read(self, address: u64) -> Result<u64, StackEnd> {
         let offset = address.wrapping_sub(self.start);
         let word = Cursor::at(self.bytes, offset).and_then(|mut cursor| cursor.u64());
@@ -68,12 +67,10 @@ impl Stack<'_> {
     }
 }
 
-/// Walks stacks, with caches of a fixed size that serve all processes.
+/// Walks stacks, with a cache of a fixed size that serves all processes.
 pub struct StackWalker {
     rules: Vec<(u64, Rule)>,
     scratch: Box<Scratch>,
-    x86_64: [Option<CacheX86_64>; CACHES],
-    aarch64: [Option<CacheAarch64>; CACHES],
 }
 
 impl Default for StackWalker {
@@ -91,14 +88,9 @@ struct Place<'a> {
 }
 
 impl StackWalker {
-    /// A walker with empty caches.
+    /// A walker with an empty cache.
     pub fn new() -> Self {
-        Self {
-            rules: vec![(0, Rule::FramePointer); CACHED_RULES],
-            scratch: Box::default(),
-            x86_64: [const { None }; CACHES],
-            aarch64: [const { None }; CACHES],
-        }
+        Self { rules: vec![(0, Rule::FramePointer); CACHED_RULES], scratch: Box::default() }
     }
 
     /// Passes up to `max_depth` callers to `visit`, innermost first and without the leaf. Each
@@ -112,6 +104,10 @@ impl StackWalker {
         mut locate: impl FnMut(u64) -> Code<'a>,
         mut visit: impl FnMut(u64),
     ) -> StackEnd {
+        // Each frame's address comes from the one before, so the walk's own misses cannot overlap.
+        black_box(
+            stack.iter().take(WARMED_BYTES).step_by(CACHE_LINE).fold(0, |all, byte| all ^ byte),
+        );
         let stack = Stack { start: registers.sp, bytes: stack };
         let mut architecture = Architecture::NATIVE;
         let mut interrupted = true;
@@ -133,9 +129,7 @@ impl StackWalker {
             }
             let caller = match (rule, place) {
                 (Rule::Outermost, _) => Err(StackEnd::Complete),
-                (Rule::Ordinary, Some(place)) => {
-                    self.ordinary(place, interrupted, registers, stack)
-                }
+                (Rule::Ordinary(offsets), _) => offsets.caller(architecture, registers, stack),
                 (Rule::Computed | Rule::Signal, Some(place)) => {
                     place.table.compute(place.address, &mut self.scratch, registers, stack)
                 }
@@ -159,52 +153,13 @@ impl StackWalker {
         StackEnd::TooDeep
     }
 
+    #[inline]
     fn rule(&mut self, place: Place) -> Rule {
         let slot = &mut self.rules[(place.key % CACHED_RULES as u64) as usize];
         if slot.0 != place.key {
             *slot = (place.key, place.table.rule_at(place.address, &mut self.scratch));
         }
         slot.1
-    }
-
-    fn ordinary(
-        &mut self,
-        place: Place,
-        interrupted: bool,
-        Registers { ip, sp, fp, lr }: Registers,
-        stack: Stack,
-    ) -> Result<Registers, StackEnd> {
-        let frame = FrameAddress::from_return_address(place.key + 1)
-            .filter(|_| !interrupted)
-            .unwrap_or(FrameAddress::InstructionPointer(place.key));
-        let cache = (place.key % CACHES as u64) as usize;
-        let mut failure = StackEnd::Failed;
-        let mut read = |address| stack.read(address).map_err(|end| failure = end);
-        let (found, sp, fp) = match &place.table.unwinder {
-            AnyUnwinder::X86_64(unwinder) => {
-                let mut state = UnwindRegsX86_64::new(ip, sp, fp);
-                let found = unwinder.unwind_frame(
-                    frame,
-                    &mut state,
-                    self.x86_64[cache].get_or_insert_default(),
-                    &mut read,
-                );
-                (found, state.sp(), state.bp())
-            }
-            AnyUnwinder::Aarch64(unwinder) => {
-                let mask = PtrAuthMask(Architecture::Aarch64.strip(u64::MAX));
-                let mut state = UnwindRegsAarch64::new_with_ptr_auth_mask(mask, lr, sp, fp);
-                let found = unwinder.unwind_frame(
-                    frame,
-                    &mut state,
-                    self.aarch64[cache].get_or_insert_default(),
-                    &mut read,
-                );
-                (found, state.sp(), state.fp())
-            }
-        };
-        let ip = found.map_err(|_| failure)?.ok_or(StackEnd::Complete)?;
-        Ok(Registers { ip, sp, fp, lr: ip })
     }
 }
 
