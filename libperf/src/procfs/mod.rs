@@ -4,8 +4,8 @@
 mod details;
 
 use std::ffi::OsStr;
-use std::fs;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -84,7 +84,11 @@ impl Stat {
     fn read(pid: u32, tid: u32) -> Option<Self> {
         const PF_EXITING: u64 = 0x4;
         const PF_KTHREAD: u64 = 0x0020_0000;
-        let line = fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+        let mut buffer = [0; 1024];
+        // The fields that are wanted come within this much, which one call reads.
+        let length =
+            File::open(format!("/proc/{pid}/task/{tid}/stat")).ok()?.read(&mut buffer).ok()?;
+        let line = &buffer[..length];
         // The name may hold any byte, parentheses too.
         let open = line.iter().position(|&byte| byte == b'(')?;
         let close = line.iter().rposition(|&byte| byte == b')')?;
@@ -207,7 +211,9 @@ pub fn modules() -> Vec<Module> {
 
 /// A live thread's cgroup. One that is ending is shown in the root, and so gives `None`.
 pub fn cgroup(tid: u32) -> Option<PathBuf> {
-    let list = fs::read(format!("/proc/{tid}/cgroup")).ok()?;
+    // The file claims to be empty, and would otherwise be read a few bytes at a time.
+    let mut list = Vec::with_capacity(1024);
+    File::open(format!("/proc/{tid}/cgroup")).ok()?.read_to_end(&mut list).ok()?;
     Stat::read(tid, tid).filter(|status| !status.is_ending)?;
     Some(OsStr::from_bytes(most_telling_cgroup(&list)).into())
 }

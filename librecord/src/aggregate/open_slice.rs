@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use libcontrol::settings::Separate;
-use libstore::{CallTree, Cause, DetailedSlice, EventId, Frame, ImageId, Loss, Stack, Ticks};
+use libstore::{
+    CallId, CallTree, Cause, DetailedSlice, EventId, Frame, ImageId, Loss, Stack, Ticks,
+};
 use rustc_hash::FxHashMap;
 
 use super::owners::{OwnerId, Owners};
@@ -31,6 +33,8 @@ pub(super) struct OpenSlice {
     pub(super) questions: Questions,
     sums: Sums,
     calls: CallTree,
+    /// Outermost first.
+    last_stack: Vec<(Frame, CallId)>,
     code: Vec<(Arc<Code>, Sighting)>,
     images: FxHashMap<CodeId, ImageId>,
     jitdumps: FxHashMap<ImageId, ImageId>,
@@ -51,6 +55,7 @@ impl OpenSlice {
             questions,
             sums,
             calls,
+            last_stack: Vec::new(),
             code,
             images,
             jitdumps,
@@ -96,8 +101,7 @@ impl OpenSlice {
     /// Adds a sample. `callers` come innermost first.
     #[inline]
     pub(super) fn add(&mut self, weight: Weight, leaf: Frame, callers: &[Frame], stack: Stack) {
-        let caller =
-            callers.iter().rev().fold(None, |caller, &frame| Some(self.calls.call(caller, frame)));
+        let caller = self.file_stack(callers);
         let Weight { event, owner, time, period } = weight;
         let Frame { image, offset } = leaf;
         let tick = self.ticks.at(self.clocks.time_of_day(time)).try_into().unwrap_or(u16::MAX);
@@ -108,6 +112,22 @@ impl OpenSlice {
         } else {
             self.sums.add(key, period);
         }
+    }
+
+    /// Gives the innermost call. The outer ones are mostly the last stack's, and need no search.
+    #[inline]
+    fn file_stack(&mut self, callers: &[Frame]) -> Option<CallId> {
+        let inwards = callers.iter().rev();
+        let pairs = inwards.clone().zip(&self.last_stack);
+        let common = pairs.take_while(|(frame, (last, _))| *frame == last).count();
+        self.last_stack.truncate(common);
+        let mut caller = self.last_stack.last().map(|&(_, call)| call);
+        for &frame in inwards.skip(common) {
+            let call = self.calls.call(caller, frame);
+            self.last_stack.push((frame, call));
+            caller = Some(call);
+        }
+        caller
     }
 
     /// Makes [`Self::entries`] exact.

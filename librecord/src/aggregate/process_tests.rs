@@ -228,7 +228,7 @@ fn a_process_is_read_often_while_young_and_then_only_as_it_is_sampled() {
         };
         Vec::from_iter((5..300_000).step_by(5).filter(is_read))
     };
-    assert_eq!(read_at(false), [5, 25, 105]);
+    assert_eq!(read_at(false), [5, 15, 125]);
     let ages = read_at(true);
     assert!(ages.len() < 25 && ages.last() > Some(&240_000), "{ages:?}");
     assert!(ages.windows(2).all(|pair| pair[1] <= 2 * pair[0] + 15), "{ages:?}");

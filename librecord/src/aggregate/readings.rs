@@ -1,8 +1,8 @@
 //! When to read a process's details from `/proc`.
 //!
 //! No record has a process's arguments or user, and a process can be gone before its first sample is
-//! seen. So a young one is read at once and a few times more, as it may be setting its title or its
-//! user. From then on it is read only as it is sampled, whenever its age has doubled.
+//! seen. So a young one is read at once and twice more, as it may be setting its title or its user.
+//! From then on it is read only as it is sampled, whenever its age has doubled.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,8 +14,8 @@ const MILLISECOND: u64 = 1_000_000;
 /// Most children have run exec by this age, and need no reading of their own.
 const SHORTEST_PAUSE: u64 = 10 * MILLISECOND;
 const LONGEST_PAUSE: u64 = 60_000 * MILLISECOND;
-/// A reading before this age is followed by another, with or without samples.
-const YOUTH: u64 = 100 * MILLISECOND;
+/// The age of the last reading that needs no sample.
+const YOUTH: u64 = 125 * MILLISECOND;
 /// Processes without samples get one reading in this time, and can save up for a burst. In a storm
 /// of forks the others are read only if they are sampled and still there.
 const UNSAMPLED_INTERVAL: u64 = 5 * MILLISECOND;
@@ -74,7 +74,9 @@ impl Readings {
     pub(super) fn grant(&mut self, process: &mut Process, is_planned: bool, now: u64) -> bool {
         let age = now.saturating_sub(process.began);
         if is_planned && age < YOUTH {
-            self.plan(process.identity.key, now + SHORTEST_PAUSE.max(3 * age));
+            // A reading that comes at once may find an exec still under way.
+            let pause = if age < SHORTEST_PAUSE { 0 } else { YOUTH - age };
+            self.plan(process.identity.key, now + pause.max(SHORTEST_PAUSE));
         }
         if !process.is_sampled && !self.spend(now) {
             return false;

@@ -17,11 +17,9 @@ use crate::model::{Questions, Reply, Request};
 use crate::name::{Namer, Order};
 use crate::write::WriteQueue;
 
-/// A program that runs for twice this long is sampled, and read, while it is still there.
-const INTERVAL: Duration = Duration::from_millis(125);
-/// The interval of a machine that has had no change, and hardly a sample, for `QUIET`.
-const IDLE_INTERVAL: Duration = Duration::from_millis(500);
-const QUIET: u64 = 5_000_000_000;
+/// Each round starts with cold caches, so there are few. A new process brings about some of its own,
+/// in which its first samples are seen while it is still there.
+const INTERVAL: Duration = Duration::from_millis(500);
 /// After a change, others are left to gather for this long. A new program's arguments are read
 /// only after it.
 const HOLD_OFF: Duration = Duration::from_millis(10);
@@ -67,7 +65,6 @@ pub(super) struct Rounds {
     /// The number of a slice that somebody waits for, and what is to become of it.
     order: Option<(u64, Order)>,
     had_changes: bool,
-    lively_at: u64,
     is_pressed: bool,
     devices: DeviceEvents,
     /// The time and the samples taken at the last two regular cuts.
@@ -98,7 +95,6 @@ impl Rounds {
             awaits_kernel: false,
             order: None,
             had_changes: false,
-            lively_at: now(),
             is_pressed: false,
             devices: DeviceEvents::open(),
             marks: [(0, 0); 2],
@@ -184,8 +180,6 @@ impl Rounds {
     fn pause(&self) -> Duration {
         let pause = if self.had_changes || self.aggregator.ended_slices() > 0 {
             HOLD_OFF
-        } else if self.horizon > self.lively_at + QUIET {
-            IDLE_INTERVAL
         } else {
             INTERVAL
         };
@@ -342,9 +336,6 @@ impl Rounds {
 
     fn report(&mut self) {
         let taken = self.aggregator.samples_taken;
-        if self.had_changes || taken > self.samples_reported + 2 {
-            self.lively_at = self.horizon;
-        }
         let (since, before) = self.marks[0];
         let mut totals = self.writer.totals();
         totals.samples += taken - std::mem::replace(&mut self.samples_reported, taken);
