@@ -20,8 +20,9 @@ fn thousands_of_short_runs_add_up_to_their_cpu_time() {
         "{own} to {all} for {millis} ms"
     );
     assert!(profile.lost("") * 100 <= all, "{all}: {}", profile.0["losses"]);
+    // Each run spends 3 ms there, whatever its exec costs on this machine.
     let hot = profile.in_function("/brief", "hot");
-    assert!(hot * 2 > all, "{hot} of {all}");
+    assert!(hot * 100 >= 4 * 2000 * 3 * 90, "{hot} of {all}");
 }
 
 #[test]

@@ -10,15 +10,17 @@
 #define HOT hot
 #endif
 
-static inline __attribute__((always_inline)) long cpu_ms(void) {
+static inline __attribute__((always_inline)) long cpu_us(void) {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
+
+#define cpu_ms() (cpu_us() / 1000)
 
 #define BURNER(name) \
     __attribute__((noinline, noipa)) void name(long ms) { \
-        for (long end = cpu_ms() + ms; cpu_ms() < end;) \
+        for (long end = cpu_us() + ms * 1000; cpu_us() < end;) \
             for (volatile int i = 0; i < 100000; i++) {} \
     }
 
