@@ -18,8 +18,8 @@ pub struct Details {
     /// When they were read, on the records' clock. An exec in this time makes them worthless.
     pub read_during: Range<u64>,
     /// How long after the boot it was forked, rounded down to [`Self::START_STEP`].
-    pub start: Duration,
-    /// Its parent's ID.
+    pub start: Option<Duration>,
+    /// Its parent's ID, or 0.
     pub parent: u32,
     /// Its effective user ID.
     pub uid: u32,
@@ -46,11 +46,23 @@ impl Details {
             };
             command_line = read_command_line(tid, limit).unwrap_or_default();
         }
-        // Unlike the files in it, the directory is its user's even if the process is not dumpable.
-        let uid = fs::metadata(format!("/proc/{pid}")).ok()?.uid();
-        let (start, parent) = (stat.start, stat.parent);
+        let (start, parent, uid) = (Some(stat.start), stat.parent, read_uid(pid)?);
         Some(Self { pid, read_during: began..now(), start, parent, uid, command_line })
     }
+
+    /// The same at half the cost, as it may leave out the start and the parent.
+    pub fn read_changeable(pid: u32, limit: usize) -> Option<Self> {
+        let began = now();
+        let command_line = if limit > 0 { read_command_line(pid, limit) } else { Some(Vec::new()) };
+        let Some(command_line) = command_line else { return Self::read(pid, limit) };
+        let uid = read_uid(pid)?;
+        Some(Self { pid, read_during: began..now(), start: None, parent: 0, uid, command_line })
+    }
+}
+
+/// Unlike the files in it, the directory is its user's even if the process is not dumpable.
+fn read_uid(pid: u32) -> Option<u32> {
+    Some(fs::metadata(format!("/proc/{pid}")).ok()?.uid())
 }
 
 fn read_command_line(tid: u32, limit: usize) -> Option<Vec<u8>> {
@@ -85,8 +97,11 @@ mod tests {
         assert_eq!((read(5).command_line, read(0).command_line), (b"sh\0-c".into(), Vec::new()));
         let own = Details::read(std::process::id(), 0).unwrap();
         assert_eq!((read(0).parent, read(0).uid), (own.pid, nix::unistd::geteuid().as_raw()));
-        assert!(read(0).start >= own.start && has_our_pids());
+        assert!(read(0).start.unwrap() >= own.start.unwrap() && has_our_pids());
+        let changeable = Details::read_changeable(child.id(), 99).unwrap();
+        assert_eq!((changeable.command_line, changeable.uid), (read(99).command_line, read(0).uid));
         child.wait().unwrap();
         assert!(Details::read(child.id(), 99).is_none());
+        assert!(Details::read_changeable(child.id(), 99).is_none());
     }
 }

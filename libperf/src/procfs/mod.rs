@@ -209,13 +209,17 @@ pub fn modules() -> Vec<Module> {
     list.lines().filter_map(module).collect()
 }
 
-/// A live thread's cgroup. One that is ending is shown in the root, and so gives `None`.
+/// A thread's cgroup; `None` if it has ended too far for that to be known.
 pub fn cgroup(tid: u32) -> Option<PathBuf> {
     // The file claims to be empty, and would otherwise be read a few bytes at a time.
     let mut list = Vec::with_capacity(1024);
     File::open(format!("/proc/{tid}/cgroup")).ok()?.read_to_end(&mut list).ok()?;
-    Stat::read(tid, tid).filter(|status| !status.is_ending)?;
-    Some(OsStr::from_bytes(most_telling_cgroup(&list)).into())
+    let path = most_telling_cgroup(&list);
+    // These are also how a thread that is ending is shown.
+    if path == b"/" || path.ends_with(b" (deleted)") {
+        Stat::read(tid, tid).filter(|status| !status.is_ending)?;
+    }
+    Some(OsStr::from_bytes(path).into())
 }
 
 /// A host may have several hierarchies, and place processes in only some of them.

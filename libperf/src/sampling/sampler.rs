@@ -210,10 +210,16 @@ impl Sampler {
     /// Waits until a ring of samples needs draining, the waker is used or `timeout` passes, or
     /// with `for_changes` until there is one.
     pub fn wait(&self, timeout: Duration, for_changes: bool) {
+        self.wait_for_news(timeout, for_changes);
+    }
+
+    /// Like [`Self::wait`]. Returns whether it ended early, or a change is unread.
+    pub fn wait_for_news(&self, timeout: Duration, for_changes: bool) -> bool {
         let epoll = if for_changes { &self.attentive } else { &self.urgent };
         let timeout = EpollTimeout::try_from(timeout.as_millis() + 1).unwrap_or(EpollTimeout::MAX);
         // An interrupted wait is as good as a finished one: the caller drains and comes back.
-        let _ = epoll.wait(&mut [EpollEvent::empty(); 64], timeout);
+        epoll.wait(&mut [EpollEvent::empty(); 64], timeout) != Ok(0)
+            || self.cpus.values().any(|cpu| !cpu.changes.ring.unread()[0].is_empty())
     }
 
     /// Adds every CPU's new changes to `changes`, in no order.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use libperf::sampling::Name;
 use libstore::Time;
 
-use crate::model::{ProcessKey, User};
+use crate::model::{Clocks, ProcessKey, User};
 
 /// What a process runs.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -35,13 +35,25 @@ impl Program {
 pub(super) enum Start {
     #[default]
     Unknown,
-    /// From the record of its fork, and so now and then a step later than `/proc` has it.
+    /// From the record of its fork. `/proc` has the same, unless that record was held up.
     Estimated(Time),
+    /// The same, but so early in its step that `/proc` may have the step before.
+    Doubtful(Time),
     /// `/proc` showed it, or a slice has it. Reports tell processes apart by it, so it stays.
     Fixed(Time),
 }
 
 impl Start {
+    pub(super) fn of_fork(time: u64, clocks: Clocks) -> Self {
+        const RECORD_DELAY: u64 = 1_000_000;
+        let start = clocks.process_start_at(time);
+        if start == clocks.process_start_at(time.saturating_sub(RECORD_DELAY)) {
+            Self::Estimated(start)
+        } else {
+            Self::Doubtful(start)
+        }
+    }
+
     pub(super) fn fix(&mut self, time: Time) {
         if !matches!(self, Self::Fixed(_)) {
             *self = Self::Fixed(time);
@@ -113,7 +125,10 @@ impl Identity {
     /// As a store has it. `None` while its start or its program may yet be learnt: reports would
     /// take it for another process then.
     pub(super) fn publish(&mut self, boot: [u8; 16]) -> Option<libstore::Process> {
-        let (Start::Estimated(start) | Start::Fixed(start)) = self.start else { return None };
+        let (Start::Estimated(start) | Start::Doubtful(start) | Start::Fixed(start)) = self.start
+        else {
+            return None;
+        };
         let mut process = libstore::Process::default();
         match &self.program {
             Program::Unknown | Program::Loading => return None,

@@ -39,7 +39,10 @@ fn play(
     let samples = Vec::from_iter(samples.iter().map(|&(time, pid)| sample(time, pid, 0x1000)));
     replay.0.add_changes(changes.to_vec());
     replay.0.advance(&mut [&samples[..]], horizon);
-    let pid = |lookup| if let Lookup::Details(pid) = lookup { Some(pid) } else { None };
+    let pid = |lookup| match lookup {
+        Lookup::Details(pid) | Lookup::ChangeableDetails(pid) => Some(pid),
+        _ => None,
+    };
     replay.0.take_questions().lookups.into_iter().filter_map(pid).collect()
 }
 
@@ -51,7 +54,7 @@ fn fork(time: u64, child: u32, parent: u32) -> (u64, Change) {
 fn show(replay: &mut Replay, pid: u32, read_during: Range<u64>, arguments: &str) {
     let mut details = Details::default();
     (details.pid, details.read_during, details.parent) = (pid, read_during, 1);
-    (details.start, details.command_line) = (Duration::from_millis(20), arguments.into());
+    (details.start, details.command_line) = (Some(Duration::from_millis(20)), arguments.into());
     replay.0.add_reply(Reply::Details(details, User { id: 33, name: "web".into() }), 0);
 }
 
@@ -228,10 +231,37 @@ fn a_process_is_read_often_while_young_and_then_only_as_it_is_sampled() {
         };
         Vec::from_iter((5..300_000).step_by(5).filter(is_read))
     };
-    assert_eq!(read_at(false), [5, 15, 125]);
+    assert_eq!(read_at(false), [5, 125]);
     let ages = read_at(true);
     assert!(ages.len() < 25 && ages.last() > Some(&240_000), "{ages:?}");
-    assert!(ages.windows(2).all(|pair| pair[1] <= 2 * pair[0] + 15), "{ages:?}");
+    assert!(ages.windows(2).all(|pair| pair[1] <= pair[0] + pair[0].max(250) + 15), "{ages:?}");
+}
+
+#[test]
+fn a_reading_that_came_too_soon_is_repeated() {
+    let is_repeated = |age: u64, arguments: &str| {
+        let (mut replay, began) = (Replay::new(0), 10 * SECOND);
+        let read_at = began + age * MS;
+        assert_eq!(play(&mut replay, &exec(began, 7, "/a"), &[], read_at), [7]);
+        show(&mut replay, 7, read_at..read_at + 1, arguments);
+        play(&mut replay, &[], &[], read_at + 11 * MS) == [7]
+    };
+    assert!(is_repeated(1, "a"), "it may not have taken its user yet");
+    assert!(is_repeated(9, ""), "its exec was still under way");
+    assert!(!is_repeated(9, "a"));
+}
+
+#[test]
+fn a_start_is_read_if_the_fork_leaves_it_in_doubt_or_the_process_lasts() {
+    let is_read_by = |forked_at: u64, age: u64| {
+        let mut replay = with_shell();
+        replay.0.add_changes([fork(forked_at, 8, 7)]);
+        replay.0.advance(&mut [&[sample(forked_at + age, 8, 0x1000)][..]], forked_at + age + 1);
+        replay.0.take_questions().lookups.contains(&Lookup::Details(8))
+    };
+    assert!(is_read_by(SECOND + 1, 20 * MS));
+    assert!(!is_read_by(SECOND + 5 * MS, 20 * MS));
+    assert!(is_read_by(SECOND + 5 * MS, 2 * SECOND));
 }
 
 #[test]

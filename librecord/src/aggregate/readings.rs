@@ -1,7 +1,7 @@
 //! When to read a process's details from `/proc`.
 //!
 //! No record has a process's arguments or user, and a process can be gone before its first sample is
-//! seen. So a young one is read at once and twice more, as it may be setting its title or its user.
+//! seen. So a young one is read at once and again soon, as it may be setting its title or its user.
 //! From then on it is read only as it is sampled, whenever its age has doubled.
 
 use std::cmp::Reverse;
@@ -13,7 +13,11 @@ use crate::model::ProcessKey;
 const MILLISECOND: u64 = 1_000_000;
 /// Most children have run exec by this age, and need no reading of their own.
 const SHORTEST_PAUSE: u64 = 10 * MILLISECOND;
+/// The least time from one reading to the next that samples bring about.
+const SAMPLED_PAUSE: u64 = 250 * MILLISECOND;
 const LONGEST_PAUSE: u64 = 60_000 * MILLISECOND;
+/// Before this age, a program has hardly reached its own code.
+const STARTING: u64 = 3 * MILLISECOND;
 /// The age of the last reading that needs no sample.
 const YOUTH: u64 = 125 * MILLISECOND;
 /// Processes without samples get one reading in this time, and can save up for a burst. In a storm
@@ -40,6 +44,13 @@ impl Readings {
     pub(super) fn plan(&mut self, key: ProcessKey, due: u64) {
         if self.planned.len() < MOST_PLANNED {
             self.planned.push(Reverse((due, key)));
+        }
+    }
+
+    /// A reading at `time` found no arguments, as in the middle of an exec.
+    pub(super) fn plan_after_failure(&mut self, process: &Process, time: u64) {
+        if time < process.began + YOUTH {
+            self.plan(process.identity.key, time + SHORTEST_PAUSE);
         }
     }
 
@@ -74,14 +85,13 @@ impl Readings {
     pub(super) fn grant(&mut self, process: &mut Process, is_planned: bool, now: u64) -> bool {
         let age = now.saturating_sub(process.began);
         if is_planned && age < YOUTH {
-            // A reading that comes at once may find an exec still under way.
-            let pause = if age < SHORTEST_PAUSE { 0 } else { YOUTH - age };
+            let pause = if age < STARTING { 0 } else { YOUTH - age };
             self.plan(process.identity.key, now + pause.max(SHORTEST_PAUSE));
         }
         if !process.is_sampled && !self.spend(now) {
             return false;
         }
-        process.next_reading = now + age.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        process.next_reading = now + age.clamp(SAMPLED_PAUSE, LONGEST_PAUSE);
         true
     }
 

@@ -94,11 +94,14 @@ impl Reader {
                 let pids = pid.map_or_else(|| procfs::pids().unwrap_or_default(), |pid| vec![pid]);
                 for pid in pids {
                     self.send(Reply::Process(procfs::process(pid)));
-                    self.send_details(pid, &mut caches.users);
+                    self.send_details(Details::read, pid, &mut caches.users);
                 }
                 self.send(Reply::Scanned { began, pid });
             }
-            Lookup::Details(pid) => self.send_details(pid, &mut caches.users),
+            Lookup::Details(pid) => self.send_details(Details::read, pid, &mut caches.users),
+            Lookup::ChangeableDetails(pid) => {
+                self.send_details(Details::read_changeable, pid, &mut caches.users);
+            }
             Lookup::Cgroups => self.send(Reply::Cgroups(cgroups::list())),
             Lookup::Cgroup(query) => {
                 if let Some(path) = caches.cgroups.find(&query) {
@@ -108,9 +111,9 @@ impl Reader {
         }
     }
 
-    fn send_details(&self, pid: u32, users: &mut Users) {
+    fn send_details(&self, read: fn(u32, usize) -> Option<Details>, pid: u32, users: &mut Users) {
         if self.has_our_pids
-            && let Some(details) = Details::read(pid, self.argument_bytes)
+            && let Some(details) = read(pid, self.argument_bytes)
         {
             let user = users.get(details.uid);
             self.send(Reply::Details(details, user));

@@ -1,5 +1,6 @@
 //! The loop that empties the rings. It waits for nothing but them.
 
+use std::mem;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
@@ -162,7 +163,11 @@ impl Rounds {
     }
 
     fn step(&mut self) {
-        self.sampler.wait(self.pause(), !self.had_changes);
+        let has_news = self.sampler.wait_for_news(self.pause(), !self.had_changes);
+        // A burst of changes is over, and the samples can wait for a round with more of them.
+        if mem::take(&mut self.had_changes) && !has_news && self.pause() > HOLD_OFF {
+            return;
+        }
         let devices_changed = self.devices.have_changed();
         if devices_changed {
             self.aggregator.set_modules(procfs::modules());
@@ -327,7 +332,7 @@ impl Rounds {
     }
 
     fn watch_load(&mut self) {
-        let is_pressed = std::mem::take(&mut self.is_pressed);
+        let is_pressed = mem::take(&mut self.is_pressed);
         let change = self.overload.as_mut().and_then(|overload| overload.update(now(), is_pressed));
         if let Some(with_stacks) = change {
             self.sampler.resume_with_stacks(with_stacks);
@@ -338,7 +343,7 @@ impl Rounds {
         let taken = self.aggregator.samples_taken;
         let (since, before) = self.marks[0];
         let mut totals = self.writer.totals();
-        totals.samples += taken - std::mem::replace(&mut self.samples_reported, taken);
+        totals.samples += taken - mem::replace(&mut self.samples_reported, taken);
         totals.samples_per_second =
             (taken - before) as f64 * 1e9 / self.horizon.saturating_sub(since).max(1) as f64;
         totals.processes = self.aggregator.process_count();

@@ -29,6 +29,8 @@ pub(crate) enum Lookup {
     Scan(Option<u32>),
     /// Read only the details of this process.
     Details(u32),
+    /// The same, for a process whose start and parent are known.
+    ChangeableDetails(u32),
     /// List the cgroups.
     Cgroups,
     /// Find the cgroup of a task whose sample did not give it.

@@ -2,6 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -47,13 +49,15 @@ pub(super) struct Files {
     holds_more: Notify,
     large_files: Semaphore,
     in_line: Cell<usize>,
+    root_device: Option<u64>,
 }
 
 impl Files {
     pub(super) fn new() -> Self {
         let (binaries, first_builds, held, holds_more, in_line) = Default::default();
         let large_files = Semaphore::new(LARGE_AT_ONCE);
-        Self { binaries, first_builds, held, holds_more, large_files, in_line }
+        let root_device = fs::metadata("/").ok().map(|root| root.dev());
+        Self { binaries, first_builds, held, holds_more, large_files, in_line, root_device }
     }
 
     fn identified(&self, file: &OpenFile) -> Option<Rc<Binary>> {
@@ -96,6 +100,17 @@ impl Knowledge {
             self.with(&oldest, |findings| findings.held = None);
         }
         self.files.holds_more.notify_one();
+    }
+
+    /// Starts the time of a held file anew, if nobody would unmount it. Any other file may be that
+    /// of a container which has gone, while more of the same image come.
+    pub(super) fn hold_for_longer(&self, code: &Arc<Code>) {
+        let device = self.with(code, |findings| Some(findings.held.as_ref()?.stamp.device));
+        if device.is_some() && device == self.files.root_device {
+            let mut held = self.files.held.borrow_mut();
+            held.retain(|(_, other)| other.id != code.id);
+            held.push_back((Instant::now(), code.clone()));
+        }
     }
 
     /// Closes each held file when its time is up.

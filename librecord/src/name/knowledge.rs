@@ -143,6 +143,8 @@ impl Knowledge {
                 });
                 if is_unread {
                     self.add_work(&code, |work| work.capture = true);
+                } else {
+                    self.hold_for_longer(&code);
                 }
             }
             Request::Read(code, sighting) => {

@@ -20,7 +20,7 @@ use crate::time_of_day;
 /// What changes when a file is replaced or written to. Times are nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Stamp {
-    device: u64,
+    pub(super) device: u64,
     inode: u64,
     pub(super) size: u64,
     pub(super) modified: i128,

@@ -8,8 +8,11 @@ use std::sync::Arc;
 use libperf::procfs::Details;
 
 use super::Processes;
-use crate::aggregate::identity::Identity;
+use crate::aggregate::identity::{Identity, Start};
 use crate::model::{Lookup, ProcessKey, User};
+
+/// A process of this age may outlive the recorder, and the next one takes its start from `/proc`.
+const LASTING: u64 = 1_000_000_000;
 
 impl Processes {
     /// That of any process with samples in a slice that has yet to be closed.
@@ -37,7 +40,15 @@ impl Processes {
                 && !process.has_ended()
                 && self.readings.grant(process, is_planned, now)
             {
-                self.questions.lookups.push(Lookup::Details(key.pid));
+                let Identity { start, parent, .. } = process.identity;
+                let has_start = match start {
+                    Start::Unknown | Start::Doubtful(_) => false,
+                    Start::Estimated(_) => now < process.began + LASTING,
+                    Start::Fixed(_) => true,
+                };
+                let has_origin = has_start && parent != 0;
+                let lookup = if has_origin { Lookup::ChangeableDetails } else { Lookup::Details };
+                self.questions.lookups.push(lookup(key.pid));
             }
         }
     }
@@ -51,6 +62,10 @@ impl Processes {
         if details.read_during.start < process.began.max(self.forgotten_at) || process.has_ended() {
             return;
         }
+        // A reading without a start has arguments, unless none are recorded.
+        if details.command_line.is_empty() && details.start.is_some() {
+            self.readings.plan_after_failure(process, details.read_during.end);
+        }
         let identity = &mut process.identity;
         identity.user = Some(user);
         if identity.parent == 0 {
@@ -59,7 +74,8 @@ impl Processes {
         if !details.command_line.is_empty() {
             identity.command_line = Some(details.command_line.into());
         }
-        let (start, mut next) = (self.clocks.process_start(details.start), Some(identity.key));
+        let Some(start) = details.start else { return };
+        let (start, mut next) = (self.clocks.process_start(start), Some(identity.key));
         while let Some(identity) = next.and_then(|key| self.identity_mut(key)) {
             identity.start.fix(start);
             next = identity.before_exec;

@@ -119,7 +119,7 @@ impl Processes {
         } else {
             self.questions.lookups.extend(process.scan(time));
         }
-        process.identity.start = Start::Estimated(self.clocks.process_start_at(time));
+        process.identity.start = Start::of_fork(time, self.clocks);
         self.readings.plan_after_fork(key, time);
         self.replace(process);
     }
