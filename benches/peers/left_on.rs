@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::Outcome;
 use crate::figures::megabytes;
-use crate::processes::{children, cpu_so_far, peak_memory};
+use crate::processes::peak_memory;
 use crate::profilers::{Ours, Profiler};
 use crate::workload::Busy;
 
@@ -34,11 +34,10 @@ pub(crate) fn idle(directory: &Path) -> Outcome {
 fn watch(ours: &Ours) -> Outcome {
     let reading = || -> Outcome<(f64, u64, u64)> {
         let status: Value = serde_json::from_str(&ours.opcontrol(&["--status", "--format=json"])?)?;
-        let parsers: f64 = children(ours.pid()).into_iter().map(cpu_so_far).sum();
         let io = fs::read_to_string(format!("/proc/{}/io", ours.pid()))?;
         let written = io.lines().find_map(|line| line.strip_prefix("write_bytes: ")?.parse().ok());
         Ok((
-            status["cpu_seconds"].as_f64().ok_or("no CPU time")? + parsers,
+            status["cpu_seconds"].as_f64().ok_or("no CPU time")?,
             written.ok_or("no I/O counts")?,
             ours.disk().0,
         ))

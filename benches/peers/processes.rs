@@ -54,9 +54,3 @@ pub(crate) fn peak_memory(pid: u32) -> u64 {
     let private: u64 = children(pid).into_iter().map(|child| memory(child, "RssAnon")).sum();
     (memory(pid, "VmRSS") + private).max(memory(pid, "VmHWM"))
 }
-
-/// The CPU seconds of a live process, over all threads that it ever had.
-pub(crate) fn cpu_so_far(pid: u32) -> f64 {
-    let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(pid as i32));
-    clock.and_then(|clock| clock.now()).map_or(0.0, |time| time.num_nanoseconds() as f64 / 1e9)
-}

@@ -243,7 +243,7 @@ fn past_the_bound_on_waiting_stacks_samples_are_kept_without_them() {
 
 /// Samples `count` files at `path` in turn, and gives how many tables the last and then the first
 /// need read again.
-fn tables_read_changeable(path: &Path, count: u32) -> [usize; 2] {
+fn tables_read_again(path: &Path, count: u32) -> [usize; 2] {
     let mut replay = Replay::new(9);
     let mut visit = |pid: u32, time| {
         let backing = Backing::BuildId(pid.to_le_bytes().into());
@@ -259,13 +259,13 @@ fn tables_read_changeable(path: &Path, count: u32) -> [usize; 2] {
 }
 
 #[test]
-fn the_tables_that_went_unused_longest_make_room_and_are_read_changeable() {
+fn the_tables_that_went_unused_longest_make_room_and_are_read_again() {
     let program = Program::run();
     let is_libc = |path: &&Path| path.to_string_lossy().contains("/libc");
     let libc = program.files.iter().map(|file| &*file.path).find(is_libc).unwrap();
-    assert_eq!(tables_read_changeable(libc, 20), [0, 0]);
-    assert_eq!(tables_read_changeable(libc, 400), [0, 1], "the bound on memory");
-    assert_eq!(tables_read_changeable(Path::new("/no/such/file"), 3000), [0, 1], "that on entries");
+    assert_eq!(tables_read_again(libc, 20), [0, 0]);
+    assert_eq!(tables_read_again(libc, 400), [0, 1], "the bound on memory");
+    assert_eq!(tables_read_again(Path::new("/no/such/file"), 3000), [0, 1], "that on entries");
 }
 
 /// A jitdump's header, to which [`record`]s are added.

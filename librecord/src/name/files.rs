@@ -105,7 +105,9 @@ impl Knowledge {
     /// Starts the time of a held file anew, if nobody would unmount it. Any other file may be that
     /// of a container which has gone, while more of the same image come.
     pub(super) fn hold_for_longer(&self, code: &Arc<Code>) {
-        let device = self.with(code, |findings| Some(findings.held.as_ref()?.stamp.device));
+        let unread =
+            self.with(code, |findings| findings.held.clone().filter(|_| findings.binary.is_none()));
+        let device = unread.map(|file| file.stamp.device);
         if device.is_some() && device == self.files.root_device {
             let mut held = self.files.held.borrow_mut();
             held.retain(|(_, other)| other.id != code.id);
