@@ -1,6 +1,6 @@
 //! Stores as a release wrote them give the reports that its own tools gave.
 //!
-//! `format-N.tar.gz` is a session directory of made-up samples, with a saved session and two
+//! `format-N.tar.gz` is a session directory of made-up samples, with saved sessions and two
 //! archives in it. `format-N.txt` has commands, each with what that release printed. Never write
 //! either anew.
 
@@ -48,6 +48,11 @@ fn assert_same_reports(session: &Path, format: &str, wanted: impl Fn(&str) -> bo
 #[test]
 fn a_store_a_saved_session_and_archives_of_format_1_give_the_same_reports() {
     assert!(assert_same_reports(unpack("format-1").path(), "format-1", |_| true) > 20);
+}
+
+#[test]
+fn a_store_saved_sessions_and_archives_of_format_2_give_the_same_reports() {
+    assert!(assert_same_reports(unpack("format-2").path(), "format-2", |_| true) > 15);
 }
 
 #[test]
