@@ -3,12 +3,6 @@
 #include <sched.h>
 #include <sys/wait.h>
 
-static long cpu_us(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 __attribute__((noinline, noipa)) void between_children(void) {
     for (long end = cpu_us() + 500; cpu_us() < end;)
         for (volatile int i = 0; i < 20000; i++) {}
