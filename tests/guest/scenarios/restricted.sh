@@ -26,7 +26,8 @@ restart --event=CPU_CLK_UNHALTED:500000
 profile throttled work ratio 10
 # One more slow interrupt would have it lower the limit again.
 must opcontrol --shutdown
-echo 100000 >/proc/sys/kernel/perf_event_max_sample_rate
+# The limit holds from tick to tick. An idle CPU has none, while QEMU goes on counting its cycles.
+echo 1000000 >/proc/sys/kernel/perf_event_max_sample_rate
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 restart --no-vmlinux
 profile unthrottled work ratio 10
