@@ -16,7 +16,7 @@ use crate::interning::{check_references, intern_slice};
 use crate::last_epochs;
 use crate::last_ids::LastIds;
 use crate::layout::{self, FILE_OVERHEAD, FORMAT_VERSION, disk_usage};
-use crate::model::{ImageKey, SECOND, Slice, Time};
+use crate::model::{Image, ImageKey, SECOND, Slice, Time};
 use crate::retention::{Retention, ThinningState};
 use crate::saved_symbols::SavedSymbols;
 use crate::slice_entry::SliceEntry;
@@ -39,6 +39,8 @@ pub struct Writer {
     pub(crate) epoch_bytes: u64,
     /// Tables saved since the last slice, whose images the catalog may not list yet.
     pub(crate) fresh_symbols: FxHashSet<String>,
+    /// Tables that the coming slice uses, though every epoch that used them may go before it.
+    pub(crate) reserved_symbols: FxHashSet<String>,
     /// The store's format, which is an older one until something is written.
     version: u32,
     /// The files of the epoch that takes the next slice, unless that must begin another.
@@ -80,6 +82,7 @@ impl Writer {
             file_bytes: 0,
             epoch_bytes: 0,
             fresh_symbols: FxHashSet::default(),
+            reserved_symbols: FxHashSet::default(),
             removed_until: None,
             version: version.unwrap_or(FORMAT_VERSION),
             open_epoch: None,
@@ -121,6 +124,10 @@ impl Writer {
     /// Like [`Self::append`], with the process and the moment of each sample.
     pub fn append_detailed(&mut self, mut slice: DetailedSlice) -> Result<(), Error> {
         check_references(&slice)?;
+        let has_images = !slice.images.is_empty();
+        if has_images {
+            self.reserve_symbols(&slice.images);
+        }
         self.make_room(room_for(&slice))?;
         self.prepare_to_write()?;
         if slice.details.ids.is_empty() {
@@ -167,6 +174,9 @@ impl Writer {
         (self.epochs, self.ids) = (epochs, ids);
         last_epochs::write(&self.store, &self.epochs.list);
         self.fresh_symbols.clear();
+        if has_images {
+            self.reserved_symbols.clear();
+        }
         self.unsynced.add(written.into_iter().chain([directory, self.catalog.wal()]));
         Ok(())
     }
@@ -183,6 +193,12 @@ impl Writer {
             self.version = FORMAT_VERSION;
         }
         Ok(())
+    }
+
+    /// Keeps the tables of the coming slice's `images` from going with old epochs, until it is
+    /// appended. Saving its other tables can remove those epochs.
+    pub fn reserve_symbols(&mut self, images: &[Image]) {
+        self.reserved_symbols = images.iter().map(|image| image.key.to_string()).collect();
     }
 
     /// Saves an image's symbol table, unless one of the same or a higher `rank` is there.

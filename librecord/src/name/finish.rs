@@ -69,7 +69,7 @@ impl Finisher {
                 self.knowledge.note_saved(code, &symbols);
             }
         }
-        // A reset came between, and the new store lacks what the old one had.
+        // A reset or an expiry came between, and the store may lack what it had.
         if outcome.is_ok() && generation.is_ok_and(|asked| asked != written_to) {
             self.knowledge.doubt_store();
             self.check_growing_tables(&code).await;

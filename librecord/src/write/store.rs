@@ -149,7 +149,7 @@ impl Store {
         Ok(())
     }
 
-    /// Changes whenever a store is opened, which may have other symbols than the one before.
+    /// Changes whenever a store is opened or tidied, after which it may lack symbols that it had.
     pub(crate) fn generation(&self) -> u64 {
         self.generation
     }
@@ -157,7 +157,8 @@ impl Store {
     /// Saves a slice's symbols, and then its samples.
     pub(crate) fn write(&mut self, finished: FinishedSlice) -> Receipt {
         let FinishedSlice { slice, symbols } = finished;
-        let opened = self.guard(|store| store.writer().map(drop));
+        let opened =
+            self.guard(|store| store.writer().map(|writer| writer.reserve_symbols(&slice.images)));
         let saved = symbols.iter().map(|symbols| self.save_symbols(symbols)).collect();
         let outcome = self.write_samples(opened, slice);
         Receipt { outcome, saved, generation: self.generation }
@@ -239,6 +240,7 @@ impl Store {
         if self.lock.is_none() || !self.session.current().exists() {
             return Ok(false);
         }
+        self.generation += 1;
         let writer = self.writer()?;
         let (merged, size) = (writer.maintain(time_of_day()), writer.disk_usage());
         if let Some(end) = writer.take_removed_until()

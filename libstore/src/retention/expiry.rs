@@ -70,6 +70,7 @@ impl Writer {
         for path in entries(self.symbols.directory()) {
             let key = path.file_name().unwrap_or_default().to_string_lossy();
             let is_used = self.fresh_symbols.contains(&*key)
+                || self.reserved_symbols.contains(&*key)
                 || dictionary::has_image(&self.catalog, &key, self.epochs.oldest_id())?;
             if !is_used {
                 let bytes = disk_usage(&path);

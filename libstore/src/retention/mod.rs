@@ -133,6 +133,7 @@ impl Writer {
         if !has_room(self, needed) {
             // Samples come before names.
             self.fresh_symbols.clear();
+            self.reserved_symbols.clear();
             self.remove_unused_symbols()?;
         }
         if has_room(self, needed) { Ok(()) } else { Err(over_cap) }

@@ -78,3 +78,20 @@ fn a_stream_of_new_binaries_stays_under_the_cap_and_loses_the_oldest() {
     assert!(error.is_disk_full());
     assert_eq!(Snapshot::open(store.path(), ALL_TIME).unwrap().slices().count() as u64, kept);
 }
+
+#[test]
+fn making_room_for_a_slice_spares_the_symbols_that_it_uses() {
+    let store = tempfile::tempdir().unwrap();
+    let mut writer =
+        Writer::open(store.path(), Retention { max_age: None, max_bytes: Some(2 << 20) }).unwrap();
+    writer.save_symbols(&image(0).key, 1, b"names").unwrap();
+    writer.save_symbols(&image(1).key, 1, &vec![7; 1_000_000]).unwrap();
+    writer.append(slice(MIDNIGHT, [0, 1])).unwrap();
+    let later = MIDNIGHT + 10 * SECOND;
+    writer.append(slice(later, (0..190).filter(|&n| n != 1))).unwrap();
+
+    let snapshot = Snapshot::open(store.path(), ALL_TIME).unwrap();
+    assert_eq!(snapshot.extent().unwrap().start, later);
+    let saved = |n| snapshot.saved_symbols().rank(&image(n).key).is_some();
+    assert_eq!([0, 1].map(saved), [true, false]);
+}
