@@ -117,6 +117,11 @@ pub(crate) fn size_on_disk(metadata: &fs::Metadata) -> u64 {
     (metadata.blocks() * 512).max(metadata.len())
 }
 
+/// The bytes of a directory's own list of names, which grows with it.
+pub(crate) fn listing_size(directory: &Path) -> u64 {
+    fs::symlink_metadata(directory).map_or(0, |metadata| size_on_disk(&metadata))
+}
+
 /// The bytes that a file, or a directory with all that it holds, takes on disk.
 pub fn disk_usage(path: &Path) -> u64 {
     let Ok(metadata) = fs::symlink_metadata(path) else { return 0 };

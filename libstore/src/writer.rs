@@ -15,7 +15,7 @@ use crate::error::{At, Error};
 use crate::interning::{check_references, intern_slice};
 use crate::last_epochs;
 use crate::last_ids::LastIds;
-use crate::layout::{self, FILE_OVERHEAD, FORMAT_VERSION, disk_usage};
+use crate::layout::{self, FILE_OVERHEAD, FORMAT_VERSION, disk_usage, listing_size};
 use crate::model::{Image, ImageKey, SECOND, Slice, Time};
 use crate::retention::{Retention, ThinningState};
 use crate::saved_symbols::SavedSymbols;
@@ -143,6 +143,7 @@ impl Writer {
             Epoch::empty(epochs.last_id, FINEST_RESOLUTION, 0)
         });
         let directory = epoch.directory(&self.store);
+        let listing = listing_size(&directory);
         layout::create_directory(&directory)?;
         let files = self.open_epoch.take().filter(|_| current.is_some());
         let files =
@@ -163,11 +164,10 @@ impl Writer {
             Ok(entry.row_bytes())
         });
         let (grown, written) = (mem::take(&mut files.grown), mem::take(&mut files.written));
-        self.file_bytes += grown;
+        self.file_bytes += grown + listing_size(&directory).saturating_sub(listing);
         let row_bytes = committed.inspect_err(|_| files.end_table())?;
         if current.is_none() {
             (self.epoch_bytes, self.thinning.is_resting) = (0, false);
-            self.file_bytes += FILE_OVERHEAD;
             self.unsynced.add([self.store.clone()]);
         }
         self.epoch_bytes += grown + row_bytes;
@@ -235,9 +235,10 @@ impl Writer {
     ) -> Result<T, Error> {
         self.make_room(bytes.len() as u64 + 2 * FILE_OVERHEAD)?;
         let path = self.symbols.path(key);
-        let before = disk_usage(&path);
+        let size = || disk_usage(&path) + listing_size(self.symbols.directory());
+        let before = size();
         let outcome = change(&self.symbols);
-        let after = disk_usage(&path);
+        let after = size();
         self.file_bytes = (self.file_bytes + after).saturating_sub(before);
         self.epoch_bytes += after.saturating_sub(before);
         outcome.inspect(|_| {

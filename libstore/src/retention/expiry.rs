@@ -10,7 +10,7 @@ use std::path::Path;
 
 use crate::dictionary;
 use crate::error::{At, Error};
-use crate::layout::{self, disk_usage, entries};
+use crate::layout::{self, disk_usage, entries, listing_size};
 use crate::writer::Writer;
 
 fn remove_files_in(directory: &Path) -> Result<(), Error> {
@@ -73,10 +73,11 @@ impl Writer {
                 || self.reserved_symbols.contains(&*key)
                 || dictionary::has_image(&self.catalog, &key, self.epochs.oldest_id())?;
             if !is_used {
-                let bytes = disk_usage(&path);
-                if fs::remove_file(&path).is_ok() {
-                    self.file_bytes = self.file_bytes.saturating_sub(bytes);
-                }
+                let size = || disk_usage(&path) + listing_size(self.symbols.directory());
+                let before = size();
+                // One that cannot be removed still counts.
+                let _ = fs::remove_file(&path);
+                self.file_bytes = (self.file_bytes + size()).saturating_sub(before);
             }
         }
         Ok(())

@@ -95,3 +95,20 @@ fn making_room_for_a_slice_spares_the_symbols_that_it_uses() {
     let saved = |n| snapshot.saved_symbols().rank(&image(n).key).is_some();
     assert_eq!([0, 1].map(saved), [true, false]);
 }
+
+#[test]
+fn the_size_of_directories_counts_against_the_cap() {
+    const IMAGES: u32 = 200;
+    let store = tempfile::tempdir().unwrap();
+    let mut writer =
+        Writer::open(store.path(), Retention { max_age: None, max_bytes: Some(4 << 20) }).unwrap();
+    for n in 0..10 {
+        let images = n * IMAGES..(n + 1) * IMAGES;
+        images.clone().for_each(|id| writer.save_symbols(&image(id).key, 1, b"names").unwrap());
+        writer.append(slice(MIDNIGHT + Time::from(n) * 10 * SECOND, images)).unwrap();
+        let (counted, taken) = (writer.disk_usage(), disk_usage(store.path()));
+        // On tmpfs, the store's own directory has a few bytes for each epoch.
+        assert!(counted.abs_diff(taken) < 1024, "{counted} for {taken} after slice {n}");
+    }
+    assert!(writer.take_removed_until().is_some());
+}
