@@ -6,6 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use libstore::SessionDir;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -118,7 +119,8 @@ impl Profiler for Ours {
 
     fn disk(&self) -> (u64, u64) {
         let all = libstore::disk_usage(&self.session);
-        (all, all - libstore::disk_usage(&self.session.join("samples/current/symbols")))
+        let symbols = SessionDir::new(&self.session).current().join("symbols");
+        (all, all - libstore::disk_usage(&symbols))
     }
 
     fn samples(&self) -> Outcome<(u64, u64)> {

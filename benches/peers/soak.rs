@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use libstore::SessionDir;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -42,7 +43,7 @@ impl Usage {
         let daemon = Pid::from_raw(ours.pid().try_into()?);
         // A walk beside the writer would count both what it removes and what it adds.
         kill(daemon, Signal::SIGSTOP)?;
-        let disk = libstore::disk_usage(&ours.session.join("samples/current"));
+        let disk = libstore::disk_usage(&SessionDir::new(&ours.session).current());
         kill(daemon, Signal::SIGCONT)?;
         let descriptors = fs::read_dir(format!("/proc/{daemon}/fd"))?.count();
         Ok(Self { memory: memory(ours.pid(), "VmRSS"), descriptors, disk })

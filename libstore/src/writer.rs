@@ -124,6 +124,7 @@ impl Writer {
     /// Like [`Self::append`], with the process and the moment of each sample.
     pub fn append_detailed(&mut self, mut slice: DetailedSlice) -> Result<(), Error> {
         check_references(&slice)?;
+        // A slice of losses alone may come between a reservation and the slice that it is for.
         let has_images = !slice.images.is_empty();
         if has_images {
             self.reserve_symbols(&slice.images);

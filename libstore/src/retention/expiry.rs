@@ -67,19 +67,22 @@ impl Writer {
     }
 
     pub(crate) fn remove_unused_symbols(&mut self) -> Result<(), Error> {
+        let listing = listing_size(self.symbols.directory());
         for path in entries(self.symbols.directory()) {
             let key = path.file_name().unwrap_or_default().to_string_lossy();
             let is_used = self.fresh_symbols.contains(&*key)
                 || self.reserved_symbols.contains(&*key)
                 || dictionary::has_image(&self.catalog, &key, self.epochs.oldest_id())?;
             if !is_used {
-                let size = || disk_usage(&path) + listing_size(self.symbols.directory());
-                let before = size();
-                // One that cannot be removed still counts.
-                let _ = fs::remove_file(&path);
-                self.file_bytes = (self.file_bytes + size()).saturating_sub(before);
+                let bytes = disk_usage(&path);
+                if fs::remove_file(&path).is_ok() {
+                    self.file_bytes = self.file_bytes.saturating_sub(bytes);
+                }
             }
         }
+        // Some file systems shrink a directory as it empties.
+        let shrunk = listing.saturating_sub(listing_size(self.symbols.directory()));
+        self.file_bytes = self.file_bytes.saturating_sub(shrunk);
         Ok(())
     }
 
