@@ -4,28 +4,38 @@ use harness::{need, program, run};
 
 use crate::session::{CLOCK, Session, source};
 
-/// The stacks of one command, outermost frame first, each with its samples.
-struct Stacks(Vec<(String, u64)>);
+/// The stacks of one command.
+#[derive(Debug)]
+struct Stacks {
+    /// Outermost frame first, each with its samples.
+    rows: Vec<(String, u64)>,
+    /// They say why stacks were cut short.
+    notes: String,
+}
 
 impl Stacks {
     fn of(session: &Session, command: &str) -> Self {
         session.opcontrol(&["--dump"]).success();
-        let folded =
-            session.opreport(&["--format=folded", &format!("comm:{command}")]).success().stdout;
-        let rows = folded.lines().map(|line| line.rsplit_once(' ').unwrap());
-        Self(rows.map(|(stack, count)| (format!("{stack};"), count.parse().unwrap())).collect())
+        let report = session.opreport(&["--format=folded", &format!("comm:{command}")]).success();
+        let rows = report.stdout.lines().map(|line| line.rsplit_once(' ').unwrap());
+        let rows = rows.map(|(stack, count)| (format!("{stack};"), count.parse().unwrap()));
+        Self { rows: rows.collect(), notes: report.stderr }
     }
 
     fn count(&self, holds: impl Fn(&str) -> bool) -> u64 {
-        self.0.iter().filter(|(stack, _)| holds(stack)).map(|(_, count)| count).sum()
+        self.rows.iter().filter(|(stack, _)| holds(stack)).map(|(_, count)| count).sum()
     }
 
     /// Asserts that 99% of the stacks are as `holds` wants them.
     #[track_caller]
     fn assert_nearly_all(&self, holds: impl Fn(&str) -> bool) {
         let (right, all) = (self.count(&holds), self.count(|_| true));
-        let wrong = Vec::from_iter(self.0.iter().filter(|(stack, _)| !holds(stack)).take(10));
-        assert!(all > 200 && right * 100 >= all * 99, "{right} of {all}; others: {wrong:#?}");
+        let wrong = Vec::from_iter(self.rows.iter().filter(|(stack, _)| !holds(stack)).take(10));
+        assert!(
+            all > 200 && right * 100 >= all * 99,
+            "{right} of {all}; others: {wrong:#?}\n{}",
+            self.notes
+        );
     }
 }
 
@@ -69,7 +79,7 @@ fn the_kernels_frames_are_joined_to_those_of_their_caller() {
         let inside = stack.split_once(";leaf;").map(|(_, inside)| inside);
         through(stack, "qsort") && inside.is_some_and(|inside| inside.contains("sys_getrandom"))
     };
-    assert!(stacks.count(is_joined) > 400, "{:#?}", stacks.0);
+    assert!(stacks.count(is_joined) > 400, "{stacks:#?}");
 }
 
 #[test]

@@ -241,6 +241,27 @@ fn past_the_bound_on_waiting_stacks_samples_are_kept_without_them() {
     assert!((12 << 20..=16 << 20).contains(&((whole - 1) * size)), "{whole} of {size} bytes");
 }
 
+#[test]
+fn programs_with_slow_tables_leave_room_for_anothers_waiting_stacks() {
+    let (program, mut replay) = (Program::run(), Replay::new(128));
+    let (mut changes, mut samples) = (program.start(), Vec::new());
+    for pid in [8, 9] {
+        let [begin, _] = exec(1, pid, "");
+        let backing = Backing::BuildId(pid.to_le_bytes().into());
+        let file = Mapping { backing, ..mapping("/bin/sh", 0x1000) };
+        changes.extend([begin, (1, Change::Map(task(pid), file))]);
+        let bytes = &[0; 32 << 10];
+        let stack = UserStack { ip: 0x1000, sp: 0x9000, fp: 0, lr: 0, is_32_bit: false, bytes };
+        samples.extend([Sample { user_stack: Some(stack), ..sample(10, pid, 0x1000) }; 600]);
+    }
+    samples.extend([program.sample(11); 20]);
+    advance(&mut replay, changes, &samples, 20);
+    settle(&mut replay, 20);
+    let found = stacks(&replay.cut(20), by_function);
+    assert!(found.iter().any(|(_, end, _)| *end == Stack::Shed), "{found:?}");
+    assert!(found.contains(&(whole_stack(), Stack::Complete, 20)), "{found:?}");
+}
+
 /// Samples `count` files at `path` in turn, and gives how many tables the last and then the first
 /// need read again.
 fn tables_read_again(path: &Path, count: u32) -> [usize; 2] {

@@ -28,7 +28,7 @@ impl Summer {
     ) {
         match self.stacks.callers(mapped, slice) {
             Ok((callers, stack)) => slice.add(weight, leaf, callers, stack),
-            Err(Awaiting(code)) if self.waiting.has_room() => {
+            Err(Awaiting(code)) if self.waiting.has_room_for(code) => {
                 self.waiting.push(mapped, weight, leaf, slice.number, code);
             }
             Err(_) => slice.add(weight, leaf, &[], Stack::Shed),

@@ -2,6 +2,7 @@
 
 use libperf::sampling::{Sample, UserStack};
 use libstore::Frame;
+use rustc_hash::FxHashMap;
 
 use super::frames::MappedSample;
 use super::open_slice::Weight;
@@ -10,6 +11,9 @@ use crate::model::CodeId;
 
 /// Past this, samples are kept without their stacks.
 const MEMORY_LIMIT: usize = 16 << 20;
+/// The samples of one table may take this many times the room that they leave free, so that a slow
+/// table does not cost other programs their stacks.
+const TAKEN_TO_FREE: usize = 5;
 
 pub(super) struct WaitingSample {
     pub(super) weight: Weight,
@@ -40,11 +44,13 @@ impl WaitingSample {
 pub(super) struct WaitingSamples {
     samples: Vec<WaitingSample>,
     bytes: usize,
+    bytes_by_code: FxHashMap<CodeId, usize>,
 }
 
 impl WaitingSamples {
-    pub(super) fn has_room(&self) -> bool {
-        self.bytes < MEMORY_LIMIT
+    pub(super) fn has_room_for(&self, code: CodeId) -> bool {
+        let taken = self.bytes_by_code.get(&code).copied().unwrap_or(0);
+        taken < TAKEN_TO_FREE * MEMORY_LIMIT.saturating_sub(self.bytes)
     }
 
     pub(super) fn push(
@@ -83,6 +89,7 @@ impl WaitingSamples {
             stack: user_stack.map(|stack| stack.bytes.to_vec()).unwrap_or_default(),
         };
         self.bytes += waiting.bytes();
+        *self.bytes_by_code.entry(awaits).or_default() += waiting.bytes();
         self.samples.push(waiting);
     }
 
@@ -95,7 +102,11 @@ impl WaitingSamples {
         let is_taken =
             |waiting: &mut WaitingSample| waiting.slice == slice && is_ready(waiting.awaits);
         let ready: Vec<_> = self.samples.extract_if(.., is_taken).collect();
-        self.bytes -= ready.iter().map(WaitingSample::bytes).sum::<usize>();
+        for waiting in &ready {
+            self.bytes -= waiting.bytes();
+            self.bytes_by_code.entry(waiting.awaits).and_modify(|bytes| *bytes -= waiting.bytes());
+        }
+        self.bytes_by_code.retain(|_, bytes| *bytes > 0);
         ready
     }
 
