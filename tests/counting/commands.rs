@@ -9,15 +9,24 @@ use harness::{need, program, root, run};
 
 use crate::bench::{Bench, OCOUNT, assert_between, rows};
 
+/// For how long a hypervisor has kept the CPUs from this machine. `/proc/stat` counts in 10 ms.
+fn stolen_nanoseconds() -> f64 {
+    let stat = fs::read_to_string("/proc/stat").unwrap();
+    stat.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() * 1e7
+}
+
 #[test]
 fn pages_touched_and_the_cpu_time_of_children_are_known() {
     need!(root());
-    let row = Bench::new()
-        .rows("-e PAGE_FAULTS,TASK_CLOCK ./work children 3 touch 5000 burn 200")
-        .remove(0);
-    assert_between(&row["PAGE_FAULTS"], 15_000.0, 15_400.0);
+    let bench = Bench::new();
+    let count = |work| bench.rows(&format!("-e PAGE_FAULTS,TASK_CLOCK ./work {work}")).remove(0);
+    assert_between(&count("children 3 touch 5000")["PAGE_FAULTS"], 15_000.0, 15_400.0);
+
     // The kernel's task clock runs on while a hypervisor has the CPU; a thread's CPU time does not.
-    assert_between(&row["TASK_CLOCK"], 0.59e9, 1.1e9);
+    let stolen_before = stolen_nanoseconds();
+    let burnt = count("children 3 burn 200");
+    let stolen = stolen_nanoseconds() - stolen_before;
+    assert_between(&burnt["TASK_CLOCK"], 0.59e9, 0.9e9 + stolen);
 }
 
 #[test]
