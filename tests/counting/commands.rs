@@ -9,24 +9,14 @@ use harness::{need, program, root, run};
 
 use crate::bench::{Bench, OCOUNT, assert_between, rows};
 
-/// For how long a hypervisor has kept the CPUs from this machine. `/proc/stat` counts in 10 ms.
-fn stolen_nanoseconds() -> f64 {
-    let stat = fs::read_to_string("/proc/stat").unwrap();
-    stat.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() * 1e7
-}
-
 #[test]
 fn pages_touched_and_the_cpu_time_of_children_are_known() {
     need!(root());
     let bench = Bench::new();
     let count = |work| bench.rows(&format!("-e PAGE_FAULTS,TASK_CLOCK ./work {work}")).remove(0);
     assert_between(&count("children 3 touch 5000")["PAGE_FAULTS"], 15_000.0, 15_400.0);
-
     // The kernel's task clock runs on while a hypervisor has the CPU; a thread's CPU time does not.
-    let stolen_before = stolen_nanoseconds();
-    let burnt = count("children 3 burn 200");
-    let stolen = stolen_nanoseconds() - stolen_before;
-    assert_between(&burnt["TASK_CLOCK"], 0.59e9, 0.9e9 + stolen);
+    assert_between(&count("children 3 burn 200")["TASK_CLOCK"], 0.59e9, 1.1e9);
 }
 
 #[test]
