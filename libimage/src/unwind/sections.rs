@@ -172,3 +172,21 @@ fn sigreturn(elf: &Elf) -> Option<LinkAddress> {
     let offset = bytes.windows(CODE.len()).position(|window| window == CODE)?;
     elf.segments().link_address(FileOffset(offset as u64))
 }
+
+/// The link-time addresses of each function in `.eh_frame`, in no order. Stripping leaves these.
+#[allow(dead_code, reason = "for the symbol table")]
+pub(crate) fn function_bounds(elf: &Elf) -> Vec<Range<u64>> {
+    let Ok((address, eh_frame)) = read_eh_frame(elf) else { return Vec::new() };
+    let bases = BaseAddresses::default().set_eh_frame(address);
+    let mut section = EhFrame::new(&eh_frame, LittleEndian);
+    section.set_address_size(elf.context.size() as u8);
+    let (mut bounds, mut entries) = (Vec::new(), section.entries(&bases));
+    while let Ok(Some(entry)) = entries.next() {
+        if let CieOrFde::Fde(partial) = entry
+            && let Ok(function) = partial.parse(EhFrame::cie_from_offset)
+        {
+            bounds.push(function.initial_address()..function.end_address());
+        }
+    }
+    bounds
+}
