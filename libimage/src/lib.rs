@@ -8,6 +8,7 @@ mod address;
 mod cursor;
 pub mod debug;
 mod demangle;
+mod dynamic;
 mod elf;
 mod error;
 mod go;

@@ -36,7 +36,9 @@ pub struct SourceFrame {
 
 /// The line information of one image.
 pub struct Lines {
-    table: Table,
+    dwarf: Option<Context<Reader>>,
+    /// Only where the DWARF leaves Go's code out.
+    go: Option<GoLines>,
     declarations: Declarations,
     /// Where the binary has been, since split DWARF is kept beside it.
     homes: Vec<PathBuf>,
@@ -44,36 +46,47 @@ pub struct Lines {
     companions: RefCell<Vec<(PathBuf, PathBuf)>>,
 }
 
-enum Table {
-    Dwarf(Box<Context<Reader>>),
-    Go(GoLines),
-}
-
 impl Lines {
     /// Reads the line information in `source`, for a binary that has been at `homes`.
     pub fn open(source: &Found, homes: &[PathBuf], finder: &Finder) -> Result<Self, Error> {
         let elf = Elf::open(&source.file)?;
         let mut companions = Vec::new();
-        let table = if elf.section(".debug_line").is_some() {
+        let dwarf = if elf.section(".debug_line").is_some() {
             let mut dwarf = Dwarf::load(|id| section(&elf, id, Some(id.name())))?;
             if let Some((identity, shared)) = shared_file(&elf, &source.path, finder) {
                 let elf = Elf::open(&shared.file)?;
                 dwarf.load_sup(|id| section(&elf, id, Some(id.name())))?;
                 companions.push((build_id_path(&identity, ".debug"), shared.path));
             }
-            Table::Dwarf(Context::from_dwarf(dwarf).map_err(|_| Error::Damaged("DWARF"))?.into())
+            Some(Context::from_dwarf(dwarf).map_err(|_| Error::Damaged("DWARF"))?)
         } else {
-            Table::Go(GoLines::find(&elf).ok_or(Error::Lacks("line information"))?)
+            None
         };
+        // A C program with DWARF may hold Go code without.
+        let go = GoLines::find(&elf).filter(|go| {
+            let code = go.code();
+            let known = dwarf
+                .as_ref()
+                .and_then(|dwarf| dwarf.find_location_range(code.start, code.end).ok());
+            known.is_none_or(|mut known| known.next().is_none())
+        });
+        if dwarf.is_none() && go.is_none() {
+            return Err(Error::Lacks("line information"));
+        }
         let homes = homes.iter().chain([&source.path]).cloned().collect();
         let (declarations, package) = Default::default();
-        Ok(Self { table, declarations, homes, package, companions: companions.into() })
+        Ok(Self { dwarf, go, declarations, homes, package, companions: companions.into() })
+    }
+
+    fn go_at(&self, address: LinkAddress) -> Option<&GoLines> {
+        self.go.as_ref().filter(|go| go.code().contains(&address.0))
     }
 
     /// The frames of an address, the innermost inlined one first. Empty where nothing is known.
     pub fn frames(&self, address: LinkAddress, finder: &Finder) -> Vec<SourceFrame> {
-        match &self.table {
-            Table::Dwarf(context) => {
+        match (self.go_at(address), &self.dwarf) {
+            (None, None) => Vec::new(),
+            (None, Some(context)) => {
                 let frames = self.dwarf_frames(context, address, finder);
                 let frames = frames.map(|frame| SourceFrame {
                     function: frame.function.map(|function| text(&function.name).into()),
@@ -82,7 +95,7 @@ impl Lines {
                 });
                 frames.collect()
             }
-            Table::Go(table) => {
+            (Some(table), _) => {
                 let frames = table.frames(address.0).into_iter().map(|frame| SourceFrame {
                     function: frame.inlined.map(|name| text(name).into()),
                     file: Some(text(frame.file).into()),
@@ -95,13 +108,14 @@ impl Lines {
 
     /// For each of the [`frames`](Self::frames) of an address, the line that declares its function.
     pub fn start_lines(&self, address: LinkAddress, finder: &Finder) -> Vec<Option<u32>> {
-        match &self.table {
-            Table::Dwarf(context) => {
+        match (self.go_at(address), &self.dwarf) {
+            (None, None) => Vec::new(),
+            (None, Some(context)) => {
                 let unit = self.complete(context.find_dwarf_and_unit(address.0), finder);
                 let frames = self.dwarf_frames(context, address, finder);
                 frames.map(|frame| self.declarations.line(unit?, frame.dw_die_offset?)).collect()
             }
-            Table::Go(table) => {
+            (Some(table), _) => {
                 table.frames(address.0).iter().map(|frame| frame.start_line).collect()
             }
         }

@@ -1,7 +1,10 @@
-//! Source lines and inlined calls from Go's own tables. The start lines of functions and the
-//! layout of inlined calls are those of Go 1.20 and later (`runtime/symtabinl.go`).
+//! Source lines and inlined calls from Go's own tables (`runtime/symtabinl.go`). Go 1.20 added the
+//! start lines of functions, and rearranged the records of inlined calls.
 
-use super::{GoTable, MAGIC_1_20, MODULE_TEXT, module_word};
+use std::ops::Range;
+
+use super::{GoTable, MAGIC_1_20};
+use crate::LinkAddress;
 use crate::cursor::{Cursor, string_at};
 use crate::elf::{Elf, TABLE_LIMIT};
 
@@ -10,19 +13,14 @@ const FILE_VALUES: u64 = 5;
 const LINE_VALUES: u64 = 6;
 const TABLE_COUNT: u64 = 7;
 const UNIT: u64 = 8;
+/// From Go 1.20. The next field has the number of data in its highest byte.
 const START_LINE: u64 = 9;
-/// In its highest byte.
-const DATA_COUNT: u64 = 10;
-const LISTS: u64 = 11;
 
 /// The table that gives each instruction's inlined call, and the data that lists those calls.
 const CALL_INDEX_TABLE: u64 = 2;
 const CALLS_DATA: u64 = 3;
-const CALL_SIZE: u64 = 16;
 /// Far more than the compiler nests, so that only a damaged table's cycle reaches it.
 const MAX_DEPTH: usize = 256;
-/// Among the words of `moduledata`: the address that the offsets of functions' data count from.
-const MODULE_FUNCTION_DATA: u64 = 40;
 
 /// The line information of a Go program.
 pub(crate) struct GoLines {
@@ -44,13 +42,19 @@ struct InlinedCall<'a> {
     name: &'a [u8],
     /// How far into the function an instruction lies that has the call's own line.
     site: u64,
-    start_line: u32,
+    start_line: Option<u32>,
 }
 
 impl GoLines {
     pub(crate) fn find(elf: &Elf) -> Option<Self> {
         let table = GoTable::find(elf)?;
         Some(Self { function_data: function_data(elf, &table).unwrap_or_default(), table })
+    }
+
+    /// The link-time addresses of Go's code.
+    pub(crate) fn code(&self) -> Range<u64> {
+        let entry = |index| self.table.entry(index).unwrap_or(0);
+        entry(0)..entry(self.table.header.function_count)
     }
 
     /// The frames of a link-time address, the innermost inlined one first.
@@ -70,7 +74,7 @@ impl GoLines {
                 frames.push(GoFrame { inlined: None, file, line, start_line });
                 return Some(frames);
             };
-            let (inlined, start_line) = (Some(call.name), Some(call.start_line));
+            let (inlined, start_line) = (Some(call.name), call.start_line);
             frames.push(GoFrame { inlined, file, line, start_line });
             within = call.site;
         }
@@ -96,73 +100,66 @@ impl GoLines {
         Some((string_at(&table.bytes, table.header.files + name), line))
     }
 
-    /// A field that older tables lack, or have elsewhere.
-    fn newer_field(&self, function: u64, field: u64) -> Option<u64> {
-        self.table.field(function, field).filter(|_| self.table.header.magic == MAGIC_1_20)
+    fn has_start_lines(&self) -> bool {
+        self.table.header.magic == MAGIC_1_20
     }
 
     fn start_line(&self, function: u64) -> Option<u32> {
-        self.newer_field(function, START_LINE)?.try_into().ok()
+        self.table.field(function, START_LINE).filter(|_| self.has_start_lines())?.try_into().ok()
+    }
+
+    /// The field that the lists begin at.
+    fn lists(&self) -> u64 {
+        START_LINE + 1 + u64::from(self.has_start_lines())
     }
 
     fn call_index(&self, function: u64, within: u64) -> Option<u32> {
-        self.newer_field(function, TABLE_COUNT).filter(|&count| count > CALL_INDEX_TABLE)?;
-        self.value(self.newer_field(function, LISTS + CALL_INDEX_TABLE)?, within)
+        self.table.field(function, TABLE_COUNT).filter(|&count| count > CALL_INDEX_TABLE)?;
+        self.value(self.table.field(function, self.lists() + CALL_INDEX_TABLE)?, within)
     }
 
     fn inlined_call(&self, function: u64, index: u32) -> Option<InlinedCall<'_>> {
-        self.newer_field(function, DATA_COUNT).filter(|&bytes| bytes >> 24 > CALLS_DATA)?;
-        let tables = self.newer_field(function, TABLE_COUNT)?;
-        let calls = self.newer_field(function, LISTS + tables + CALLS_DATA)?;
-        let mut call = Cursor::at(&self.function_data, calls + u64::from(index) * CALL_SIZE)?;
-        let [kind, name, site, start_line] = [call.u32()?, call.u32()?, call.u32()?, call.u32()?];
+        let field = |field| self.table.field(function, field);
+        field(self.lists() - 1).filter(|&bytes| bytes >> 24 > CALLS_DATA)?;
+        let calls = field(self.lists() + field(TABLE_COUNT)? + CALLS_DATA)?;
+        let record = |size: u64| Cursor::at(&self.function_data, calls + u64::from(index) * size);
         // A later Go may rearrange `moduledata`, and other bytes must not pass for a call.
-        let GoTable { bytes, header, .. } = &self.table;
+        let (name, site, start_line) = if self.has_start_lines() {
+            let mut call = record(16)?;
+            call.u32().filter(|&kind| kind <= u8::MAX.into())?;
+            (call.u32()?, call.u32()?, Some(call.u32().filter(|&line| line > 0)?))
+        } else {
+            let mut call = record(20)?;
+            // The call's parent, kind, file and line. Its site leads to the same.
+            call.take(12)?;
+            (call.u32()?, call.u32()?, None)
+        };
+        let GoTable { bytes, header } = &self.table;
         let name_at = header.names + u64::from(name);
         let begins_name = name == 0 || bytes.get(name_at as usize - 1) == Some(&0);
-        let is_sound =
-            kind <= u8::MAX.into() && start_line > 0 && begins_name && name_at < header.units;
-        is_sound.then(|| InlinedCall {
+        (begins_name && name_at < header.units).then(|| InlinedCall {
             name: string_at(bytes, name_at),
             site: site.into(),
             start_line,
         })
     }
 
-    /// Runs a table of value and address steps up to `target` bytes into its function.
-    fn value(&self, table: u64, target: u64) -> Option<u32> {
-        let GoTable { bytes, header, .. } = &self.table;
-        let mut steps = Cursor::at(bytes, header.values + table).filter(|_| table != 0)?;
-        let (mut value, mut position) = (-1_i32, 0_u64);
-        while position <= target {
-            let zigzag = steps.varint().filter(|&step| step != 0 || position == 0)? as u32;
-            value = value.wrapping_add((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32));
-            let advance = steps.varint()?.checked_mul(header.instruction_size)?;
-            position = position.checked_add(advance)?;
-        }
-        u32::try_from(value).ok()
+    /// What a table says of the instruction that is `within` bytes into its function.
+    fn value(&self, table: u64, within: u64) -> Option<u32> {
+        let (_, value) = self.table.steps(table).find(|(bytes, _)| bytes.contains(&within))?;
+        value.try_into().ok()
     }
 }
 
-/// The bytes from where the functions' data begins. Only the runtime's `moduledata` says where
-/// that is, and it is known by its pointers to the table and to the code.
+/// The bytes from where the functions' data begins, to the end of its section or segment.
 fn function_data(elf: &Elf, table: &GoTable) -> Option<Vec<u8>> {
-    if table.header.magic != MAGIC_1_20 {
-        return None;
-    }
-    let is_module = |bytes: &&[u8]| {
-        module_word(elf, bytes, 0) == Some(table.address)
-            && module_word(elf, bytes, MODULE_TEXT) == Some(table.header.text)
-    };
-    let address = [".go.module", ".noptrdata"].iter().find_map(|name| {
-        let bytes = elf.content(elf.section(name)?, TABLE_LIMIT).ok()?;
-        let module = (0..bytes.len()).step_by(4).map(|start| &bytes[start..]).find(is_module)?;
-        module_word(elf, module, MODULE_FUNCTION_DATA)
+    let address = table.header.function_data?;
+    let sections = elf.sections.iter().filter(|section| section.is_alloc());
+    let sections = sections.map(|section| (section.sh_addr, section.sh_size));
+    let mut holders = sections.chain(elf.loaded().map(|load| (load.p_vaddr, load.p_filesz)));
+    let rest = holders.find_map(|(start, size)| {
+        size.checked_sub(address.checked_sub(start)?).filter(|&rest| rest > 0)
     })?;
-    let (section, start) = elf.sections.iter().find_map(|section| {
-        let start =
-            address.checked_sub(section.sh_addr).filter(|&start| start < section.sh_size)?;
-        section.is_alloc().then_some((section, start))
-    })?;
-    Some(Cursor::at(&elf.content(section, TABLE_LIMIT).ok()?, start)?.0.to_vec())
+    let offset = elf.segments().file_offset(LinkAddress(address))?.0;
+    elf.source.read("Go's function data", offset, rest.min(TABLE_LIMIT), TABLE_LIMIT).ok()
 }

@@ -2,37 +2,31 @@
 //! The layout is that of Go 1.18 and later (`runtime/symtab.go`).
 
 mod lines;
+mod locate;
 
 use std::fs::File;
 use std::ops::Range;
 
 use crate::cursor::{Cursor, string_at};
-use crate::elf::{Elf, TABLE_LIMIT};
+use crate::elf::Elf;
 
 pub(crate) use lines::GoLines;
 
 const MAGIC_1_18: u32 = 0xffff_fff0;
 const MAGIC_1_20: u32 = 0xffff_fff1;
-/// Among the words of the runtime's `moduledata`.
-const MODULE_TEXT: u64 = 22;
 
 /// Whether Go's linker had a part in this file.
 pub fn is_go_program(file: &File) -> bool {
-    Elf::open(file).is_ok_and(|elf| is_go(&elf))
-}
-
-fn is_go(elf: &Elf) -> bool {
-    [".go.buildinfo", ".note.go.buildid"].iter().any(|name| elf.section(name).is_some())
+    Elf::open(file).is_ok_and(|elf| locate::is_go(&elf))
 }
 
 /// A `pclntab`, with the offsets of its parts.
 pub(crate) struct GoTable {
     bytes: Vec<u8>,
-    /// Where it was linked.
-    address: u64,
     header: Header,
 }
 
+#[derive(Clone, Copy)]
 struct Header {
     magic: u32,
     function_count: u64,
@@ -43,6 +37,8 @@ struct Header {
     values: u64,
     instruction_size: u64,
     functions: u64,
+    /// The address that the offsets of functions' data count from, which only the module gives.
+    function_data: Option<u64>,
 }
 
 impl Header {
@@ -68,29 +64,14 @@ impl Header {
             values,
             instruction_size: instruction_size.into(),
             functions,
+            function_data: None,
         })
     }
 }
 
 impl GoTable {
     pub(crate) fn find(elf: &Elf) -> Option<Self> {
-        if !is_go(elf) {
-            return None;
-        }
-        // An external linker merges the table into a section that holds other things too.
-        let places = [".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro", ".rodata"];
-        places.iter().find_map(|name| {
-            let section = elf.section(name)?;
-            let mut bytes = elf.content(section, TABLE_LIMIT).ok()?;
-            let (start, mut header) = (0..bytes.len())
-                .step_by(4)
-                .find_map(|start| Some((start, Header::parse(&bytes[start..])?)))?;
-            bytes.drain(..start);
-            if header.text == 0 {
-                header.text = text_start(elf)?;
-            }
-            Some(Self { bytes, address: section.sh_addr.wrapping_add(start as u64), header })
-        })
+        locate::table(elf)
     }
 
     fn word(&self, offset: u64) -> Option<u64> {
@@ -114,25 +95,22 @@ impl GoTable {
             Some((self.entry(index)?..self.entry(index + 1)?, name))
         })
     }
-}
 
-/// Where Go's code starts, if the table leaves that to a relocation or to the module's data.
-fn text_start(elf: &Elf) -> Option<u64> {
-    match elf.section(".go.module") {
-        Some(module) => {
-            let module = elf.content(module, 1 << 20).ok()?;
-            module_word(elf, &module, MODULE_TEXT).filter(|&text| text != 0)
-        }
-        // With C code linked in, Go's does not start the section.
-        None if elf.section(".eh_frame").is_some() => None,
-        None => elf.section(".text").map(|text| text.sh_addr),
-    }
-}
-
-fn module_word(elf: &Elf, module: &[u8], index: u64) -> Option<u64> {
-    if elf.context.is_big() {
-        Cursor::at(module, index * 8)?.u64()
-    } else {
-        Cursor::at(module, index * 4)?.u32().map(u64::from)
+    /// The steps of the pc-value table at offset `table`: some bytes of its function, and their
+    /// value. Offset 0 stands for no table.
+    pub(crate) fn steps(&self, table: u64) -> impl Iterator<Item = (Range<u64>, i32)> {
+        let start = self.header.values.checked_add(table).filter(|_| table != 0);
+        let mut cursor =
+            start.and_then(|start| Cursor::at(&self.bytes, start)).unwrap_or(Cursor(&[]));
+        let (mut value, mut position) = (-1_i32, 0_u64);
+        let step = move || {
+            let zigzag = cursor.varint().filter(|&step| step != 0 || position == 0)? as u32;
+            value = value.wrapping_add((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32));
+            let start = position;
+            let advance = cursor.varint()?.checked_mul(self.header.instruction_size)?;
+            position = start.checked_add(advance)?;
+            Some((start..position, value))
+        };
+        std::iter::from_fn(step).fuse()
     }
 }

@@ -117,15 +117,19 @@ pub fn symbol_address(file: &File, name: &str) -> Result<Option<LinkAddress>, Er
 
 fn for_each_function(elf: &Elf, visit: &mut dyn FnMut(Definition)) -> Result<(), Error> {
     visit_table(elf, SHT_DYNSYM, visit)?;
-    if elf.section_of_type(SHT_SYMTAB).is_some() {
-        return visit_table(elf, SHT_SYMTAB, visit);
-    }
-    if let Some(bytes) = mini_debug_info(elf)
+    // `strip -x` leaves a table, but none of Go's functions in it.
+    let mut names_go = false;
+    visit_table(elf, SHT_SYMTAB, &mut |function| {
+        names_go |= function.name == b"runtime.main";
+        visit(function);
+    })?;
+    if elf.section_of_type(SHT_SYMTAB).is_none()
+        && let Some(bytes) = mini_debug_info(elf)
         && let Ok(inner) = Elf::parse(Source::Memory(&bytes))
     {
         visit_table(&inner, SHT_SYMTAB, visit)?;
     }
-    if let Some(table) = GoTable::find(elf) {
+    if !names_go && let Some(table) = GoTable::find(elf) {
         for (range, name) in table.functions() {
             let (address, size) = (LinkAddress(range.start), range.end.saturating_sub(range.start));
             visit(Definition { address, size, name, binding: Binding::Exported });

@@ -66,3 +66,13 @@ pub(crate) fn compile_go(directory: &Path, name: &str, flags: &[&str]) -> PathBu
     run(go.args(["build", "-o", name]).args(flags).arg("main.go")).success();
     directory.join(name)
 }
+
+/// A copy of a 64-bit file as `sstrip` leaves it.
+pub(crate) fn without_section_headers(binary: &Path) -> PathBuf {
+    let (mut bytes, copy) =
+        (fs::read(binary).expect("the file exists"), binary.with_extension("bare"));
+    bytes[0x28..0x30].fill(0);
+    bytes[0x3c..0x40].fill(0);
+    fs::write(&copy, bytes).expect("the copy can be written");
+    copy
+}

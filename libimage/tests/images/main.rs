@@ -2,6 +2,7 @@
 
 mod agreement;
 mod fixtures;
+mod go;
 mod growing_files;
 mod kernel_and_jit;
 mod lines;
