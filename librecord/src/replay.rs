@@ -68,7 +68,8 @@ impl Replay {
         for request in self.0.take_questions().requests {
             if let Request::Unwind(code, _) = request {
                 let table = unwind_table(&code.label);
-                self.0.add_reply(Reply::Unwind { code: code.id, table, bias: 0 }, now);
+                let bias = code.mapped_file().map_or(0, |(_, bias)| bias);
+                self.0.add_reply(Reply::Unwind { code: code.id, table, bias }, now);
                 tables += 1;
             }
         }
@@ -91,15 +92,23 @@ impl Replay {
 /// Names a slice from what its mappings said, and from its jitdumps.
 pub(crate) fn finish(mut closed: ClosedSlice) -> DetailedSlice {
     let mut layouts = FxHashMap::default();
-    for &image in closed.jitdumps.values() {
+    for &(image, _) in closed.jitdumps.values().flatten() {
         let (code, _) = &closed.code[image.0 as usize];
         if let Ok(dump) = File::open(&code.label) {
             layouts.insert(image, layout_of(&dump));
         }
     }
     place_jit_frames(&mut closed, &mut layouts);
-    let images = closed.code.iter().map(|(code, _)| (code.image(), 0)).collect();
+    let images = closed.code.iter().map(|(code, _)| image_of(code)).collect();
     seal(closed.slice, images, &[])
+}
+
+/// Takes each mapped file for a binary, and nothing for a copy of one.
+fn image_of(code: &Code) -> (libstore::Image, u64) {
+    match code.mapped_file() {
+        Some((file, bias)) => (file.image(), bias),
+        None => (code.image(), 0),
+    }
 }
 
 fn layout_of(dump: &File) -> JitLayout {

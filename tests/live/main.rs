@@ -14,6 +14,7 @@ mod identities;
 mod moments;
 mod names;
 mod operf;
+mod perf_maps;
 mod processes;
 mod profile;
 mod recorded;

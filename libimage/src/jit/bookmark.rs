@@ -1,5 +1,7 @@
 //! How far a growing file has been read.
 
+use std::fs::File;
+
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Error;
@@ -16,6 +18,12 @@ pub struct Bookmark {
 }
 
 impl Bookmark {
+    /// The end of `file` as it is now.
+    pub fn at_end(file: &File) -> Result<Self, Error> {
+        let source = Source::open(file)?;
+        Self::at(source, source.length())
+    }
+
     pub(super) fn at(source: Source, position: u64) -> Result<Self, Error> {
         if position == 0 {
             return Ok(Self::default());

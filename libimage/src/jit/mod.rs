@@ -10,7 +10,7 @@ pub use bookmark::Bookmark;
 pub use dump::{
     CodeLoad, JitDump, JitDumpPart, Placed, Placement, read_jitdump, read_jitdump_part,
 };
-pub use perf_map::{PerfMap, PerfMapPart, read_perf_map, read_perf_map_part};
+pub use perf_map::{PerfMap, PerfMapPart, read_perf_map, read_perf_map_part, visit_perf_map};
 
 /// A longer line or record has its name cut.
 const MAX_LINE: usize = 64 << 10;

@@ -8,6 +8,7 @@ use crate::symbols::{Binding, Builder, Overlap};
 use crate::{Error, Segments, SymbolTable};
 
 const READ_BYTES: u64 = 128 << 10;
+const VISITED_LIMIT: u64 = 32 << 20;
 
 /// The content of a `/tmp/perf-PID.map`.
 #[derive(Debug)]
@@ -40,6 +41,28 @@ pub fn read_perf_map(file: &File) -> Result<PerfMap, Error> {
 /// Reads a few MiB of a perf map, beginning at `from`.
 pub fn read_perf_map_part(file: &File, from: Bookmark) -> Result<PerfMapPart, Error> {
     read(file, from, PART_BYTES)
+}
+
+/// Passes each function before `end` to `visit`, in the map's order: its start, size and name, and
+/// whether it is also before `middle`. A map that was written anew since either is refused, and so
+/// are more than 32 MiB.
+pub fn visit_perf_map(
+    file: &File,
+    middle: Bookmark,
+    end: Bookmark,
+    mut visit: impl FnMut(u64, u64, &[u8], bool),
+) -> Result<(), Error> {
+    let source = Source::open(file)?;
+    let positions = middle.position_in(source).zip(end.position_in(source));
+    let (middle, end) = positions.ok_or(Error::WrongKind("the perf map that was seen before"))?;
+    let (bytes, mut position) = (source.read("content", 0, end, VISITED_LIMIT)?, 0);
+    for line in bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+        position += line.len() as u64;
+        if let Some((start, size, name)) = parse_line(&line[..line.len().min(MAX_LINE)]) {
+            visit(start, size, name, position <= middle);
+        }
+    }
+    Ok(())
 }
 
 fn read(file: &File, from: Bookmark, enough_bytes: u64) -> Result<PerfMapPart, Error> {

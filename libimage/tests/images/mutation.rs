@@ -4,7 +4,7 @@ use std::fs;
 
 use harness::{compile_c, need, program, seeded};
 use libimage::debug::{Finder, Found, Lines};
-use libimage::jit::{read_jitdump, read_perf_map};
+use libimage::jit::{Bookmark, read_jitdump, read_perf_map, visit_perf_map};
 use libimage::{
     FileOffset, Kallsyms, LinkAddress, StackWalker, SymbolTable, UnwindSections, UnwindTable,
     build_id_in_notes, find_function, identify,
@@ -114,6 +114,12 @@ fn kallsyms_and_jit_files() {
     });
     mutate(PERF_MAP.as_bytes(), 500, |text| {
         exercise(&read_perf_map(&file_of(text)).expect("bad lines are counted").table);
+        let file = file_of(text);
+        let end = Bookmark::at_end(&file).unwrap();
+        visit_perf_map(&file, end, end, |start, size, _, is_early| {
+            assert!(is_early && start.checked_add(size).is_some());
+        })
+        .expect("bad lines are passed over");
     });
     mutate(&jitdump(), 500, |bytes| {
         read_jitdump(&file_of(bytes)).iter().for_each(|dump| exercise(&dump.table));

@@ -81,6 +81,15 @@ impl<Code: Clone> AddressSpace<Code> {
         holes.into_iter().for_each(|hole| self.map(hole));
     }
 
+    /// Gives each region the code that `replacement` has for its own, if any.
+    pub(super) fn replace_code(&mut self, mut replacement: impl FnMut(&Code) -> Option<Code>) {
+        for index in 0..self.0.len() {
+            if let Some(code) = replacement(&self.0[index].code) {
+                Arc::make_mut(&mut self.0)[index].code = code;
+            }
+        }
+    }
+
     /// Removes the region that holds `address`.
     pub(super) fn unmap(&mut self, address: Address) {
         let found = self.overlapping(&(address..Address(address.0.saturating_add(1))));

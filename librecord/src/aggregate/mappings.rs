@@ -45,6 +45,14 @@ impl Kind {
     }
 }
 
+/// Whether a mapped file needs no second look: the kernel found a build ID in it, or it is named as
+/// libraries are.
+pub(super) fn is_plainly_binary(mapping: &Mapping) -> bool {
+    let name = mapping.path.file_name().unwrap_or_default().as_encoded_bytes();
+    matches!(mapping.backing, Backing::BuildId(_))
+        || name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"so")
+}
+
 /// The code that processes share.
 #[derive(Default)]
 pub(super) struct SharedCode {

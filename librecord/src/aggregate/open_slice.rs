@@ -37,7 +37,7 @@ pub(super) struct OpenSlice {
     last_stack: Vec<(Frame, CallId)>,
     code: Vec<(Arc<Code>, Sighting)>,
     images: FxHashMap<CodeId, ImageId>,
-    jitdumps: FxHashMap<ImageId, ImageId>,
+    jitdumps: FxHashMap<ImageId, Vec<(ImageId, u64)>>,
     timed_samples: Vec<TimedSample>,
     losses: FxHashMap<(EventId, Cause), u64>,
 }
@@ -87,8 +87,12 @@ impl OpenSlice {
 
     /// From now on, frames in `image` are named by `dump` and by their time.
     pub(super) fn describe_by(&mut self, image: ImageId, dump: &Jitdump) {
-        let dump = self.include(&dump.code, &dump.sighting);
-        self.jitdumps.insert(image, dump);
+        let nearest = self.include(&dump.code, &dump.sighting);
+        if self.jitdumps.get(&image).is_none_or(|dumps| dumps[0].0 != nearest) {
+            let dumps = dump.lineage().map(|it| (self.include(&it.code, &it.sighting), it.until));
+            let dumps = dumps.collect();
+            self.jitdumps.insert(image, dumps);
+        }
     }
 
     fn include(&mut self, code: &Arc<Code>, sighting: &Sighting) -> ImageId {

@@ -1,16 +1,21 @@
 //! One program in one process: its threads, and the code in its memory.
 
+use std::iter;
 use std::sync::Arc;
 
 use libperf::sampling::{Address, Mapping, Name, Task};
 use rustc_hash::FxHashMap;
 
 use super::address_space::{AddressSpace, Region};
-use super::identity::Identity;
-use crate::model::{Code, CodeId, Lookup, Origin, ProcessKey, Request, Sighting};
+use super::identity::{Identity, Program};
+use super::mappings::is_plainly_binary;
+use crate::model::{Basis, Code, CodeId, Lookup, Origin, ProcessKey, Request, Sighting};
 
 /// A process's mappings are looked up in `/proc` at most this often.
 const SCAN_INTERVAL: u64 = 1_000_000_000;
+
+/// Generated code keeps the names of no more ancestors than this.
+const MOST_GENERATIONS: usize = 8;
 
 pub(super) type Space = AddressSpace<Arc<Code>>;
 
@@ -18,8 +23,8 @@ pub(super) type Space = AddressSpace<Arc<Code>>;
 #[derive(Clone, Default)]
 pub(super) struct Memory {
     pub(super) space: Space,
-    /// Its own, and those of the anonymous code that it inherited.
-    pub(super) jitdumps: Vec<Arc<Jitdump>>,
+    /// Its own, or else the nearest that it inherited.
+    jitdump: Option<Arc<Jitdump>>,
     /// Files are sought through them once the process has gone.
     pub(super) ancestors: [u32; 4],
 }
@@ -29,11 +34,22 @@ pub(super) struct Jitdump {
     pub(super) describes: CodeId,
     pub(super) code: Arc<Code>,
     pub(super) sighting: Sighting,
+    /// What it places after this time is not in this process: it is an ancestor's, which forked.
+    pub(super) until: u64,
+    /// It describes what this one does not.
+    inherited: Option<Arc<Jitdump>>,
+}
+
+impl Jitdump {
+    /// This one and those behind it.
+    pub(super) fn lineage(&self) -> impl Iterator<Item = &Self> {
+        iter::successors(Some(self), |dump| dump.inherited.as_deref())
+    }
 }
 
 impl Memory {
     pub(super) fn jitdump_of(&self, code: CodeId) -> Option<&Jitdump> {
-        self.jitdumps.iter().find(|dump| dump.describes == code).map(Arc::as_ref)
+        self.jitdump.as_deref().filter(|dump| dump.describes == code)
     }
 
     pub(super) fn sighting(&self, task: Task, mapping: &Mapping) -> Sighting {
@@ -71,6 +87,8 @@ pub(super) struct Process {
     pub(super) began: u64,
     pub(super) is_sampled: bool,
     pub(super) anonymous: Option<Arc<Code>>,
+    /// Whether it has mapped or inherited anonymous code.
+    generates_code: bool,
     pub(super) next_scan: u64,
     /// A sample from this time on has its details read again.
     pub(super) next_reading: u64,
@@ -109,9 +127,53 @@ impl Process {
     }
 
     fn anonymous(&mut self) -> Arc<Code> {
-        let pid = self.identity.key.pid;
-        let new = || Code::new(format!("anon (tgid:{pid})").as_ref(), Origin::Anonymous { pid });
+        let new = || anonymous_code(self.identity.key.pid, self.began, None);
         self.anonymous.get_or_insert_with(new).clone()
+    }
+
+    /// Takes over the memory of `parent`. From now on each has generated code of its own in it.
+    pub(super) fn inherit_memory(&mut self, parent: &Self, task: Task) -> Option<Request> {
+        self.memory = parent.memory.clone();
+        self.memory.ancestors.rotate_right(1);
+        self.memory.ancestors[0] = parent.identity.key.pid;
+        self.generates_code = parent.generates_code;
+
+        let theirs = parent.anonymous.as_ref()?;
+        let generations = iter::successors(Some(theirs), |code| code.parent()).count();
+        let inherited = (generations <= MOST_GENERATIONS).then(|| theirs.clone());
+        let own = anonymous_code(task.pid, self.began, inherited);
+        self.memory.space.replace_code(|code| match &code.origin {
+            Origin::Anonymous { .. } => Some(own.clone()),
+            Origin::Copy { file, start, offset, basis, .. } => {
+                let (label, basis) = match basis {
+                    Basis::Displaces => (&own.label, Basis::Inherits(code.clone())),
+                    Basis::Inherits(_) => (&own.label, basis.clone()),
+                    Basis::Maps => (&file.label, Basis::Maps),
+                };
+                let (file, start, offset, otherwise) = (file.clone(), *start, *offset, own.clone());
+                Some(Code::new(label, Origin::Copy { file, start, offset, otherwise, basis }))
+            }
+            _ => None,
+        });
+        let dump = self.memory.jitdump.take().filter(|it| it.lineage().count() <= MOST_GENERATIONS);
+        self.memory.jitdump = dump.map(|dump| {
+            Arc::new(Jitdump {
+                describes: own.id,
+                code: dump.code.clone(),
+                sighting: dump.sighting.clone(),
+                until: dump.until.min(self.began),
+                inherited: dump.inherited.clone(),
+            })
+        });
+        self.anonymous = Some(own.clone());
+        Some(Request::Capture(own, Sighting { task, ..Sighting::default() }))
+    }
+
+    /// The request to watch its perf map, when it first maps anonymous code.
+    pub(super) fn begin_generating(&mut self, task: Task) -> Option<Request> {
+        let is_first = !std::mem::replace(&mut self.generates_code, true);
+        is_first
+            .then(|| Request::Capture(self.anonymous(), Sighting { task, ..Sighting::default() }))
     }
 
     /// Anonymous code, which may be a copy of the file that has or had this place.
@@ -123,24 +185,47 @@ impl Process {
         let (start, otherwise) = (mapping.range.start, self.anonymous());
         let code = match displaced.filter(|_| self.memory.jitdump_of(otherwise.id).is_none()) {
             Some((file, offset)) => {
-                let label = otherwise.label.clone();
-                Code::new(&label, Origin::Copy { file, start, offset, otherwise })
+                let (label, basis) = (otherwise.label.clone(), Basis::Displaces);
+                Code::new(&label, Origin::Copy { file, start, offset, otherwise, basis })
             }
             None => otherwise,
         };
         Region { range: mapping.range.clone(), offset: start.0, code }
     }
 
-    /// Takes its first jitdump, and asks for that to be opened.
+    /// A mapping of `file`. Unless that is plainly a binary, the process's perf map may name it.
+    pub(super) fn file_region(&mut self, mapping: &Mapping, file: Arc<Code>) -> Region<Arc<Code>> {
+        let (range, start, offset) = (mapping.range.clone(), mapping.range.start, mapping.offset);
+        let is_program =
+            matches!(&self.identity.program, Program::File(path) if *path == file.label);
+        if is_program || is_plainly_binary(mapping) {
+            return Region { range, offset, code: file };
+        }
+        let (otherwise, basis) = (self.anonymous(), Basis::Maps);
+        let code = Code::new(&mapping.path, Origin::Copy { file, start, offset, otherwise, basis });
+        Region { range, offset: start.0, code }
+    }
+
+    /// Takes the first jitdump that is its own, and asks for that to be opened.
     pub(super) fn adopt_jitdump(&mut self, task: Task, mapping: &Mapping) -> Option<Request> {
-        let describes = self.anonymous().id;
-        if self.memory.jitdump_of(describes).is_some() {
+        let is_known = |dump: &Jitdump| dump.until == u64::MAX || *dump.code.label == mapping.path;
+        // A child keeps its parent's mapping of the parent's dump.
+        let parent = self.memory.ancestors[0];
+        if self.memory.jitdump.iter().flat_map(|dump| dump.lineage()).any(is_known)
+            || self.began == 0 && parent > 1 && mapping.path.ends_with(format!("jit-{parent}.dump"))
+        {
             return None;
         }
         let code = Code::new(&mapping.path, Origin::JitDump(mapping.backing.clone()));
         let sighting = self.memory.sighting(task, mapping);
         let request = Request::Read(code.clone(), sighting.clone());
-        self.memory.jitdumps.push(Arc::new(Jitdump { describes, code, sighting }));
+        let (describes, inherited) = (self.anonymous().id, self.memory.jitdump.take());
+        let dump = Jitdump { describes, code, sighting, until: u64::MAX, inherited };
+        self.memory.jitdump = Some(Arc::new(dump));
         Some(request)
     }
+}
+
+fn anonymous_code(pid: u32, began: u64, parent: Option<Arc<Code>>) -> Arc<Code> {
+    Code::new(format!("anon (tgid:{pid})").as_ref(), Origin::Anonymous { pid, began, parent })
 }

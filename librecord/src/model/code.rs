@@ -17,17 +17,22 @@ pub(crate) enum Origin {
         backing: Backing,
         mapped_at: u64,
     },
-    /// Anonymous memory where `file` was mapped, so perhaps a copy of it. `offset` is the file
-    /// offset that `start` had. Its own offsets are addresses.
+    /// Memory that holds either the code of `file` or generated code. `offset` is the file offset
+    /// that `start` has or had. Its own offsets are addresses.
     Copy {
         file: Arc<Code>,
         start: Address,
         offset: u64,
         otherwise: Arc<Code>,
+        basis: Basis,
     },
     /// All anonymous code of one process, which a perf map may name. Offsets are addresses.
     Anonymous {
         pid: u32,
+        /// When the process forked or ran exec; 0 if that was not seen.
+        began: u64,
+        /// That of the process which forked it then.
+        parent: Option<Arc<Code>>,
     },
     /// The file in which a JIT describes each function as it places it.
     JitDump(Backing),
@@ -40,6 +45,17 @@ pub(crate) enum Origin {
     Generated(u64),
     /// Code of which nothing more can be learnt.
     Nameless(ImageKind),
+}
+
+/// Why memory may hold a file's code.
+#[derive(Clone)]
+pub(crate) enum Basis {
+    /// It is anonymous and took the file's place, as a copy for huge pages does.
+    Displaces,
+    /// It is this such copy, inherited.
+    Inherits(Arc<Code>),
+    /// It maps the file, which may be no binary but a runtime's image or arena.
+    Maps,
 }
 
 /// Tells one [`Code`] from all others, and is never reused.
@@ -65,6 +81,24 @@ impl Code {
     /// Whether its names come from a file that its process keeps adding to.
     pub(crate) fn is_growing(&self) -> bool {
         matches!(self.origin, Origin::Anonymous { .. } | Origin::JitDump(_))
+    }
+
+    /// For anonymous code, that of the process's parent.
+    pub(crate) fn parent(&self) -> Option<&Arc<Self>> {
+        match &self.origin {
+            Origin::Anonymous { parent, .. } => parent.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// For a mapping of what may be no binary, the file and what turns an address into its offset.
+    pub(crate) fn mapped_file(&self) -> Option<(&Arc<Self>, u64)> {
+        match &self.origin {
+            Origin::Copy { file, start, offset, basis: Basis::Maps, .. } => {
+                Some((file, offset.wrapping_sub(start.0)))
+            }
+            _ => None,
+        }
     }
 
     /// Its image, for as long as no more is known of it.

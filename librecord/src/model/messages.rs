@@ -13,6 +13,7 @@ use super::{Code, CodeId, Sighting};
 /// Work on code, for the namer.
 pub(crate) enum Request {
     /// Keep a file that was just mapped open for a while, in case it is sampled and then removed.
+    /// For anonymous code that is new or was just inherited, note how far the perf maps go.
     Capture(Arc<Code>, Sighting),
     /// Identify code, and read its symbols unless the store has them.
     Read(Arc<Code>, Sighting),

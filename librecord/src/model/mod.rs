@@ -8,7 +8,7 @@ mod samples;
 mod slices;
 
 pub(crate) use clocks::Clocks;
-pub(crate) use code::{Code, CodeId, Origin, Sighting};
+pub(crate) use code::{Basis, Code, CodeId, Origin, Sighting};
 pub(crate) use messages::{
     CgroupQuery, Hierarchies, KernelLayout, Lookup, ProcessKey, Questions, Reply, Request, User,
 };

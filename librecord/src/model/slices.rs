@@ -18,8 +18,9 @@ pub(crate) struct ClosedSlice {
     pub(crate) code: Vec<(Arc<Code>, Sighting)>,
     /// The anonymous code of processes that ended. Its names may have been written only then.
     pub(crate) ended_code: Vec<Arc<Code>>,
-    /// For anonymous code, the jitdump that describes it.
-    pub(crate) jitdumps: FxHashMap<ImageId, ImageId>,
+    /// For anonymous code, the jitdumps that describe it, the nearest first. Each comes with the
+    /// time up to which it does: an ancestor's ends at the fork.
+    pub(crate) jitdumps: FxHashMap<ImageId, Vec<(ImageId, u64)>>,
     /// The samples with a frame in such code, whose function depends on when it ran.
     pub(crate) timed_samples: Vec<TimedSample>,
 }

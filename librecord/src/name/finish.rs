@@ -151,9 +151,10 @@ impl Finisher {
 
     fn place_jit_frames(&self, closed: &mut ClosedSlice, all_code: &[Arc<Code>]) {
         let mut layouts = FxHashMap::default();
-        for &dump in closed.jitdumps.values() {
+        for &(dump, _) in closed.jitdumps.values().flatten() {
             let code = &all_code[dump.0 as usize];
-            layouts.insert(dump, self.knowledge.with_jit(code, |jit| mem::take(&mut jit.layout)));
+            let take = || self.knowledge.with_jit(code, |jit| mem::take(&mut jit.layout));
+            layouts.entry(dump).or_insert_with(take);
         }
         place_jit_frames(closed, &mut layouts);
         for (dump, layout) in layouts {

@@ -1,25 +1,37 @@
 //! Names for code that a JIT generated: perf maps and jitdump files. Each reading goes on from where
 //! the last one ended.
 
+use std::collections::BTreeSet;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
-use libperf::sampling::Task;
+use libperf::sampling::Address;
 
 use super::binary::Binary;
 use super::growing_table::GrowingTable;
+use super::inheritance::Inherited;
 use super::jit_frames::JitLayout;
 use super::knowledge::Knowledge;
 use super::parser::{Answer, JitPart, Question};
-use super::perf_map_file::TemporaryDirectory;
+use super::perf_map_watch::Watch;
 use super::reach::Stamp;
 use super::workers::OpenFile;
 use crate::model::Code;
 
+/// The grain at which it is remembered where a perf map has names.
+pub(super) const PAGE: u64 = 4096;
+/// Past this, further pages with names are not remembered.
+const MOST_PAGES: usize = 1 << 16;
+
 /// What is known of a perf map or a jitdump.
 #[derive(Default)]
 pub(super) struct Jit {
-    directory: Option<TemporaryDirectory>,
+    pub(super) watch: Watch,
+    /// The names from before its process was forked, once they have been read.
+    inherited: Option<Inherited>,
+    has_own_map: bool,
+    named_pages: BTreeSet<u64>,
     /// The perf map as it was when it was last read to its end.
     read_when: Option<Stamp>,
     bookmark: [u64; 2],
@@ -42,10 +54,30 @@ impl Jit {
         self.bookmark
     }
 
+    /// Begins the table anew with the inherited names. Returns whether there are any.
+    fn begin_with_inherited(&mut self) -> bool {
+        self.named_pages.clear();
+        let Some(inherited) = self.inherited.as_ref().filter(|it| !it.part.is_empty()) else {
+            return false;
+        };
+        self.table.add(&inherited.part, true);
+        self.named_pages.extend(inherited.pages.iter().take(MOST_PAGES));
+        true
+    }
+
+    /// Whether the perf map has a function that begins in `range`.
+    pub(super) fn names_any_in(&self, range: &Range<Address>) -> bool {
+        let first = self.named_pages.range(range.start.0 / PAGE..).next();
+        first.is_some_and(|page| page.saturating_mul(PAGE) < range.end.0)
+    }
+
     fn add(&mut self, part: JitPart, table: &[u8]) {
-        if part.is_first || part.has_functions {
-            self.table.add(table, part.is_first);
+        let is_first = part.is_first && !self.begin_with_inherited();
+        if is_first || part.has_functions {
+            self.table.add(table, is_first);
         }
+        self.named_pages
+            .extend(part.pages.iter().take(MOST_PAGES.saturating_sub(self.named_pages.len())));
         self.bookmark = part.next;
         self.layout.add(part.placements, part.is_last);
     }
@@ -63,23 +95,38 @@ impl Knowledge {
         self.with(code, |findings| visit(findings.jit.get_or_insert_default()))
     }
 
-    async fn temporary_directory(&self, code: &Arc<Code>, pid: u32) -> Option<TemporaryDirectory> {
-        if let Some(known) = self.with_jit(code, |jit| jit.directory.clone()) {
-            return Some(known);
+    /// Reads what a forked process inherited: at first, and again if it comes to have its own map.
+    async fn inherit(&self, code: &Arc<Code>, has_map: bool) {
+        let is_due = |jit: &mut Jit| {
+            let is_first_map = has_map && !mem::replace(&mut jit.has_own_map, true);
+            jit.inherited.as_ref().is_none_or(|known| known.has_doubts && is_first_map)
+        };
+        if self.with_jit(code, is_due)
+            && let Some(inherited) = self.inherited_names(code, has_map).await
+        {
+            self.count_symbol_bytes(inherited.part.len());
+            self.with_jit(code, |jit| {
+                if jit.inherited.is_none() || !inherited.part.is_empty() {
+                    jit.inherited = Some(inherited);
+                    jit.start_over();
+                }
+            });
         }
-        // A child runs the code that it inherited, and its parent's map names that.
-        let task = self.sighting(code).task;
-        let task = if task.pid == pid { task } else { Task { pid, tid: pid } };
-        let directory = self.workers.run(move || TemporaryDirectory::of(task)).await??;
-        if directory.may_be_kept() {
-            self.with_jit(code, |jit| jit.directory = Some(directory.clone()));
-        }
-        Some(directory)
+        self.with(code, |findings| {
+            let jit = findings.jit.get_or_insert_default();
+            if !jit.has_own_map && mem::take(&mut jit.must_start_over) && jit.begin_with_inherited()
+            {
+                findings.binary.get_or_insert_with(|| Binary::new(code.key.clone(), 0));
+            }
+        });
     }
 
-    pub(super) async fn read_perf_map(&self, code: &Arc<Code>, pid: u32) {
-        let Some(directory) = self.temporary_directory(code, pid).await else { return };
-        let Some(map) = self.workers.open(move || directory.perf_map()).await else { return };
+    pub(super) async fn read_perf_map(&self, code: &Arc<Code>) {
+        let map = self.look_at_map(code, code.parent(), true).await.map;
+        if code.parent().is_some() {
+            self.inherit(code, map.is_some()).await;
+        }
+        let Some(map) = map else { return };
         match self.with_jit(code, |jit| jit.read_when) {
             Some(before) if before == map.stamp => return,
             Some(before) if !map.stamp.has_grown_from(&before) => {

@@ -12,6 +12,10 @@ use crate::model::{ClosedSlice, TimedSample};
 
 /// Past this many functions of one jitdump, further ones stay unnamed.
 const MOST_FUNCTIONS: usize = 1 << 20;
+/// So many functions that lost their place are remembered, for the children that still have them.
+const MOST_FORMER: usize = 1 << 16;
+/// One search among those passes no more than this many.
+const MOST_PASSED: usize = 256;
 
 /// A [`jit::Placement`], in a form that a parser can send.
 #[derive(Debug, Serialize, Deserialize)]
@@ -40,7 +44,10 @@ impl Placement {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Function {
+    /// When it was placed.
+    since: u64,
     size: u64,
     /// Where its code is in the dump.
     offset: u64,
@@ -50,6 +57,10 @@ struct Function {
 #[derive(Default)]
 pub(crate) struct JitLayout {
     by_address: BTreeMap<u64, Function>,
+    /// By address and the time until which they had it.
+    former: BTreeMap<(u64, u64), Function>,
+    /// The keys of those, the oldest first.
+    former_keys: VecDeque<(u64, u64)>,
     /// What is placed later than any sample so far, by time.
     ahead: VecDeque<Placement>,
     /// While part of the dump is unread, any address may have another function.
@@ -67,18 +78,19 @@ impl JitLayout {
 
     fn advance_to(&mut self, time: u64) {
         while let Some(placement) = self.ahead.pop_front_if(|next| next.time <= time) {
-            let Placement { address, size, from, .. } = placement;
+            let Placement { time: since, address, size, from } = placement;
             let function = match from {
-                CodeSource::DumpOffset(offset) => Some(Function { size, offset }),
-                CodeSource::Address(old) => {
-                    self.by_address.remove(&old).filter(|it| it.size == size)
-                }
+                CodeSource::DumpOffset(offset) => Some(Function { since, size, offset }),
+                CodeSource::Address(old) => self
+                    .evict(old, since)
+                    .filter(|it| it.size == size)
+                    .map(|it| Function { since, ..it }),
             };
             let end = address.saturating_add(size);
             while let Some((&start, old)) = self.by_address.range(..end).next_back()
                 && start.saturating_add(old.size) > address
             {
-                self.by_address.remove(&start);
+                self.evict(start, since);
             }
             if size > 0 && self.by_address.len() < MOST_FUNCTIONS {
                 self.by_address.extend(function.map(|function| (address, function)));
@@ -86,14 +98,29 @@ impl JitLayout {
         }
     }
 
-    /// The offset in the dump of what `address` held at `time`.
-    fn offset_at(&mut self, time: u64, address: u64) -> Option<u64> {
-        if !self.is_complete {
-            return None;
+    fn evict(&mut self, address: u64, time: u64) -> Option<Function> {
+        let function = self.by_address.remove(&address)?;
+        if self.former_keys.len() >= MOST_FORMER {
+            self.former_keys.pop_front().and_then(|oldest| self.former.remove(&oldest));
         }
+        self.former_keys.push_back((address, time));
+        self.former.entry((address, time)).or_insert(function);
+        Some(function)
+    }
+
+    /// The offset in the dump of what `address` held at `time`, which may be that of a past fork.
+    fn offset_at(&mut self, time: u64, address: u64) -> Option<u64> {
         self.advance_to(time);
-        let (start, function) = self.by_address.range(..=address).next_back()?;
-        (address - start < function.size).then(|| function.offset.wrapping_add(address - start))
+        let offset_in = |start: u64, function: &Function| {
+            let has_it = function.since <= time && address - start < function.size;
+            has_it.then(|| function.offset.wrapping_add(address - start))
+        };
+        let current = self.by_address.range(..=address).next_back();
+        current.and_then(|(&start, function)| offset_in(start, function)).or_else(|| {
+            let below = self.former.range(..=(address, u64::MAX)).rev().take(MOST_PASSED);
+            let mut lasting = below.filter(|&(&(_, until), _)| time < until);
+            lasting.find_map(|(&(start, _), function)| offset_in(start, function))
+        })
     }
 }
 
@@ -108,8 +135,13 @@ pub(crate) fn place_jit_frames(
         return;
     }
     let mut place = |time, frame: Frame| {
-        let &image = jitdumps.get(&frame.image)?;
-        Some(Frame { image, offset: layouts.get_mut(&image)?.offset_at(time, frame.offset)? })
+        for &(image, until) in jitdumps.get(&frame.image)? {
+            let layout = layouts.get_mut(&image).filter(|layout| layout.is_complete)?;
+            if let Some(offset) = layout.offset_at(until.min(time), frame.offset) {
+                return Some(Frame { image, offset });
+            }
+        }
+        None
     };
     let mut calls = CallTree::default();
     // The calls are distinct, so each keeps its ID.

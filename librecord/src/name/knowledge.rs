@@ -14,7 +14,6 @@ use tokio::sync::Notify;
 use tokio::task::spawn_local;
 
 use super::binary::Binary;
-use super::copies;
 use super::files::Files;
 use super::jit::Jit;
 use super::workers::{OpenFile, Workers};
@@ -48,7 +47,11 @@ pub(super) struct Findings {
     /// Its file, opened in case it is sampled.
     pub(super) held: Option<Rc<OpenFile>>,
     /// For a copy that was confirmed, what turns an address into a file offset.
-    bias: Option<u64>,
+    pub(super) bias: Option<u64>,
+    /// It maps a file that is no binary, and its process's perf map names code in it.
+    pub(super) is_generated: bool,
+    /// Its file was seen to be ELF, which no perf map names.
+    pub(super) is_elf: bool,
     /// The kernel's symbols, which are slow to read again for a new store.
     pub(super) kernel_table: Option<Arc<Vec<u8>>>,
     pub(super) jit: Option<Box<Jit>>,
@@ -60,6 +63,7 @@ pub(super) struct Knowledge {
     pub(super) files: Files,
     pub(super) saved: SavedSymbols,
     findings: RefCell<FxHashMap<CodeId, Findings>>,
+    pub(super) watched_maps: Cell<usize>,
     prune_at: Cell<usize>,
     tasks: Cell<usize>,
     task_ended: Notify,
@@ -92,6 +96,7 @@ impl Knowledge {
             files: Files::new(),
             saved,
             findings: RefCell::default(),
+            watched_maps: Cell::new(0),
             prune_at: Cell::new(PRUNE_INTERVAL),
             tasks: Cell::new(0),
             task_ended: Notify::new(),
@@ -120,10 +125,10 @@ impl Knowledge {
     /// The code that samples in this one are filed under, and what to add to their offsets.
     pub(super) fn settled<'a>(&self, code: &'a Arc<Code>) -> (&'a Arc<Code>, u64) {
         let Origin::Copy { file, otherwise, .. } = &code.origin else { return (code, 0) };
-        match self.with(code, |findings| findings.bias) {
-            Some(bias) => (file, bias),
-            None => (otherwise, 0),
-        }
+        let (bias, is_generated) =
+            self.with(code, |findings| (findings.bias, findings.is_generated));
+        let mapped = code.mapped_file().filter(|_| !is_generated);
+        mapped.or(bias.map(|bias| (file, bias))).unwrap_or((otherwise, 0))
     }
 
     /// Forgets the code that no process maps and no slice holds any more.
@@ -213,6 +218,8 @@ impl Knowledge {
                 (self.reply)(Reply::Unwind { code: code.id, table, bias: self.settled(code).1 });
             } else if is_sampled {
                 self.read(code, false).await;
+            } else if code.is_growing() {
+                self.watch_map(code).await;
             } else {
                 self.capture(code).await;
             }
@@ -223,17 +230,8 @@ impl Knowledge {
     async fn read(self: &Rc<Self>, code: &Arc<Code>, unwinds: bool) -> Option<Arc<UnwindTable>> {
         match &code.origin {
             Origin::File { .. } | Origin::Vdso => return self.read_file(code, unwinds).await,
-            Origin::Copy { file, start, offset, .. } => {
-                self.confirm_copy(code, file.clone(), offset.wrapping_sub(start.0)).await;
-                let (original, _) = self.settled(code);
-                self.note_sample(original, self.sighting(code));
-                if original.id == file.id {
-                    return self.read_file(file, unwinds).await;
-                }
-                self.refresh(original);
-                self.until_read(original).await;
-            }
-            Origin::Anonymous { pid } => self.read_perf_map(code, *pid).await,
+            Origin::Copy { .. } => return self.read_copy(code, unwinds).await,
+            Origin::Anonymous { .. } => self.read_perf_map(code).await,
             Origin::JitDump(_) => self.read_jitdump(code).await,
             Origin::Kernel(_) | Origin::Module(..) | Origin::Generated(_) => {
                 self.read_kernel_code(code).await;
@@ -241,14 +239,6 @@ impl Knowledge {
             Origin::Nameless(_) => {}
         }
         None
-    }
-
-    async fn confirm_copy(&self, copy: &Arc<Code>, file: Arc<Code>, expected: u64) {
-        if self.with(copy, |findings| findings.bias.is_none()) {
-            let sighting = self.sighting(copy);
-            let bias = self.workers.run(move || copies::confirm(&file, &sighting, expected)).await;
-            self.with(copy, |findings| findings.bias = bias.flatten());
-        }
     }
 
     /// Has the store asked anew about every binary.

@@ -155,7 +155,7 @@ impl<'a> Wanted<'a> {
 }
 
 /// A time of the records' clock, in nanoseconds since 1970.
-fn wall_time(time: u64) -> i128 {
+pub(super) fn wall_time(time: u64) -> i128 {
     let age = i128::from(sampling::now()) - i128::from(time);
     i128::from(time_of_day()) - age
 }

@@ -86,9 +86,13 @@ impl Workers {
         self: &Rc<Self>,
         open: impl FnOnce() -> Option<Opened> + Send + 'static,
     ) -> Option<Rc<OpenFile>> {
-        let opened = self.run(open).await??;
+        Some(self.adopt(self.run(open).await??))
+    }
+
+    /// Takes a file that a worker has opened.
+    pub(super) fn adopt(self: &Rc<Self>, opened: Opened) -> Rc<OpenFile> {
         let (stamp, workers) = (opened.stamp, Rc::downgrade(self));
-        Some(Rc::new(OpenFile { opened: Some(Arc::new(opened)), stamp, workers }))
+        Rc::new(OpenFile { opened: Some(Arc::new(opened)), stamp, workers })
     }
 
     /// Asks a parser about the file of `code`. A file that two died on is left alone for a while.

@@ -111,14 +111,13 @@ impl Processes {
         let mut process = Process::new(key, time);
         process.name_thread(child.tid, name);
         process.identity.inherit_at_fork(&creator.identity);
-        process.memory = creator.memory.clone();
-        process.memory.ancestors.rotate_right(1);
-        process.memory.ancestors[0] = parent.pid;
+        let request = process.inherit_memory(creator, child);
         if parent.pid != 0 && creator.identity.program.is_known() {
             process.identity.program = creator.identity.program.clone();
         } else {
             self.questions.lookups.extend(process.scan(time));
         }
+        self.questions.requests.extend(request);
         process.identity.start = Start::of_fork(time, self.clocks);
         self.readings.plan_after_fork(key, time);
         self.replace(process);
@@ -154,6 +153,7 @@ impl Processes {
         let region = match Kind::of(mapping) {
             Kind::JitDump => return requests.extend(process.adopt_jitdump(task, mapping)),
             Kind::Anonymous => {
+                requests.extend(process.begin_generating(task));
                 process.anonymous_region(mapping, process.memory.file_at(mapping.range.start))
             }
             Kind::Special => Region { offset: 0, ..region(self.shared_code.special(mapping)) },
@@ -164,7 +164,7 @@ impl Processes {
                 if process.identity.program == Program::Loading {
                     process.identity.program = Program::File(code.label.clone());
                 }
-                region(code)
+                process.file_region(mapping, code)
             }
         };
         process.memory.space.map(region);
@@ -242,7 +242,9 @@ impl Processes {
                     process.anonymous_region(mapping, file)
                 }
                 Kind::Special => region(self.shared_code.special(mapping)),
-                Kind::File => region(self.shared_code.file(mapping, time, true)),
+                Kind::File => {
+                    process.file_region(mapping, self.shared_code.file(mapping, time, true))
+                }
             };
             process.memory.space.fill(&region);
         }

@@ -6,6 +6,8 @@ use libimage::jit::{self, Bookmark};
 use serde::{Deserialize, Serialize};
 
 use super::Answer;
+use crate::name::inheritance::Line;
+use crate::name::jit::PAGE;
 use crate::name::jit_frames::Placement;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,6 +19,8 @@ pub(in crate::name) struct JitPart {
     pub(in crate::name) next: [u64; 2],
     pub(in crate::name) rejected_lines: u64,
     pub(in crate::name) placements: Vec<Placement>,
+    /// Of a perf map, the pages in which functions begin.
+    pub(in crate::name) pages: Vec<u64>,
 }
 
 pub(super) fn of_perf_map(
@@ -24,6 +28,8 @@ pub(super) fn of_perf_map(
     from: Bookmark,
 ) -> Result<(Answer, Vec<u8>), libimage::Error> {
     let read = jit::read_perf_map_part(file, from)?;
+    let mut pages = Vec::from_iter(read.lines.table.iter().map(|symbol| symbol.start.0 / PAGE));
+    pages.dedup();
     let part = JitPart {
         is_first: read.is_first,
         is_last: read.is_last,
@@ -31,8 +37,23 @@ pub(super) fn of_perf_map(
         next: read.next.into(),
         rejected_lines: read.lines.rejected_lines,
         placements: Vec::new(),
+        pages,
     };
     Ok((Answer::JitPart(part), read.lines.table.encode_as_part()))
+}
+
+/// The lines of a perf map, with their names one after another.
+pub(super) fn lines_at_fork(
+    file: &File,
+    sure: Bookmark,
+    end: Bookmark,
+) -> Result<(Answer, Vec<u8>), libimage::Error> {
+    let (mut lines, mut names) = (Vec::new(), Vec::new());
+    jit::visit_perf_map(file, sure, end, |start, size, name, is_sure| {
+        lines.push(Line(start, size, name.len(), is_sure));
+        names.extend_from_slice(name);
+    })?;
+    Ok((Answer::Lines(lines), names))
 }
 
 pub(super) fn of_jitdump(
@@ -47,6 +68,7 @@ pub(super) fn of_jitdump(
         next: read.next.into(),
         rejected_lines: 0,
         placements: read.placements.into_iter().filter_map(Placement::of).collect(),
+        pages: Vec::new(),
     };
     Ok((Answer::JitPart(part), read.table.encode_as_part()))
 }

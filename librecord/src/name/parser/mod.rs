@@ -17,6 +17,7 @@ use libimage::{FileOffset, Identity, Kallsyms, SymbolTable, UnwindSections};
 use libperf::descriptors;
 use serde::{Deserialize, Serialize};
 
+use super::inheritance::Line;
 use crate::model::KernelLayout;
 
 pub(crate) use client::running_parsers_cpu_time;
@@ -50,11 +51,15 @@ const IDLE_FUNCTIONS: [&str; 17] = [
 pub(super) enum Question {
     Identity,
     ContentHash,
+    /// Refused unless it is an ELF file.
+    IsElf,
     Symbols,
     UnwindSections,
     /// The part after this bookmark.
     PerfMap([u64; 2]),
     JitDump([u64; 2]),
+    /// The lines before the second bookmark. Those before the first were surely there at a fork.
+    PerfMapAtFork([u64; 2], [u64; 2]),
     Kernel,
     Module {
         name: String,
@@ -66,7 +71,14 @@ pub(super) enum Question {
 impl Question {
     /// Whether the file may change while it is read.
     pub(super) fn is_about_growing_file(&self) -> bool {
-        matches!(self, Self::PerfMap(_) | Self::JitDump(_) | Self::Kernel | Self::Module { .. })
+        matches!(
+            self,
+            Self::PerfMap(_)
+                | Self::PerfMapAtFork(..)
+                | Self::JitDump(_)
+                | Self::Kernel
+                | Self::Module { .. }
+        )
     }
 }
 
@@ -78,6 +90,7 @@ pub(super) enum Answer {
     BuildId(Vec<u8>, Option<u64>),
     Hash([u8; 16]),
     JitPart(JitPart),
+    Lines(Vec<Line>),
     Kernel(KernelLayout),
     Refused(String),
 }
@@ -108,6 +121,10 @@ fn answer(question: Question, file: &File) -> Result<(Answer, Vec<u8>), libimage
             Identity::Hash(hash) => (Answer::Hash(hash), Vec::new()),
         },
         Question::ContentHash => (Answer::Hash(libimage::content_hash(file)?), Vec::new()),
+        Question::IsElf => libimage::pointer_size(file).map(|_| (Answer::Table, Vec::new()))?,
+        Question::PerfMapAtFork(sure, end) => {
+            jit_part::lines_at_fork(file, sure.into(), end.into())?
+        }
         Question::Symbols => (Answer::Table, SymbolTable::from_elf(file)?.encode()),
         Question::UnwindSections => (Answer::Table, UnwindSections::from_elf(file)?.encode()),
         Question::PerfMap(bookmark) => jit_part::of_perf_map(file, bookmark.into())?,
