@@ -3,11 +3,11 @@
 
 use goblin::elf::Sym;
 use goblin::elf::dynamic::{
-    DT_GNU_HASH, DT_HASH, DT_JMPREL, DT_PLTREL, DT_PLTRELSZ, DT_REL, DT_RELA, DT_RELASZ, DT_RELSZ,
-    DT_SYMTAB,
+    DT_GNU_HASH, DT_HASH, DT_JMPREL, DT_PLTGOT, DT_PLTREL, DT_PLTRELSZ, DT_REL, DT_RELA, DT_RELASZ,
+    DT_RELSZ, DT_STRSZ, DT_STRTAB, DT_SYMTAB,
 };
 use goblin::elf::program_header::PT_DYNAMIC;
-use goblin::elf::section_header::{SHT_DYNSYM, SHT_REL, SHT_RELA, SectionHeader};
+use goblin::elf::section_header::{SHT_DYNSYM, SHT_REL, SHT_RELA, SHT_STRTAB, SectionHeader};
 
 use crate::LinkAddress;
 use crate::cursor::Cursor;
@@ -48,16 +48,25 @@ impl<'a> Dynamic<'a> {
         Some(SectionHeader { sh_type: kind, sh_offset, sh_size: size, ..SectionHeader::default() })
     }
 
-    pub(crate) fn relocations(&self) -> Vec<SectionHeader> {
-        let lazy = if self.value(DT_PLTREL) == Some(DT_RELA) { SHT_RELA } else { SHT_REL };
-        [
-            (SHT_RELA, DT_RELA, DT_RELASZ),
-            (SHT_REL, DT_REL, DT_RELSZ),
-            (lazy, DT_JMPREL, DT_PLTRELSZ),
-        ]
-        .into_iter()
-        .filter_map(|(kind, start, size)| self.table(kind, start, self.value(size)?))
-        .collect()
+    pub(crate) fn relocations(&self) -> impl Iterator<Item = SectionHeader> {
+        let tables = [(SHT_RELA, DT_RELA, DT_RELASZ), (SHT_REL, DT_REL, DT_RELSZ)];
+        tables
+            .into_iter()
+            .filter_map(|(kind, start, size)| self.table(kind, start, self.value(size)?))
+    }
+
+    /// Those of the GOT slots that only PLT stubs jump through.
+    pub(crate) fn stub_relocations(&self) -> Option<SectionHeader> {
+        let kind = if self.value(DT_PLTREL)? == DT_RELA { SHT_RELA } else { SHT_REL };
+        self.table(kind, DT_JMPREL, self.value(DT_PLTRELSZ)?)
+    }
+
+    pub(crate) fn got(&self) -> Option<u64> {
+        self.value(DT_PLTGOT)
+    }
+
+    pub(crate) fn strings(&self) -> Option<SectionHeader> {
+        self.table(SHT_STRTAB, DT_STRTAB, self.value(DT_STRSZ)?)
     }
 
     pub(crate) fn symbols(&self) -> Option<SectionHeader> {

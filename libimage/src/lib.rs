@@ -26,6 +26,6 @@ pub use error::Error;
 pub use go::is_go_program;
 pub use identity::{Identity, build_id_in_notes, content_hash, identify};
 pub use kallsyms::Kallsyms;
-pub use symbols::{Symbol, SymbolTable, find_function, names_digest, symbol_address};
+pub use symbols::{Stripping, Symbol, SymbolTable, find_function, names_digest, symbol_address};
 pub use text::label;
 pub use unwind::{Code, Registers, StackEnd, StackWalker, UnwindSections, UnwindTable};

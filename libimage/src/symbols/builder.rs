@@ -1,8 +1,10 @@
 //! Turns symbols as they come (unsorted, aliased, overlapping) into ranges with one name each.
 
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use super::table::{Encoder, SymbolTable};
+use super::unnamed::{Stripping, Unnamed};
 use crate::Segments;
 
 /// How public a symbol is. Among aliases, the earliest kind gives the name.
@@ -44,6 +46,7 @@ struct Function {
 pub(crate) struct Builder {
     functions: Vec<Function>,
     names: Vec<u8>,
+    bounds: Option<(Stripping, Vec<Range<u64>>)>,
 }
 
 impl Builder {
@@ -67,13 +70,18 @@ impl Builder {
         }
     }
 
+    /// Adds what an ELF file says of its functions apart from their symbols.
+    pub(super) fn set_bounds(&mut self, stripping: Stripping, functions: Vec<Range<u64>>) {
+        self.bounds = Some((stripping, functions));
+    }
+
     /// The memory that the names take so far.
     pub(crate) fn name_bytes(&self) -> u64 {
         self.names.len() as u64
     }
 
     pub(crate) fn finish(self, segments: &Segments, overlap: Overlap) -> SymbolTable {
-        let Self { mut functions, names } = self;
+        let Self { mut functions, names, bounds } = self;
         let name =
             |function: &Function| &names[function.name as usize..][..function.name_length.into()];
         functions.sort_unstable_by(|a, b| {
@@ -108,6 +116,10 @@ impl Builder {
                 Overlap::Innermost => (index, index),
                 Overlap::LastAdded => (function.name as usize, index),
             }));
+        }
+        if let Some((stripping, bounds)) = bounds {
+            let named = functions.iter().map(|function| function.start..function.end);
+            encoder.push_unnamed(&Unnamed::new(stripping, bounds, named));
         }
         encoder.finish(segments)
     }

@@ -4,8 +4,11 @@ mod builder;
 mod from_elf;
 mod parts;
 mod plt;
+mod sizeless;
 mod table;
+mod unnamed;
 
 pub(crate) use builder::{Binding, Builder, Overlap};
 pub use from_elf::{find_function, names_digest, symbol_address};
 pub use table::{Symbol, SymbolTable};
+pub use unnamed::Stripping;

@@ -4,17 +4,20 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use goblin::elf::SectionHeader;
 use goblin::elf::header::{EM_386, EM_AARCH64, EM_X86_64};
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_REL, SHT_RELA};
 
 use super::Binding;
-use super::from_elf::Definition;
-use crate::cursor::{Cursor, string_at};
-use crate::elf::Elf;
+use super::from_elf::{Definition, for_each_entry};
+use crate::cursor::Cursor;
+use crate::dynamic::Dynamic;
+use crate::elf::{Elf, TABLE_LIMIT};
 use crate::{Error, LinkAddress};
 
 const PLT_LIMIT: u64 = 16 << 20;
 const MAX_RELOCATION_TABLES: usize = 8;
+const MAX_CODE_SEGMENTS: usize = 4;
 
 /// The stubs that jump through each GOT slot.
 type Stubs = HashMap<u64, Range<u64>>;
@@ -25,7 +28,8 @@ pub(super) fn for_each_stub(
     resolvers: &HashMap<LinkAddress, Vec<u8>>,
     visit: &mut dyn FnMut(Definition),
 ) -> Result<(), Error> {
-    let mut stubs = find_stubs(elf)?;
+    let (mut stubs, tables) =
+        if elf.sections.is_empty() { stubs_in_segments(elf)? } else { stubs_in_sections(elf)? };
     if stubs.is_empty() {
         return Ok(());
     }
@@ -36,8 +40,7 @@ pub(super) fn for_each_stub(
     };
 
     let mut by_symbol: HashMap<usize, Vec<Range<u64>>> = HashMap::new();
-    let tables = elf.sections.iter().filter(|table| matches!(table.sh_type, SHT_REL | SHT_RELA));
-    for table in tables.filter(|table| table.is_alloc()).take(MAX_RELOCATION_TABLES) {
+    for table in &tables {
         elf.for_each_relocation(table, |relocation| {
             let Some(stub) = stubs.remove(&relocation.r_offset) else { return };
             let addend = LinkAddress(relocation.r_addend.unwrap_or(0) as u64);
@@ -49,37 +52,58 @@ pub(super) fn for_each_stub(
         })?;
     }
 
-    let Some(table) = elf.section_of_type(SHT_DYNSYM) else { return Ok(()) };
-    let strings = elf.strings_of(table)?;
     let mut index = 0;
-    elf.for_each_symbol(table, |symbol| {
+    for_each_entry(elf, SHT_DYNSYM, |_, name| {
         for stub in by_symbol.remove(&index).unwrap_or_default() {
-            emit(stub, string_at(&strings, symbol.st_name as u64));
+            emit(stub, name);
         }
         index += 1;
     })
 }
 
-fn find_stubs(elf: &Elf) -> Result<Stubs, Error> {
+/// The stubs, and the tables that relocate their slots.
+fn stubs_in_sections(elf: &Elf) -> Result<(Stubs, Vec<SectionHeader>), Error> {
     let mut stubs = Stubs::new();
     let got = elf.section(".got.plt").or(elf.section(".got")).map_or(0, |got| got.sh_addr);
     for name in [".plt", ".plt.sec", ".plt.got", ".iplt"] {
         let Some(section) = elf.section(name) else { continue };
         let code = elf.content(section, PLT_LIMIT)?;
-        match elf.header.e_machine {
-            EM_X86_64 => x86_stubs(&code, section.sh_addr, None, &mut stubs),
-            EM_386 => x86_stubs(&code, section.sh_addr, Some(got), &mut stubs),
-            EM_AARCH64 => aarch64_stubs(&code, section.sh_addr, &mut stubs),
-            _ => {}
-        }
+        // A stub that is never bound lazily may be a bare jump and its padding.
+        let size = if matches!(code.get(6..8), Some([0x66, 0x90] | [0xcc, 0xcc])) { 8 } else { 16 };
+        decode(elf, &code, section.sh_addr, (got, size), &mut stubs);
     }
-    Ok(stubs)
+    let tables = elf.sections.iter().filter(|table| matches!(table.sh_type, SHT_REL | SHT_RELA));
+    let tables = tables.filter(|table| table.is_alloc()).take(MAX_RELOCATION_TABLES);
+    Ok((stubs, tables.cloned().collect()))
+}
+
+/// Nothing says where the stubs are, so all code is searched for jumps through their own slots.
+fn stubs_in_segments(elf: &Elf) -> Result<(Stubs, Vec<SectionHeader>), Error> {
+    let mut stubs = Stubs::new();
+    let dynamic = Dynamic::read(elf);
+    let found = dynamic.and_then(|dynamic| dynamic.stub_relocations().zip(dynamic.got()));
+    let Some((table, got)) = found else { return Ok(Default::default()) };
+    for segment in elf.loaded().filter(|segment| segment.is_executable()).take(MAX_CODE_SEGMENTS) {
+        let code = elf.source.read("segment", segment.p_offset, segment.p_filesz, TABLE_LIMIT)?;
+        let unaligned = segment.p_vaddr.wrapping_neg() % 16;
+        let code = code.get(unaligned as usize..).unwrap_or_default();
+        decode(elf, code, segment.p_vaddr.wrapping_add(unaligned), (got, 16), &mut stubs);
+    }
+    Ok((stubs, vec![table]))
+}
+
+/// Only x86 needs the address of the GOT and the size of a stub.
+fn decode(elf: &Elf, code: &[u8], address: u64, (got, size): (u64, usize), stubs: &mut Stubs) {
+    match elf.header.e_machine {
+        EM_X86_64 => x86_stubs(code, address, size, None, stubs),
+        EM_386 => x86_stubs(code, address, size, Some(got), stubs),
+        EM_AARCH64 => aarch64_stubs(code, address, stubs),
+        _ => {}
+    }
 }
 
 /// `got_32` is what `%ebx` holds in 32-bit position-independent code.
-fn x86_stubs(code: &[u8], address: u64, got_32: Option<u64>, stubs: &mut Stubs) {
-    // A stub that is never bound lazily may be a bare jump and its padding.
-    let size = if matches!(code.get(6..8), Some([0x66, 0x90] | [0xcc, 0xcc])) { 8 } else { 16 };
+fn x86_stubs(code: &[u8], address: u64, size: usize, got_32: Option<u64>, stubs: &mut Stubs) {
     for (index, stub) in code.chunks_exact(size).enumerate() {
         let start = address.wrapping_add((index * size) as u64);
         for (at, window) in stub.windows(6).enumerate() {

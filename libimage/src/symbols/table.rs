@@ -4,13 +4,15 @@
 //! All numbers are LEB128. After the version come the segments and the number of symbols, and then
 //! blocks to the end: first offset, unpacked size, packed size, and a zstd frame. A block holds its
 //! number of ranges; for each the gap before it, its length, and how far its function extends
-//! before and after it; and then their names, each ended by NUL.
+//! before and after it; and then their names, each ended by NUL. The blocks of
+//! [`unnamed`](super::unnamed) code come last.
 
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::parts;
+use super::unnamed::{BLOCK_MARK, Stripping, Unnamed};
 use crate::cursor::{Cursor, push_varint};
 use crate::text::text;
 use crate::{Error, FileOffset, LinkAddress, Segments};
@@ -43,6 +45,8 @@ pub struct SymbolTable {
     segments: Segments,
     length: usize,
     blocks: Vec<Block>,
+    unnamed_blocks: Vec<Block>,
+    unnamed: OnceLock<Option<Unnamed>>,
 }
 
 #[derive(Debug)]
@@ -92,7 +96,9 @@ impl SymbolTable {
             let packed = start..start + cursor.take(packed_size)?.len();
             blocks.push(Block { first, unpacked_size, packed, unpacked: OnceLock::new() });
         }
-        Some(Self { bytes, segments, length, blocks })
+        let (unnamed_blocks, blocks) =
+            blocks.into_iter().partition(|block| block.first == BLOCK_MARK);
+        Some(Self { bytes, segments, length, blocks, unnamed_blocks, unnamed: OnceLock::new() })
     }
 
     /// The number of named ranges.
@@ -124,6 +130,23 @@ impl SymbolTable {
         entry.range.contains(&offset.0).then(|| block.symbol(entry))
     }
 
+    /// The bounds that the unwind table gives a function which [`lookup`](Self::lookup) cannot name.
+    pub fn unnamed_function(&self, offset: FileOffset) -> Option<Range<FileOffset>> {
+        let function = self.unnamed()?.function_at(offset.0)?;
+        Some(FileOffset(function.start)..FileOffset(function.end))
+    }
+
+    /// How far its file was stripped. `None` for code without an ELF file, and for a table that was
+    /// saved before tables knew of [unnamed functions](Self::unnamed_function).
+    pub fn stripping(&self) -> Option<Stripping> {
+        Some(self.unnamed()?.stripping)
+    }
+
+    fn unnamed(&self) -> Option<&Unnamed> {
+        let blocks = self.unnamed_blocks.iter().map(|block| self.decompress(block));
+        self.unnamed.get_or_init(|| Unnamed::parse(blocks)).as_ref()
+    }
+
     /// Every function, by offset. One that others interrupt comes once for each of its parts.
     pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.ranges().map(|(_, symbol)| symbol)
@@ -138,13 +161,13 @@ impl SymbolTable {
     }
 
     fn unpacked<'a>(&self, block: &'a Block) -> Option<&'a Unpacked> {
-        let unpack = || {
-            let packed = &self.bytes[block.packed.clone()];
-            let bytes =
-                DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(packed, block.unpacked_size));
-            Unpacked::parse(block.first, &bytes.ok()?)
-        };
+        let unpack = || Unpacked::parse(block.first, &self.decompress(block)?);
         block.unpacked.get_or_init(unpack).as_ref()
+    }
+
+    fn decompress(&self, block: &Block) -> Option<Vec<u8>> {
+        let packed = &self.bytes[block.packed.clone()];
+        DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(packed, block.unpacked_size)).ok()
     }
 }
 
@@ -210,25 +233,36 @@ impl Encoder {
         }
     }
 
+    /// It follows the last range.
+    pub(super) fn push_unnamed(&mut self, unnamed: &Unnamed) {
+        self.close_block();
+        unnamed.blocks().for_each(|block| self.pack(BLOCK_MARK, &block));
+    }
+
     fn close_block(&mut self) {
+        if self.count == 0 {
+            return;
+        }
         let mut block = Vec::new();
         push_varint(&mut block, self.count);
         block.append(&mut self.numbers);
         block.append(&mut self.names);
-        // The fastest level packs names nearly as well as the default, and the level is valid.
-        let _ = self.compressor.set_compression_level(1);
-        let packed = self.compressor.compress(&block).expect("zstd sizes its own output");
-        for number in [self.first, block.len() as u64, packed.len() as u64] {
-            push_varint(&mut self.blocks, number);
-        }
-        self.blocks.extend(packed);
+        self.pack(self.first, &block);
         self.total += std::mem::take(&mut self.count);
     }
 
-    pub(super) fn finish(mut self, segments: &Segments) -> SymbolTable {
-        if self.count > 0 {
-            self.close_block();
+    fn pack(&mut self, first: u64, block: &[u8]) {
+        // The fastest level packs names nearly as well as the default, and the level is valid.
+        let _ = self.compressor.set_compression_level(1);
+        let packed = self.compressor.compress(block).expect("zstd sizes its own output");
+        for number in [first, block.len() as u64, packed.len() as u64] {
+            push_varint(&mut self.blocks, number);
         }
+        self.blocks.extend(packed);
+    }
+
+    pub(super) fn finish(mut self, segments: &Segments) -> SymbolTable {
+        self.close_block();
         let mut bytes = Vec::new();
         push_varint(&mut bytes, VERSION);
         segments.encode(&mut bytes);

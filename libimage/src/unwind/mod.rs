@@ -10,7 +10,6 @@ mod table;
 mod walker;
 
 pub use sections::UnwindSections;
-#[allow(unused_imports, reason = "for the symbol table")]
 pub(crate) use sections::function_bounds;
 pub use table::UnwindTable;
 pub use walker::{Code, Registers, StackEnd, StackWalker};

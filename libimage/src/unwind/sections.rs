@@ -174,7 +174,6 @@ fn sigreturn(elf: &Elf) -> Option<LinkAddress> {
 }
 
 /// The link-time addresses of each function in `.eh_frame`, in no order. Stripping leaves these.
-#[allow(dead_code, reason = "for the symbol table")]
 pub(crate) fn function_bounds(elf: &Elf) -> Vec<Range<u64>> {
     let Ok((address, eh_frame)) = read_eh_frame(elf) else { return Vec::new() };
     let bases = BaseAddresses::default().set_eh_frame(address);

@@ -26,6 +26,8 @@ enum Verdict {
     SymbolOnly,
     /// A linker's stub, which only we name.
     Stub,
+    /// A function without a size, by one of the names of the nearest symbol that `nm` lists.
+    Sizeless,
     /// Between functions, where LLVM names the one before and we name nothing.
     Padding,
     Unexplained,
@@ -68,6 +70,20 @@ fn symbols(file: &Path) -> BTreeMap<u64, Vec<(String, u64)>> {
     symbols
 }
 
+/// The names of each address that has a symbol, sized or not, according to binutils.
+fn labels(file: &Path) -> BTreeMap<u64, Vec<String>> {
+    let mut labels: BTreeMap<u64, Vec<_>> = BTreeMap::new();
+    for line in run(Command::new("nm").arg("--defined-only").arg(file)).success().stdout.lines() {
+        if let [start, _, name] = line.split(' ').collect::<Vec<_>>()[..] {
+            labels
+                .entry(u64::from_str_radix(start, 16).expect("hex"))
+                .or_default()
+                .push(name.into());
+        }
+    }
+    labels
+}
+
 /// LLVM joins a relative compilation directory to itself: `./inet/./inet/ether.c`.
 fn without_repeat(file: &str) -> PathBuf {
     let repeated = |&(directory, rest): &(&str, &str)| format!("./{rest}").starts_with(directory);
@@ -76,8 +92,13 @@ fn without_repeat(file: &str) -> PathBuf {
         .map_or(file.into(), |(_, rest)| Path::new(".").join(rest))
 }
 
-/// `holders` are the symbols that binutils says hold the address.
-fn judge(name: Option<&str>, frames: &[SourceFrame], llvm: &Answer, holders: &[&str]) -> Verdict {
+/// `holders` are the symbols that binutils says hold the address, and `nearest` the last before it.
+fn judge(
+    name: Option<&str>,
+    frames: &[SourceFrame],
+    llvm: &Answer,
+    (holders, nearest): (&[&str], &[String]),
+) -> Verdict {
     // Without a line, LLVM names the file of the symbol.
     let place = |file: &str, line| (line > 0).then(|| (without_repeat(file), line));
     let ours = frames.iter().map(|frame| place(frame.file.as_deref()?, frame.line?));
@@ -96,6 +117,9 @@ fn judge(name: Option<&str>, frames: &[SourceFrame], llvm: &Answer, holders: &[&
         Some(name) if name.ends_with("@plt") && holders.is_empty() => Verdict::Stub,
         _ if !same_places || !same_inlined => Verdict::Unexplained,
         Some(name) if name == theirs => Verdict::Same,
+        Some(name) if holders.is_empty() && nearest.iter().any(|label| label == name) => {
+            Verdict::Sizeless
+        }
         Some(name) if is_holder(name) && name.starts_with(&format!("{theirs}.")) => {
             Verdict::Variant
         }
@@ -130,6 +154,7 @@ fn compare(binary: &Path) -> Result<BTreeMap<Verdict, usize>, Missing> {
     let offsets: Vec<_> = offsets.take(ADDRESSES).collect();
     let addresses: Vec<_> = offsets.iter().map(|&offset| own.link_address(offset).0).collect();
     let (answers, symbols) = (llvm_answers(binary, &addresses), symbols(&debug.path));
+    let labels = labels(&debug.path);
     assert_eq!(answers.len(), ADDRESSES);
 
     let mut verdicts: BTreeMap<Verdict, usize> = BTreeMap::new();
@@ -140,7 +165,8 @@ fn compare(binary: &Path) -> Result<BTreeMap<Verdict, usize>, Missing> {
         let holders: Vec<_> =
             near.filter(|(_, end)| address.0 < *end).map(|(name, _)| name.as_str()).collect();
         let frames = lines.frames(address, &finder);
-        let verdict = judge(name, &frames, llvm, &holders);
+        let nearest = labels.range(..=address.0).next_back().map_or(&[][..], |(_, names)| names);
+        let verdict = judge(name, &frames, llvm, (&holders, nearest));
         assert_ne!(
             verdict,
             Verdict::Unexplained,

@@ -13,7 +13,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::TestRunner;
 
-use crate::fixtures::{PROGRAM, compile_go, directory, shell, table};
+use crate::fixtures::{PROGRAM, compile_go, directory, shell, table, without_section_headers};
 use crate::kernel_and_jit::{KALLSYMS, PERF_MAP, file_of, jitdump};
 use crate::stacks::Snapshots;
 
@@ -45,6 +45,9 @@ fn exercise(table: &SymbolTable) {
         table.link_address(symbol.start);
     }
     for offset in (0..0x4000).step_by(61) {
+        if let Some(bounds) = table.unnamed_function(FileOffset(offset)) {
+            assert!(bounds.contains(&FileOffset(offset)));
+        }
         if let Some(symbol) = table.lookup(FileOffset(offset)) {
             assert!((symbol.start.0..symbol.start.0 + symbol.size).contains(&offset));
         }
@@ -83,6 +86,17 @@ fn elf_files_and_saved_tables() {
 }
 
 #[test]
+fn files_without_section_headers() {
+    let directory = directory();
+    let flags = ["-s", "-shared", "-fPIC", "-Wl,-z,noseparate-code,-z,norelro"];
+    let bare = without_section_headers(&compile_c(directory.path(), "demo", PROGRAM, &flags));
+    mutate(&fs::read(&bare).unwrap(), 600, read_as_elf);
+    mutate(&table(&bare).encode(), 500, |saved| {
+        SymbolTable::decode(saved).iter().for_each(exercise)
+    });
+}
+
+#[test]
 fn mini_debug_info() {
     need!(program("xz"));
     let directory = directory();
@@ -102,6 +116,8 @@ fn go_tables() {
     let start = bytes.windows(8).position(is_header).unwrap();
     mutate_within(&bytes, start + 8..start + 160, 20, read_as_elf);
     mutate_within(&bytes, start..bytes.len(), 20, read_as_elf);
+    let movable = compile_go(directory.path(), "pie", &["-buildmode=pie", "-ldflags=-s -w"]);
+    mutate(&fs::read(without_section_headers(&movable)).unwrap(), 20, read_as_elf);
 }
 
 #[test]

@@ -4,10 +4,15 @@ use std::fs;
 use std::process::Command;
 
 use harness::{compile_c, need, program, run};
-use libimage::{FileOffset, Identity, SymbolTable, find_function, identify, is_go_program};
+use libimage::{
+    FileOffset, Identity, LinkAddress, Stripping, SymbolTable, find_function, identify,
+    is_go_program,
+};
 use proptest::prelude::*;
 
-use crate::fixtures::{PROGRAM, compile_go, directory, extent, name_at, open, shell, table};
+use crate::fixtures::{
+    PROGRAM, compile_go, directory, extent, name_at, open, shell, table, without_section_headers,
+};
 
 #[track_caller]
 fn assert_named(flags: &[&str]) {
@@ -63,16 +68,84 @@ fn indirect_branch_tracking_and_32_bit_files() {
 }
 
 #[test]
-fn gaps_and_unsized_labels_have_no_name() {
+fn gaps_and_unsized_labels_have_no_name_once_local_symbols_are_gone() {
     let directory = directory();
     let source = format!("{PROGRAM} __asm__(\".text; .globl bare; bare: nop; nop\");");
     let library = compile_c(directory.path(), "full.so", &source, &["-shared", "-fPIC"]);
-    shell(directory.path(), "strip full.so -o stripped.so");
+    shell(directory.path(), "strip full.so -o stripped.so; strip -x full.so -o global.so");
     let stripped = table(&directory.path().join("stripped.so"));
     assert_eq!(name_at(&stripped, extent(&library, "exported").start), Some("exported"));
     assert!(extent(&library, "hidden").all(|address| name_at(&stripped, address).is_none()));
     let bare = find_function(&open(&library), "bare").unwrap();
-    assert_eq!(table(&library).lookup(bare[0]), None);
+    assert_eq!(stripped.lookup(bare[0]), None);
+    assert_eq!(table(&directory.path().join("global.so")).lookup(bare[0]), None);
+    let flags = ["-shared", "-fPIC", "-Wl,-x"];
+    let discarded = compile_c(directory.path(), "discarded.so", &source, &flags);
+    assert_eq!(table(&discarded).lookup(bare[0]), None);
+    assert_eq!(table(&library).lookup(bare[0]).unwrap().name, "bare");
+}
+
+#[test]
+fn a_function_without_a_size_ends_at_the_next_symbol() {
+    let directory = directory();
+    let source = r#"__asm__(".section code,\"ax\"; .globl first; .type first,@function\n"
+        "mark: first: .skip 16; first.again: .skip 16; \"$x.1\": .skip 16\n"
+        "helper: .skip 16; .type numbers,@object; numbers: .skip 16\n"
+        "sized: .skip 16; inner: .skip 16; .size sized,32; .skip 16\n"
+        "before: .skip 16; .cfi_startproc; .skip 16; .cfi_endproc\n"
+        "last: .skip 16; .section more,\"ax\"; .skip 16; .text");
+        int main(void) { return 0; }"#;
+    let binary = compile_c(directory.path(), "demo", source, &[]);
+    let (table, start) = (table(&binary), extent(&binary, "sized").start - 80);
+    let names = (0..12).map(|index| name_at(&table, start + index * 16 + 8).unwrap_or("?"));
+    let expected = "first first first helper ? sized sized ? before ? last ?";
+    assert_eq!(names.collect::<Vec<_>>().join(" "), expected);
+}
+
+#[test]
+fn without_section_headers_the_dynamic_segment_gives_the_same_names() {
+    need!(program("ld.lld").and(program("mold")));
+    let directory = directory();
+    let linkers =
+        ["-Wl,--hash-style=gnu", "-Wl,--hash-style=sysv", "-fuse-ld=lld", "-fuse-ld=mold"];
+    for flag in linkers {
+        let library = compile_c(directory.path(), "a.so", PROGRAM, &["-shared", "-fPIC", flag]);
+        let hidden = extent(&library, "hidden");
+        shell(directory.path(), "strip a.so");
+        let (whole, bare) = (table(&library), table(&without_section_headers(&library)));
+        // A stub that is never bound lazily looks like any other jump.
+        let expected = whole.iter().filter(|symbol| symbol.name != "__cxa_finalize@plt");
+        let found = bare.iter().filter(|symbol| symbol.name != "__cxa_finalize@plt");
+        assert_eq!(found.collect::<Vec<_>>(), expected.collect::<Vec<_>>(), "{flag}");
+        for name in ["main", "exported", "puts@plt"] {
+            assert!(bare.iter().any(|symbol| symbol.name == name), "{flag}: {name}");
+        }
+        let start = bare.segments().file_offset(LinkAddress(hidden.start)).unwrap();
+        assert_eq!(bare.unnamed_function(start).unwrap().start, start);
+    }
+}
+
+#[test]
+fn the_bounds_of_unnamed_functions_are_saved_and_others_are_not() {
+    let directory = directory();
+    let binary = compile_c(directory.path(), "demo", PROGRAM, &["-no-pie", "-rdynamic"]);
+    shell(directory.path(), "strip demo -o small; objcopy --only-keep-debug demo debug");
+    let small = directory.path().join("small");
+    let (whole, stripped) = (table(&binary), table(&small));
+    let offset = |address| stripped.segments().file_offset(LinkAddress(address)).unwrap();
+    let hidden = extent(&binary, "hidden");
+    let (first, last) = (offset(hidden.start), offset(hidden.end - 1));
+    assert_eq!(stripped.unnamed_function(last), Some(first..offset(hidden.end)));
+    assert_eq!(stripped.lookup(last), None);
+    assert_eq!(stripped.len(), stripped.iter().count());
+    assert_eq!(stripped.unnamed_function(offset(extent(&binary, "exported").start)), None);
+    assert_eq!(whole.unnamed_function(last), None);
+
+    let debug = open(&directory.path().join("debug"));
+    let joined = SymbolTable::from_elf_and_debug_file(&open(&small), &debug).unwrap();
+    assert!(joined.iter().eq(whole.iter()));
+    let strippings = [&whole, &stripped, &joined].map(SymbolTable::stripping);
+    assert_eq!(strippings, [Stripping::None, Stripping::All, Stripping::None].map(Some));
 }
 
 #[test]
