@@ -1,7 +1,7 @@
 //! The words that flags take for `libprofile`'s enumerations, with their help.
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use libprofile::{By, Demangle, Direction, Merge, SortKey, Values};
+use libprofile::{By, Demangle, Direction, Merge, SortKey, Unnamed, Values};
 
 /// Takes any of these words, each with its value and its help, which may be empty.
 fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
@@ -54,6 +54,13 @@ pub(crate) fn demangle() -> impl TypedValueParser<Value = Demangle> {
         ("none", Demangle::None, "As the linker sees them"),
         ("normal", Demangle::Normal, "As in the source"),
         ("smart", Demangle::Smart, "With the standard library's templates shortened"),
+    ])
+}
+
+pub(crate) fn unnamed() -> impl TypedValueParser<Value = Unnamed> {
+    one_of([
+        ("images", Unnamed::Images, "All that of a binary as one"),
+        ("functions", Unnamed::Functions, "Each function by its start, as [libz.so.1+0x4a20]"),
     ])
 }
 

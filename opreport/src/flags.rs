@@ -10,7 +10,7 @@ use libimage::label;
 use libop::printable;
 use libprofile::select::{Selection, Specification};
 use libprofile::source::Stores;
-use libprofile::{Demangle, Error, Merge, Naming};
+use libprofile::{Demangle, Error, Merge, Naming, Unnamed};
 use libstore::SessionDir;
 
 use crate::choices;
@@ -34,7 +34,8 @@ pub(crate) struct SelectionArgs {
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     since: Option<String>,
     /// Leave out later samples
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    // The alias is an abbreviation that `--unnamed` would make ambiguous.
+    #[arg(long, alias = "un", value_name = "TIME", allow_hyphen_values = true)]
     until: Option<String>,
     /// Leave out the library and kernel samples that were separated under an application
     #[arg(short = 'x', long)]
@@ -114,9 +115,12 @@ pub(crate) struct NamingArgs {
     /// All but these symbols
     #[arg(short, long, value_name = "NAMES")]
     exclude_symbols: Vec<String>,
-    /// How to show C++ and Rust names
+    /// How to show mangled names
     #[arg(short = 'D', long, value_parser = choices::demangle(), default_value = "normal", value_name = "STYLE")]
     demangle: Demangle,
+    /// How to show code without symbols [default: images; in HTML, functions]
+    #[arg(long, value_parser = choices::unnamed(), value_name = "UNIT")]
+    unnamed: Option<Unnamed>,
     /// Sum what was separated
     #[arg(short, long, value_parser = choices::merge(), value_name = "LIST", value_delimiter = ',')]
     merge: Vec<Merge>,
@@ -129,6 +133,9 @@ impl NamingArgs {
         naming.exclude_symbols.clone_from(&self.exclude_symbols);
         naming.demangle = self.demangle;
         naming.merge.clone_from(&self.merge);
+        if let Some(unnamed) = self.unnamed {
+            naming.set_unnamed(unnamed);
+        }
         naming
     }
 }

@@ -23,5 +23,6 @@ mod scripts;
 mod selection;
 mod source_frames;
 mod thinned;
+mod unnamed;
 mod values;
 mod weights;

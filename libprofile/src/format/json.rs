@@ -300,7 +300,7 @@ fn json_row<'a>(table: &Table<'a>, row: &TableRow<'a>, with_periods: bool) -> Js
         process: row.process.filter(|_| row.location.is_none()).map(JsonProcess::from),
         image: row.image.map(|image| image.path.as_str()),
         image_id: row.image.map(|image| image.stored.key.to_string()),
-        symbol: row.function.map(|function| function.symbol.as_ref().map(|_| row.symbol())),
+        symbol: row.function.map(|function| (!function.is_remainder()).then(|| row.symbol())),
         address: row.function.map(|_| format!("{:#x}", row.address())),
         file: row.line().map(|line| line.file.as_str()),
         line: row.line().map(|line| line.number),

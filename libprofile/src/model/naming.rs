@@ -8,13 +8,27 @@ pub struct Naming {
     pub include_symbols: Vec<String>,
     /// Comma lists of those that are not.
     pub exclude_symbols: Vec<String>,
-    /// How C++ and Rust names are shown.
+    /// How mangled names are shown.
     pub demangle: Demangle,
     /// What is summed although it was separated.
     pub merge: Vec<Merge>,
+    /// `None` leaves it to the view.
+    pub(crate) unnamed: Option<Unnamed>,
 }
 
 impl Naming {
+    /// Chooses how code without symbols is shown, in place of the view's own choice.
+    pub fn set_unnamed(&mut self, unnamed: Unnamed) {
+        self.unnamed = Some(unnamed);
+    }
+
+    /// Whether unnamed functions are told apart. A filter that names one asks for that.
+    pub(crate) fn splits_unnamed(&self) -> bool {
+        let mut lists = self.include_symbols.iter().chain(&self.exclude_symbols);
+        let names_one = |list: &String| list.split(',').any(super::unnamed::is_function_name);
+        self.unnamed.map_or_else(|| lists.any(names_one), |chosen| chosen == Unnamed::Functions)
+    }
+
     /// Whether `--merge` covers `what`.
     pub(crate) fn merges(&self, what: Merge) -> bool {
         let covers = |&given: &Merge| {
@@ -38,6 +52,16 @@ impl Naming {
         (self.include_symbols.is_empty() || listed(&self.include_symbols))
             && !listed(&self.exclude_symbols)
     }
+}
+
+/// How code that no symbol names is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unnamed {
+    /// All that of an image as one.
+    Images,
+    /// Each function by itself, where an unwind table gives its bounds.
+    Functions,
 }
 
 /// How mangled names are shown.

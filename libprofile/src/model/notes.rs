@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use libstore::{Cause, ImageKey, ImageKind, Stack};
+use libstore::{Cause, ImageKind, Stack};
 use serde::Serialize;
 
 use super::detail_notes::detail_notes;
 use super::recording_notes::{depth_limit, recording_notes};
-use super::{Grain, Image, ImageId, Profile, Sample, file_name, percent};
+use super::remedies::remedy;
+use super::{Grain, ImageId, Profile, Sample, file_name, percent};
 use crate::escape::{label, printable};
 
 const LISTED_IMAGES: usize = 5;
@@ -147,48 +148,15 @@ fn unnamed(profile: &Profile, figures: &Completeness) -> Option<String> {
         format!("{} of the samples are unnamed:", rounded_share(figures.unnamed_percent));
     for &(image, percent) in images.iter().take(LISTED_IMAGES) {
         let path = printable(&image.path);
-        note += &format!("\n  {} in {path}: {}", rounded_share(percent), remedy(image));
+        note += &format!("\n  {} in {path}: {}", rounded_share(percent), remedy(image, percent));
     }
     if images.len() > LISTED_IMAGES {
         note += &format!("\n  the rest in {} more images", images.len() - LISTED_IMAGES);
     }
-    Some(note)
-}
-
-fn remedy(image: &Image) -> &'static str {
-    match (image.stored.kind, &image.stored.key) {
-        (ImageKind::HiddenKernel, _) if image.path == libstore::Image::SKID => {
-            "skid: these events occurred in user mode, and their interrupts came after the \
-             thread had entered the kernel"
-        }
-        (ImageKind::HiddenKernel, _) if image.path == libstore::Image::GUEST => {
-            "--by=app shows whose machines; profile inside one to see its functions"
-        }
-        (ImageKind::HiddenKernel, _) => {
-            "kallsyms hid or lacked these addresses; record as root, with kernel.kptr_restrict below 2"
-        }
-        (ImageKind::Anonymous | ImageKind::Jit, _) => {
-            "generated code; have its runtime write a perf map or a jitdump (node --perf-basic-prof, \
-             java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit)"
-        }
-        (ImageKind::Kernel, ImageKey::BuildId(_)) if !image.has_symbols => {
-            "give --image-path the directory of its vmlinux"
-        }
-        (ImageKind::Kernel | ImageKind::Module | ImageKind::Bpf, _) => {
-            "kallsyms did not cover them"
-        }
-        (_, ImageKey::Circumstances(_)) => "the file could not be read while it ran",
-        (_, ImageKey::Hash(_)) => {
-            "it has no build ID to know a copy by; give --image-path the file that its debuglink \
-             names, or record an unstripped build"
-        }
-        _ if !image.has_symbols => {
-            "it has no symbols here; install its debug package, or give --image-path an unstripped copy"
-        }
-        _ => {
-            "install its debug package, set DEBUGINFOD_URLS, or give --image-path an unstripped copy"
-        }
+    if images.iter().any(|(image, _)| image.hides_functions) {
+        note += "\n  --unnamed=functions shows each unnamed function by itself";
     }
+    Some(note)
 }
 
 fn has_stack(sample: &Sample) -> bool {

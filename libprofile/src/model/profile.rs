@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::ops::{Index, Range};
 
-use libimage::{FileOffset, LinkAddress};
+use libimage::{FileOffset, LinkAddress, Stripping};
 use libstore::{Cause, Caveats, Host, ImageKind, Process, Stack, Time};
 
 use super::{By, Coverage, Event, Grain, ImageFiles, OwningProcess, Timeline, Values, Weight};
@@ -129,6 +129,10 @@ pub struct Image {
     pub(crate) path: String,
     /// Whether any symbols were found for it.
     pub(crate) has_symbols: bool,
+    /// That of the best file that its names came from, if some of its code is unnamed.
+    pub(crate) stripping: Option<Stripping>,
+    /// Whether some of its unnamed code is summed although its functions are known.
+    pub(crate) hides_functions: bool,
 }
 
 impl Image {
@@ -169,7 +173,7 @@ pub struct Labels {
     pub(crate) cpu: Option<u32>,
 }
 
-/// A function, or all the code of an image that has no name.
+/// A function, or the rest of the code of an image that has no name.
 #[derive(Debug)]
 pub(crate) struct Function {
     pub(crate) image: ImageId,
@@ -277,10 +281,10 @@ impl Profile {
     /// The name of a frame in a stack, where no column says which image unnamed code is in.
     pub(crate) fn frame_name(&self, function: FunctionId) -> String {
         let function = &self[function];
-        match (&function.symbol, self[function.image].name()) {
-            (Some(_), _) => function.name.clone(),
-            (None, image) if image.starts_with('[') => image.into(),
-            (None, image) => format!("[{image}]"),
+        match self[function.image].name() {
+            _ if !function.is_remainder() => function.name.clone(),
+            image if image.starts_with('[') => image.into(),
+            image => format!("[{image}]"),
         }
     }
 

@@ -36,7 +36,8 @@ impl Portion {
         let (Sample { location, .. }, weight) = profile.samples[row];
         let function = profile.function_at(location);
         let image = images[function.image.index()];
-        let function = mix(image, function.symbol.as_ref().map_or(u64::MAX, |_| function.offset.0));
+        let function =
+            mix(image, if function.is_remainder() { u64::MAX } else { function.offset.0 });
         let instruction = mix(function, profile[location].offset.0);
         let place = [image, function, instruction, mix(instruction, row as u64)];
         Self { row, period: weight.raw.period, scaled: 0, place }

@@ -30,7 +30,7 @@ pub(super) fn add(profile: &mut Profile, kernel_tables: &[Option<SymbolTable>], 
         for location in locations {
             let function = &mut profile.functions[location.function.index()];
             let is_start = location.offset == function.offset;
-            if is_start && function.symbol.is_none() {
+            if is_start && function.is_remainder() {
                 continue;
             }
             location.address = LinkAddress(location.address.0.wrapping_add(base));

@@ -3,14 +3,14 @@
 
 use std::cell::OnceCell;
 
-use libimage::{FileOffset, LinkAddress, Symbol, SymbolTable};
+use libimage::{FileOffset, LinkAddress, SymbolTable};
 use libstore::{ImageKey, ImageKind, SourceFrame};
 use rustc_hash::FxHashMap;
 
 use super::profile::{
     Function, FunctionId, Image, ImageId, Line, Location, LocationId, NO_SYMBOLS,
 };
-use super::{Grain, ImageFiles, Profile, Query, source_lines};
+use super::{Grain, ImageFiles, Profile, Query, source_lines, unnamed};
 use crate::Error;
 use crate::escape::label;
 
@@ -22,6 +22,7 @@ pub(super) struct Symbolizer<'a> {
     query: &'a Query,
     /// It may change only before the first place is named.
     pub(super) grain: Grain,
+    splits_unnamed: bool,
     saved_symbols: SymbolLookup<'a>,
     ids: FxHashMap<ImageKey, ImageId>,
     images: Vec<Image>,
@@ -39,8 +40,9 @@ pub(super) struct Symbolizer<'a> {
 struct ImageState {
     saved: OnceCell<Option<SymbolTable>>,
     found: OnceCell<Vec<SymbolTable>>,
-    /// By start, or `None` for the unnamed code. At a coarse grain it has one location.
-    functions: FxHashMap<Option<FileOffset>, (FunctionId, LocationId)>,
+    /// By start and whether it has a symbol, or `None` for the rest of the code. At a coarse grain
+    /// each has one location.
+    functions: FxHashMap<Option<(FileOffset, bool)>, (FunctionId, LocationId)>,
     instructions: FxHashMap<FileOffset, LocationId>,
 }
 
@@ -49,6 +51,7 @@ impl<'a> Symbolizer<'a> {
         Self {
             query,
             grain: query.grain,
+            splits_unnamed: query.naming.splits_unnamed(),
             saved_symbols,
             ids: FxHashMap::default(),
             images: Vec::new(),
@@ -71,7 +74,13 @@ impl<'a> Symbolizer<'a> {
     }
 
     fn add_image(&mut self, stored: libstore::Image, path: String) -> ImageId {
-        self.images.push(Image { stored, path, has_symbols: false });
+        self.images.push(Image {
+            stored,
+            path,
+            has_symbols: false,
+            stripping: None,
+            hides_functions: false,
+        });
         self.states.push(ImageState::default());
         ImageId::at(self.images.len() - 1)
     }
@@ -129,14 +138,22 @@ impl<'a> Symbolizer<'a> {
         if let Some(&known) = instructions.get(&offset) {
             return known;
         }
-        let stored = &self.images[image.index()].stored;
-        let (mut table, mut symbol) = (None, None);
+        let shown = &mut self.images[image.index()];
+        let (mut table, mut extent) = (None, None);
         if grain > Grain::Image {
+            let stored = &shown.stored;
             table = saved.get_or_init(|| saved_table(stored, self.saved_symbols, files)).as_ref();
-            symbol = table.and_then(|table| table.lookup(offset));
-            if symbol.is_none() {
+            extent = table.and_then(|table| Extent::named(table, offset));
+            if extent.is_none() {
                 let better = found.get_or_init(|| tables_from_files(stored, table, files));
-                symbol = better.iter().find_map(|better| better.lookup(offset));
+                extent = better.iter().find_map(|better| Extent::named(better, offset));
+                if extent.is_none() {
+                    let tables = || better.iter().chain(table);
+                    let bounded = tables().find_map(|table| Extent::unnamed(table, offset));
+                    shown.stripping = tables().filter_map(SymbolTable::stripping).min();
+                    shown.hides_functions |= bounded.is_some() && !self.splits_unnamed;
+                    extent = bounded.filter(|_| self.splits_unnamed);
+                }
                 table = table.or(better.first());
             }
         }
@@ -153,11 +170,12 @@ impl<'a> Symbolizer<'a> {
             });
             LocationId::at(self.locations.len() - 1)
         };
-        let start = symbol.map(|symbol| symbol.start);
-        let (function, whole) = *functions.entry(start).or_insert_with(|| {
+        let start = extent.map(|extent| extent.start);
+        let key = extent.map(|extent| (extent.start, extent.symbol.is_some()));
+        let (function, whole) = *functions.entry(key).or_insert_with(|| {
             let id = FunctionId::at(self.functions.len());
             let address = start.map(address).unwrap_or_default();
-            self.functions.push(function(image, symbol, address, self.query));
+            self.functions.push(function((image, shown), extent, address, self.query));
             (id, add_location(id, start.unwrap_or_default()))
         });
         match grain {
@@ -185,6 +203,7 @@ impl<'a> Symbolizer<'a> {
             self.states.into_iter().map(|state| state.saved.into_inner().flatten()).collect();
         (profile.images, profile.functions, profile.locations) =
             (self.images, self.functions, self.locations);
+        profile.tell_unnamed_builds_apart();
         if self.query.lines || self.query.addresses {
             source_lines::add(profile, &saved_tables, self.query);
         }
@@ -192,19 +211,44 @@ impl<'a> Symbolizer<'a> {
     }
 }
 
+/// The function that an offset lies in.
+#[derive(Clone, Copy)]
+struct Extent<'a> {
+    start: FileOffset,
+    size: u64,
+    symbol: Option<&'a str>,
+}
+
+impl<'a> Extent<'a> {
+    fn named(table: &'a SymbolTable, offset: FileOffset) -> Option<Self> {
+        let symbol = table.lookup(offset)?;
+        Some(Self { start: symbol.start, size: symbol.size, symbol: Some(symbol.name) })
+    }
+
+    fn unnamed(table: &SymbolTable, offset: FileOffset) -> Option<Self> {
+        let bounds = table.unnamed_function(offset)?;
+        Some(Self { start: bounds.start, size: bounds.end.0 - bounds.start.0, symbol: None })
+    }
+}
+
 fn function(
-    image: ImageId,
-    symbol: Option<Symbol>,
+    (id, image): (ImageId, &Image),
+    extent: Option<Extent>,
     address: LinkAddress,
     query: &Query,
 ) -> Function {
+    let name = match extent {
+        Some(Extent { symbol: Some(symbol), .. }) => query.naming.demangle.apply(symbol),
+        Some(_) => unnamed::function_name(image, address),
+        None => NO_SYMBOLS.into(),
+    };
     Function {
-        image,
-        symbol: symbol.map(|symbol| symbol.name.into()),
-        name: symbol.map_or(NO_SYMBOLS.into(), |symbol| query.naming.demangle.apply(symbol.name)),
-        offset: symbol.map(|symbol| symbol.start).unwrap_or_default(),
+        image: id,
+        symbol: extent.and_then(|extent| extent.symbol).map(Into::into),
+        name,
+        offset: extent.map(|extent| extent.start).unwrap_or_default(),
         address,
-        size: symbol.map_or(0, |symbol| symbol.size),
+        size: extent.map_or(0, |extent| extent.size),
         line: None,
         script: None,
     }
@@ -236,9 +280,9 @@ fn tables_from_files(
     }
     let binary = if saved.is_some() { files.local_binary(image) } else { files.binary(image) };
     let debug = files.debug_file(image, binary.as_ref());
-    // The saved table has all that a stripped binary has, and an unstripped one is its own debug file.
+    // The saved table has all that the binary has, unless an earlier version saved it.
     let own = binary
-        .filter(|_| saved.is_none())
+        .filter(|_| saved.is_none_or(|saved| saved.stripping().is_none()))
         .and_then(|file| files.readable(&file.path, SymbolTable::from_elf(&file.file)));
     let separate = debug.zip(own.as_ref().or(saved)).and_then(|(debug, table)| {
         files.readable(&debug.path, SymbolTable::from_debug_file(&debug.file, table.segments()))

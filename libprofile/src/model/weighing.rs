@@ -26,8 +26,10 @@ impl Profile {
     }
 
     /// Prepares the old side of a comparison. Where periods vary, within a side or between the
-    /// events that make up the old one, its counts are scaled to the `new` side's period.
+    /// events that make up the old one, its counts are scaled to the `new` side's period. Its
+    /// unnamed functions are matched with those of the same build.
     pub fn weigh_like(&mut self, new: &Self) {
+        self.name_unnamed_like(new);
         // In reverse, so that of several new events the first has the last word.
         for peer in Vec::from_iter(new.sampled_events()).into_iter().rev().map(|id| &new[id]) {
             let ids = self.counterparts(peer);

@@ -12,7 +12,7 @@ pub use view::{TableFormat, View};
 
 use crate::Error;
 use crate::format::text::Style;
-use crate::model::{By, Naming, Profile, Query, Steps, Values};
+use crate::model::{By, Naming, Profile, Query, Steps, Unnamed, Values};
 use crate::select::Selection;
 use crate::view::{NO_CALLS, SortKey};
 
@@ -95,7 +95,10 @@ impl Report {
                 _ => None,
             },
             functions_if_precise: matches!(view, View::Timeline(..)) && self.by.is_none(),
-            naming: self.naming.clone(),
+            naming: Naming {
+                unnamed: self.naming.unnamed.or((view == View::Html).then_some(Unnamed::Functions)),
+                ..self.naming.clone()
+            },
             all_symbols: view.is_call_graph(),
             ..Query::new(selection, view.grain(self.style.lines))?
         })

@@ -37,6 +37,7 @@ impl ReportWriter<'_> {
         if !report.view.is_json() && !report.is_watched {
             note_scales(profile, messages)?;
         }
+        write_notes(messages, self.old.and_then(|old| old.note_on_unmatched(profile)))?;
         let steps = || view::steps(profile);
         match report.view {
             View::Table(_, Text) => self.text_table(out, &self.table(messages)?)?,

@@ -67,7 +67,7 @@ pub(super) fn annotate(annotator: &Annotator, out: &mut dyn Write) -> Result<(),
 
 /// A row's addresses, in ranges that each begin at an instruction.
 fn regions(row: &TableRow) -> Vec<Range<u64>> {
-    match row.function.filter(|function| function.symbol.is_some()) {
+    match row.function.filter(|function| !function.is_remainder()) {
         Some(function) => {
             Vec::from_iter(Some(row.address()..row.address().saturating_add(function.size)))
         }
