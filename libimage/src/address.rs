@@ -29,6 +29,23 @@ impl Segments {
         Self(segments.take(MAX_SEGMENTS).collect())
     }
 
+    /// Adds a digest of the code, as a segment that holds nothing and that any reader passes over.
+    pub(crate) fn with_digest(mut self, digest: Option<u64>) -> Self {
+        let mark = digest.filter(|_| self.0.len() < MAX_SEGMENTS);
+        self.0.extend(mark.map(|address| Segment { offset: u64::MAX, address, size: 0 }));
+        self
+    }
+
+    pub(crate) fn digest(&self) -> Option<u64> {
+        let mark = self.0.last().filter(|last| (last.offset, last.size) == (u64::MAX, 0));
+        mark.map(|mark| mark.address)
+    }
+
+    /// Those that hold something.
+    pub(crate) fn filled(&self) -> impl Iterator<Item = &Segment> {
+        self.0.iter().filter(|segment| segment.size > 0)
+    }
+
     /// The link-time address of `offset`, if a segment holds it.
     pub fn link_address(&self, offset: FileOffset) -> Option<LinkAddress> {
         self.0.iter().find_map(|segment| {

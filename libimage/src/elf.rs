@@ -14,6 +14,7 @@ use goblin::elf::{Header, ProgramHeader, Reloc, RelocSection, SectionHeader, Sym
 use crate::Error;
 use crate::address::{Segment, Segments};
 use crate::cursor::string_at;
+use crate::layout::code_digest;
 
 /// The most that the recorder reads of one table.
 pub(crate) const TABLE_LIMIT: u64 = 256 << 20;
@@ -111,18 +112,26 @@ impl<'a> Elf<'a> {
     }
 
     pub(crate) fn segments(&self) -> Segments {
-        Segments::new(self.loaded().map(|header| Segment {
-            offset: header.p_offset,
-            address: header.p_vaddr,
-            size: header.p_filesz,
-        }))
+        Segments::new(self.loaded().map(Segment::of))
+    }
+
+    /// The same with a digest of the code, by which a saved table tells its build from others.
+    pub(crate) fn segments_to_save(&self) -> Segments {
+        self.segments().with_digest(code_digest(self))
     }
 
     /// The section of that name, if the file holds its content.
     pub(crate) fn section(&self, name: &str) -> Option<&SectionHeader> {
-        self.sections.iter().find(|section| {
-            section.sh_type != SHT_NOBITS
-                && string_at(&self.section_names, section.sh_name as u64) == name.as_bytes()
+        self.sections_named(name).find(|section| section.sh_type != SHT_NOBITS)
+    }
+
+    /// The sections of that name, also where a debug file has only their headers.
+    pub(crate) fn sections_named<'s, 'n>(
+        &'s self,
+        name: &'n str,
+    ) -> impl Iterator<Item = &'s SectionHeader> + use<'s, 'n, 'a> {
+        self.sections.iter().filter(move |section| {
+            string_at(&self.section_names, section.sh_name as u64) == name.as_bytes()
         })
     }
 

@@ -8,9 +8,9 @@ use goblin::elf::program_header::PT_NOTE;
 use goblin::elf::section_header::SHT_NOTE;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::Error;
 use crate::cursor::Cursor;
 use crate::elf::{Elf, Source};
+use crate::{Error, Layout};
 
 const NOTES_LIMIT: u64 = 64 << 10;
 const MAX_NOTE_AREAS: usize = 32;
@@ -18,7 +18,7 @@ const MAX_NOTE_AREAS: usize = 32;
 /// What tells one build from another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Identity {
-    /// The linker's GNU build ID.
+    /// The linker's GNU build ID, which may be [qualified](Layout::qualify) by a layout.
     BuildId(Vec<u8>),
     /// XXH3-128 of the whole file, big-endian.
     Hash([u8; 16]),
@@ -52,9 +52,21 @@ pub fn content_hash(file: &File) -> Result<[u8; 16], Error> {
 }
 
 impl Identity {
+    /// That of the build in any layout, by which its debug data is known.
+    pub(crate) fn unqualified(&self) -> Self {
+        match self {
+            Self::BuildId(id) => Self::BuildId(Layout::unqualified(id).to_vec()),
+            Self::Hash(_) => self.clone(),
+        }
+    }
+
     pub(crate) fn is_of(&self, file: &File) -> bool {
         match self {
-            Self::BuildId(_) => identify(file).is_ok_and(|actual| actual == *self),
+            Self::BuildId(id) => {
+                let own = Layout::unqualified(id);
+                Elf::open(file).is_ok_and(|elf| build_id(&elf).is_some_and(|found| found == own))
+                    && (own == id || Layout::of(file).is_ok_and(|it| it.qualify(own) == *id))
+            }
             Self::Hash(hash) => content_hash(file).is_ok_and(|actual| actual == *hash),
         }
     }

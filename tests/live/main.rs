@@ -6,11 +6,13 @@
 mod accounting;
 mod compatibility;
 mod control;
+mod debug_files;
 mod disk;
 mod faults;
 mod generated_code;
 mod history;
 mod identities;
+mod layouts;
 mod moments;
 mod names;
 mod operf;
@@ -23,3 +25,4 @@ mod session;
 mod settings;
 mod stacks;
 mod weights;
+mod zipped;

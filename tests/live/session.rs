@@ -83,6 +83,30 @@ impl Session {
         .success();
     }
 
+    /// The same, with or without the features that Linux 5.4 lacks.
+    #[track_caller]
+    pub(crate) fn start_as(&self, is_old_kernel: bool, settings: &[&str]) {
+        let mut opcontrol = self.command(env!("CARGO_BIN_EXE_opcontrol"));
+        opcontrol.envs(is_old_kernel.then_some(("OPROFILE_OLD_KERNEL", "1")));
+        run(opcontrol.args(["--start", CLOCK]).args(settings)).success();
+    }
+
+    /// The path of a file in the directory, as reports give it.
+    pub(crate) fn image(&self, name: &str) -> String {
+        self.path(name).display().to_string()
+    }
+
+    /// The samples on disk whose stack holds `calls`, which are joined by semicolons.
+    #[track_caller]
+    pub(crate) fn through(&self, selection: &str, calls: &str) -> u64 {
+        let folded = self.opreport(&["--format=folded", selection]).success().stdout;
+        let stacks = folded.lines().filter_map(|line| line.rsplit_once(' '));
+        stacks
+            .filter(|(stack, _)| stack.contains(calls))
+            .map(|(_, count)| count.parse::<u64>().unwrap())
+            .sum()
+    }
+
     pub(crate) fn status(&self) -> Value {
         serde_json::from_str(&self.opcontrol(&["--status", "--format=json"]).success().stdout)
             .unwrap()

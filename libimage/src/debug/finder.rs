@@ -3,20 +3,21 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
+use std::io::Seek;
 use std::path::{Component, Path, PathBuf};
 
 use goblin::elf::section_header::SHT_SYMTAB;
 
 use super::Debuginfod;
-use crate::cursor::Cursor;
-use crate::elf::{Elf, Source};
-use crate::identity::build_id;
-use crate::{Identity, label};
+use crate::debug_link::{
+    DEBUG_DIRECTORY, debug_link, in_build_id_tree, is_of_build, places_by_name,
+};
+use crate::elf::Elf;
+use crate::layout::{is_linked_like, is_linked_within};
+use crate::{Identity, Layout, Segments, label, zip};
 
-const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const MAX_LISTED_FILES: usize = 500_000;
 
 /// An open file whose content was checked.
@@ -29,9 +30,18 @@ pub struct Found {
 }
 
 impl Found {
-    /// Opens a regular file; opening a FIFO would wait for ever.
+    /// Opens a regular file, or a copy of an archive's member. Opening a FIFO would wait for ever.
     pub fn open(path: PathBuf) -> Option<Self> {
-        let file = path.is_file().then(|| File::open(&path).ok())??;
+        let regular = |path: &Path| path.is_file().then(|| File::open(path).ok())?;
+        let file = regular(&path).or_else(|| {
+            let (archive, name) = zip::split_path(&path)?;
+            let archive = regular(archive)?;
+            let member = zip::members(&archive).ok()?.into_iter().find(|it| it.name == name)?;
+            let mut copy = tempfile::tempfile().ok()?;
+            zip::extract(&archive, member.range, &copy).ok()?;
+            copy.set_modified(archive.metadata().ok()?.modified().ok()?).ok()?;
+            copy.rewind().ok().map(|()| copy)
+        })?;
         Some(Self { path, file })
     }
 
@@ -48,6 +58,7 @@ pub struct Finder {
     debuginfod: Option<Debuginfod>,
     listing: OnceCell<HashMap<OsString, Vec<PathBuf>>>,
     notes: RefCell<Vec<String>>,
+    layouts: RefCell<HashMap<Identity, Segments>>,
 }
 
 /// `path` as seen from `root`. No `..` in it leads out of there.
@@ -66,12 +77,6 @@ pub fn reroot(root: &Path, path: &Path) -> PathBuf {
 /// Where distributions keep a build's debug file (`suffix` is `.debug`) or a link to its binary.
 pub fn build_id_path(identity: &Identity, suffix: &str) -> PathBuf {
     Path::new(DEBUG_DIRECTORY).join(in_build_id_tree(identity, suffix))
-}
-
-fn in_build_id_tree(identity: &Identity, suffix: &str) -> String {
-    let hex = identity.to_string();
-    let (first, rest) = hex.split_at(hex.len().min(2));
-    format!(".build-id/{first}/{rest}{suffix}")
 }
 
 impl Finder {
@@ -99,13 +104,46 @@ impl Finder {
         }
     }
 
+    /// From now on, a file counts for `identity` only if it agrees with the segments of the table
+    /// that was saved for it.
+    pub fn expect_segments(&self, identity: Identity, segments: Segments) {
+        self.layouts.borrow_mut().insert(identity, segments);
+    }
+
+    fn was_sampled(&self, identity: &Identity, file: &File) -> bool {
+        let fits = |saved| Layout::of(file).is_ok_and(|layout| layout.fits(saved));
+        identity.is_of(file) && self.layouts.borrow().get(identity).is_none_or(fits)
+    }
+
+    /// Whether `debug` is of this build, and has its code at the addresses that were sampled.
+    fn describes(
+        &self,
+        debug: &Found,
+        identity: &Identity,
+        binary: Option<&Elf>,
+        link_crc: Option<u32>,
+    ) -> bool {
+        let build_id = match identity {
+            Identity::BuildId(id) => Some(Layout::unqualified(id)),
+            Identity::Hash(_) => None,
+        };
+        debug.has(|debug| {
+            let is_within = |saved| is_linked_within(debug, saved);
+            is_of_build(debug, build_id, link_crc)
+                && match binary {
+                    Some(binary) => is_linked_like(debug, binary),
+                    None => self.layouts.borrow().get(identity).is_none_or(is_within),
+                }
+        })
+    }
+
     /// The binary that was sampled under `paths`, with its code.
     pub fn binary(&self, identity: &Identity, paths: &[PathBuf]) -> Option<Found> {
         let mut changed = None;
         let places = paths.iter().flat_map(|path| self.places(path));
         let found =
             places.chain(self.by_build_id(identity, "")).filter_map(Found::open).find(|found| {
-                let same = identity.is_of(&found.file);
+                let same = self.was_sampled(identity, &found.file);
                 if !same {
                     changed.get_or_insert(found.path.clone());
                 }
@@ -122,7 +160,7 @@ impl Finder {
 
     /// The binary, from a debuginfod server.
     pub fn download_binary(&self, identity: &Identity) -> Option<Found> {
-        self.download(identity, "executable")
+        self.download(identity, "executable", |found| self.was_sampled(identity, &found.file))
     }
 
     /// The best file of debug data for an image: one with DWARF, else one with a full symbol table.
@@ -137,35 +175,35 @@ impl Finder {
         if let Some(binary) = binary.filter(|binary| binary.has(has_dwarf)) {
             return Some(Found { path: binary.path.clone(), file: binary.file.try_clone().ok()? });
         }
-        let link = binary.and_then(|binary| debug_link(&binary.file));
+        let headers = binary.and_then(|binary| Elf::open(&binary.file).ok());
+        let (name, crc) = headers.as_ref().and_then(debug_link).unzip();
+        let describes = |found: &Found, crc| self.describes(found, identity, headers.as_ref(), crc);
         let mut places: Vec<_> = self.by_build_id(identity, ".debug").collect();
         for path in paths.iter().chain(binary.map(|binary| &binary.path)) {
-            let (Some(directory), Some(own)) = (path.parent(), path.file_name()) else { continue };
-            let usual = [own, OsStr::new(".debug")].join(OsStr::new(""));
-            let name = link.as_ref().map_or(&usual, |(name, _)| name);
-            let system = reroot(Path::new(DEBUG_DIRECTORY), directory);
-            for directory in [directory, &directory.join(".debug"), &system] {
-                places.extend(self.places(&directory.join(name)));
-            }
+            places.extend(
+                places_by_name(path, name.as_deref()).iter().flat_map(|at| self.places(at)),
+            );
         }
         let mut refused = Vec::new();
         let mut matching: Vec<_> = places.into_iter().filter_map(Found::open).collect();
         matching.retain(|found| {
-            let same = describes(found, identity, link.as_ref().map(|&(_, crc)| crc));
+            let same = describes(found, crc);
             refused.extend((!same).then(|| found.path.clone()));
             same
         });
         // An unstripped copy under the binary's own name serves as well.
         let copies = paths.iter().flat_map(|path| self.places(path)).filter_map(Found::open);
-        matching.extend(copies.filter(|copy| describes(copy, identity, None)));
+        matching.extend(copies.filter(|copy| describes(copy, None)));
 
         let best = match matching.iter().position(|found| found.has(has_dwarf)) {
             Some(index) => Some(matching.swap_remove(index)),
-            None => self.download(identity, "debuginfo").or_else(|| {
-                matching
-                    .into_iter()
-                    .find(|found| found.has(|elf| elf.section_of_type(SHT_SYMTAB).is_some()))
-            }),
+            None => {
+                self.download(identity, "debuginfo", |found| describes(found, None)).or_else(|| {
+                    matching
+                        .into_iter()
+                        .find(|found| found.has(|elf| elf.section_of_type(SHT_SYMTAB).is_some()))
+                })
+            }
         };
         for path in refused.iter().filter(|_| best.is_none()) {
             self.note(format!("{} belongs to another build, and is not used", label(path)));
@@ -176,34 +214,52 @@ impl Finder {
     /// The file of DWARF that several debug files share, which has a build ID of its own.
     pub(super) fn shared_debug_file(&self, identity: &Identity, path: &Path) -> Option<Found> {
         let places = self.places(path).chain(self.by_build_id(identity, ".debug"));
-        let local = places.filter_map(Found::open).find(|found| describes(found, identity, None));
-        local.or_else(|| self.download(identity, "debuginfo"))
+        let describes = |found: &Found| self.describes(found, identity, None, None);
+        let local = places.filter_map(Found::open).find(describes);
+        local.or_else(|| self.download(identity, "debuginfo", describes))
     }
 
     /// Everywhere that a file once at `path` may be now.
     pub(super) fn places<'a>(&'a self, path: &Path) -> impl Iterator<Item = PathBuf> + use<'a> {
         let roots = self.roots.iter().filter(|_| path.is_absolute());
         let rooted: Vec<_> = roots.map(|root| reroot(root, path)).collect();
-        let name = path.file_name().unwrap_or_default().to_owned();
-        let listed = std::iter::once(name)
-            .flat_map(|name| self.listing.get_or_init(|| list_files(&self.directories)).get(&name));
-        rooted.into_iter().chain(listed.flatten().cloned())
+        let listed = move |path: &Path| {
+            let listing = self.listing.get_or_init(|| list_files(&self.directories));
+            listing.get(path.file_name().unwrap_or_default()).cloned().unwrap_or_default()
+        };
+        let elsewhere = std::iter::once(path.to_owned()).flat_map(move |path| {
+            let members = zip::split_path(&path).into_iter().flat_map(|(archive, name)| {
+                listed(archive).into_iter().map(move |archive| zip::member_path(&archive, name))
+            });
+            Vec::from_iter(listed(&path).into_iter().chain(members))
+        });
+        rooted.into_iter().chain(elsewhere)
     }
 
     fn by_build_id(&self, identity: &Identity, suffix: &str) -> impl Iterator<Item = PathBuf> {
         let systems = self.roots.iter().map(|root| reroot(root, Path::new(DEBUG_DIRECTORY)));
-        let name = in_build_id_tree(identity, suffix);
+        // An archive keeps the files of each layout apart, and a system those of the build.
+        let build = identity.unqualified();
+        let mut names = Vec::from([identity, &build].map(|it| in_build_id_tree(it, suffix)));
+        names.dedup();
         let trees = systems.chain(self.directories.iter().cloned());
         // A file that was named is offered for every image, so its being another's needs no note.
         let named = self.directories.iter().cloned().filter_map(Found::open);
-        let named = named.filter(|file| identity.is_of(&file.file)).map(|file| file.path);
-        trees.map(move |directory| directory.join(&name)).chain(named)
+        let named = named.filter(move |file| build.is_of(&file.file)).map(|file| file.path);
+        trees
+            .flat_map(move |at| Vec::from_iter(names.iter().map(|name| at.join(name))))
+            .chain(named)
     }
 
-    fn download(&self, identity: &Identity, kind: &str) -> Option<Found> {
-        let fetched = self.debuginfod.as_ref()?.fetch(identity, kind);
+    fn download(
+        &self,
+        identity: &Identity,
+        kind: &str,
+        is_right: impl Fn(&Found) -> bool,
+    ) -> Option<Found> {
+        let fetched = self.debuginfod.as_ref()?.fetch(&identity.unqualified(), kind);
         let found = Found::open(fetched.map_err(|note| self.note(note)).ok()??)?;
-        if describes(&found, identity, None) {
+        if is_right(&found) {
             return Some(found);
         }
         self.note(format!(
@@ -211,29 +267,6 @@ impl Finder {
         ));
         None
     }
-}
-
-/// Build IDs decide where both files have one; otherwise the debuglink's checksum does.
-fn describes(debug: &Found, identity: &Identity, link_crc: Option<u32>) -> bool {
-    let own = Elf::open(&debug.file).ok().and_then(|elf| build_id(&elf));
-    match (identity, own) {
-        (Identity::BuildId(wanted), Some(own)) => *wanted == own,
-        _ => link_crc.is_some_and(|wanted| {
-            let mut crc = crc32fast::Hasher::new();
-            let read =
-                Source::open(&debug.file).and_then(|source| source.scan(|piece| crc.update(piece)));
-            read.is_ok() && crc.finalize() == wanted
-        }),
-    }
-}
-
-/// The file name and checksum in `.gnu_debuglink`.
-fn debug_link(binary: &File) -> Option<(OsString, u32)> {
-    let elf = Elf::open(binary).ok()?;
-    let link = elf.content(elf.section(".gnu_debuglink")?, 4096).ok()?;
-    let name = Cursor(&link).string()?;
-    let crc = Cursor::at(&link, (name.len() as u64 + 1).next_multiple_of(4))?.u32()?;
-    Some((Path::new(OsStr::from_bytes(name)).file_name()?.into(), crc))
 }
 
 /// The files below or among `directories`, by name. Links to directories are not followed.

@@ -35,7 +35,7 @@ impl SymbolTable {
     /// bounds of the functions that those leave unnamed.
     pub fn from_elf(file: &File) -> Result<Self, Error> {
         let elf = Elf::open(file)?;
-        gather(&[&elf], &elf.segments())
+        gather(&[&elf], &elf.segments_to_save())
     }
 
     /// The symbols of a separate debug file. Its own offsets mean nothing, so they are placed by
@@ -47,7 +47,7 @@ impl SymbolTable {
     /// One table of all that a binary and its separate debug file know.
     pub fn from_elf_and_debug_file(binary: &File, debug: &File) -> Result<Self, Error> {
         let binary = Elf::open(binary)?;
-        gather(&[&binary, &Elf::open(debug)?], &binary.segments())
+        gather(&[&binary, &Elf::open(debug)?], &binary.segments_to_save())
     }
 }
 

@@ -6,8 +6,9 @@ use harness::{compile_c, need, program, seeded};
 use libimage::debug::{Finder, Found, Lines};
 use libimage::jit::{Bookmark, read_jitdump, read_perf_map, visit_perf_map};
 use libimage::{
-    FileOffset, Kallsyms, LinkAddress, StackWalker, SymbolTable, UnwindSections, UnwindTable,
-    build_id_in_notes, find_function, identify,
+    FileOffset, Kallsyms, Layout, LinkAddress, StackWalker, SymbolTable, UnwindSections,
+    UnwindTable, build_id_in_notes, check_debug_file, debug_link_name, find_function, identify,
+    zip,
 };
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -59,6 +60,11 @@ fn read_as_elf(bytes: &[u8]) {
     identify(&file).expect("any file has an identity");
     SymbolTable::from_elf(&file).iter().for_each(exercise);
     let _ = find_function(&file, "main");
+    if let Ok(layout) = Layout::of(&file) {
+        assert!(layout.fits(layout.code()));
+        assert_eq!(Layout::decode(&layout.encode()), Some(layout));
+    }
+    let _ = (check_debug_file(&file, &file), debug_link_name(&file));
     let (source, finder) = (Found { path: "mutant".into(), file }, Finder::default());
     if let Ok(lines) = Lines::open(&source, &[], &finder) {
         for address in (0x500..0x800).step_by(13).chain((0x40_1000..0x46_0000).step_by(9973)) {
@@ -94,6 +100,28 @@ fn files_without_section_headers() {
     mutate(&table(&bare).encode(), 500, |saved| {
         SymbolTable::decode(saved).iter().for_each(exercise)
     });
+}
+
+#[test]
+fn zip_archives() {
+    need!(program("python3"));
+    let directory = directory();
+    let script = r#"printf '\177ELF library' >a.so; echo text >b.txt; python3 -c "import zipfile
+with zipfile.ZipFile('a.zip', 'w') as z:
+    z.write('b.txt'); z.write('a.so', 'lib/a.so'); z.write('a.so', 'packed.so', zipfile.ZIP_DEFLATED)
+    z.writestr('../outside.so', open('a.so', 'rb').read())""#;
+    shell(directory.path(), script);
+    let bytes = fs::read(directory.path().join("a.zip")).unwrap();
+    let extracted = |bytes: &[u8]| {
+        let archive = file_of(bytes);
+        let members = zip::members(&archive).unwrap_or_default().into_iter();
+        Vec::from_iter(members.map(|member| {
+            zip::extract(&archive, member.range.clone(), &file_of(b"")).expect("it is in the file");
+            (member.name, bytes[member.range.start as usize..member.range.end as usize].to_vec())
+        }))
+    };
+    assert_eq!(extracted(&bytes), [("lib/a.so".into(), b"\x7fELF library".to_vec())]);
+    mutate(&bytes, 2000, |bytes| assert!(extracted(bytes).iter().all(|it| it.0.is_relative())));
 }
 
 #[test]

@@ -6,7 +6,8 @@ mod samples;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use libstore::{Retention, Snapshot, Writer};
+use libimage::SymbolTable;
+use libstore::{Image, Retention, Snapshot, Writer};
 
 use crate::error::{At, Error};
 use crate::escape::label;
@@ -37,10 +38,19 @@ impl<'a> Archive<'a> {
         let mut used = UsedImages::default();
         for snapshot in &snapshots {
             samples::select(snapshot, selection, &processes, &mut used, |_| Ok(()))?;
+            for (key, (image, _)) in &used {
+                self.note_layout(image, snapshot.saved_symbols().load(key).ok().flatten());
+            }
         }
         let needed =
             used.values().flat_map(|(image, offsets)| binaries::needed(image, offsets, files));
         Ok(self.stores.paths().iter().cloned().chain(needed.map(|file| file.source.path)).collect())
+    }
+
+    fn note_layout(&self, image: &Image, saved: Option<Vec<u8>>) {
+        if let Some(Ok(table)) = saved.map(SymbolTable::decode) {
+            self.profile.files.note_saved_table(image, &table);
+        }
     }
 
     /// What was missing on the way.
@@ -95,10 +105,11 @@ impl<'a> Archive<'a> {
                 writer.append_detailed(slice)
             })?;
             let symbols = snapshot.saved_symbols();
-            for key in used.keys() {
+            for (key, (image, _)) in &used {
                 match symbols.load(key) {
                     Ok(Some(table)) => {
-                        writer.save_symbols(key, symbols.rank(key).unwrap_or(0), &table)?
+                        writer.save_symbols(key, symbols.rank(key).unwrap_or(0), &table)?;
+                        self.note_layout(image, Some(table));
                     }
                     Ok(None) => {}
                     Err(error) => files.finder.note(error.to_string()),

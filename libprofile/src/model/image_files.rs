@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use libimage::Identity;
 use libimage::debug::{Finder, Found, Lines};
+use libimage::{Identity, SymbolTable};
 use libstore::{Host, Image, ImageKey, ImageKind};
 
 use crate::escape::label;
@@ -40,6 +40,13 @@ impl ImageFiles {
             }
             (ImageKind::Binary, ImageKey::Hash(hash)) => Some(Identity::Hash(*hash)),
             _ => None,
+        }
+    }
+
+    /// Has files checked against the layout that its saved table records.
+    pub(crate) fn note_saved_table(&self, image: &Image, table: &SymbolTable) {
+        if let Some(identity) = Self::identity(image).filter(|_| image.kind == ImageKind::Binary) {
+            self.finder.expect_segments(identity, table.segments().clone());
         }
     }
 

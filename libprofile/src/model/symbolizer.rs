@@ -260,7 +260,8 @@ fn saved_table(
     files: &ImageFiles,
 ) -> Option<SymbolTable> {
     let bytes = saved_symbols(&image.key).map_err(|error| files.finder.note(error.to_string()));
-    files.readable(image.paths.first()?, SymbolTable::decode(bytes.ok()??))
+    let table = files.readable(image.paths.first()?, SymbolTable::decode(bytes.ok()??));
+    table.inspect(|table| files.note_saved_table(image, table))
 }
 
 /// The debug file's table and the binary's own, which alone has the PLT stubs.

@@ -11,6 +11,10 @@ use crate::model::{Code, Origin};
 
 /// Past this, the files that no process maps any more are forgotten.
 const MOST_FILES: usize = 4096;
+/// A build ID and a path can pass to a file with other names, so each mapping is checked anew. In a
+/// storm of execs that is done for a burst, and then once in this time.
+const CHECK_INTERVAL: u64 = 500_000_000;
+const CHECK_BURST: u64 = 4;
 
 pub(super) enum Kind {
     File,
@@ -50,16 +54,26 @@ impl Kind {
 pub(super) fn is_plainly_binary(mapping: &Mapping) -> bool {
     let name = mapping.path.file_name().unwrap_or_default().as_encoded_bytes();
     matches!(mapping.backing, Backing::BuildId(_))
-        || name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"so")
+        || name.rsplit(|&byte| byte == b'.').find(|part| !part.iter().all(u8::is_ascii_digit))
+            == Some(b"so")
 }
 
 /// The code that processes share.
 #[derive(Default)]
 pub(super) struct SharedCode {
-    by_content: FxHashMap<(Backing, PathBuf), Arc<Code>>,
+    /// By the offset and length of the mapping too, which differ once a file's code has moved.
+    by_content: FxHashMap<(Backing, PathBuf, u64, u64), Checked>,
+    special: FxHashMap<PathBuf, Arc<Code>>,
     /// An inode stands for one content only within one scan: a file may be overwritten in place.
     scanned: FxHashMap<(Backing, PathBuf), Arc<Code>>,
     prune_at: usize,
+}
+
+/// The code of a file's latest mapping that had a check of its own.
+struct Checked {
+    code: Arc<Code>,
+    /// Checks have used their allowance up to this time.
+    spent_until: u64,
 }
 
 impl SharedCode {
@@ -69,14 +83,30 @@ impl SharedCode {
         mapped_at: u64,
         is_scanned: bool,
     ) -> Arc<Code> {
-        let Mapping { backing, path, .. } = mapping;
-        let new = || Code::new(path, Origin::File { backing: backing.clone(), mapped_at });
-        let known = match backing {
-            Backing::BuildId(_) => self.pruned(),
-            Backing::Inode { .. } if is_scanned => &mut self.scanned,
-            Backing::Inode { .. } => return new(),
+        let Mapping { backing, path, range, offset, .. } = mapping;
+        let new = || {
+            Code::new(path, Origin::File { backing: backing.clone(), mapped_at, offset: *offset })
         };
-        known.entry((backing.clone(), path.clone())).or_insert_with(new).clone()
+        match backing {
+            Backing::BuildId(_) => self.prune(),
+            Backing::Inode { .. } if is_scanned => {
+                return self
+                    .scanned
+                    .entry((backing.clone(), path.clone()))
+                    .or_insert_with(new)
+                    .clone();
+            }
+            Backing::Inode { .. } => return new(),
+        }
+        let key = (backing.clone(), path.clone(), *offset, range.end.0 - range.start.0);
+        let first = || Checked { code: new(), spent_until: mapped_at + CHECK_INTERVAL };
+        let again = |last: &mut Checked| {
+            if last.spent_until < mapped_at + CHECK_BURST * CHECK_INTERVAL {
+                let spent_until = last.spent_until.max(mapped_at) + CHECK_INTERVAL;
+                *last = Checked { code: new(), spent_until };
+            }
+        };
+        self.by_content.entry(key).and_modify(again).or_insert_with(first).code.clone()
     }
 
     pub(super) fn special(&mut self, mapping: &Mapping) -> Arc<Code> {
@@ -88,19 +118,19 @@ impl SharedCode {
             Some("[vdso]") => (Path::new("[vdso32]"), Origin::Nameless(ImageKind::Vdso)),
             _ => (&*mapping.path, Origin::Nameless(ImageKind::Vdso)),
         };
-        let key = (Backing::BuildId(Vec::new()), label.into());
-        self.pruned().entry(key).or_insert_with(|| Code::new(label, origin)).clone()
+        self.prune();
+        self.special.entry(label.into()).or_insert_with(|| Code::new(label, origin)).clone()
     }
 
     pub(super) fn end_scan(&mut self) {
         self.scanned = FxHashMap::default();
     }
 
-    fn pruned(&mut self) -> &mut FxHashMap<(Backing, PathBuf), Arc<Code>> {
-        if self.by_content.len() >= self.prune_at {
-            self.by_content.retain(|_, code| Arc::strong_count(code) > 1);
-            self.prune_at = self.by_content.len() + MOST_FILES;
+    fn prune(&mut self) {
+        if self.by_content.len() + self.special.len() >= self.prune_at {
+            self.by_content.retain(|_, last| Arc::strong_count(&last.code) > 1);
+            self.special.retain(|_, code| Arc::strong_count(code) > 1);
+            self.prune_at = self.by_content.len() + self.special.len() + MOST_FILES;
         }
-        &mut self.by_content
     }
 }

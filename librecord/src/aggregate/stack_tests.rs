@@ -266,17 +266,18 @@ fn programs_with_slow_tables_leave_room_for_anothers_waiting_stacks() {
 /// need read again.
 fn tables_read_again(path: &Path, count: u32) -> [usize; 2] {
     let mut replay = Replay::new(9);
-    let mut visit = |pid: u32, time| {
+    let mut visit = |pid: u32, time, is_new: bool| {
         let backing = Backing::BuildId(pid.to_le_bytes().into());
         let file = Mapping { backing, path: path.into(), ..mapping("", 0x1000) };
         let user_stack = Some(UserStack { ip: 0x1000, bytes: &[0; 64], ..UserStack::default() });
         let sample = Sample { user_stack, ..sample(time, pid, 0x1000) };
-        advance(&mut replay, vec![(time, Change::Map(task(pid), file))], &[sample], time + 1);
+        let changes = Vec::from_iter(is_new.then_some((time, Change::Map(task(pid), file))));
+        advance(&mut replay, changes, &[sample], time + 1);
         settle(&mut replay, time + 1)
     };
     let step = SECOND / 20;
-    (1..=count).for_each(|pid| assert_eq!(visit(pid, u64::from(pid) * step), 1));
-    [count, 1].map(|pid| visit(pid, u64::from(count + 1) * step))
+    (1..=count).for_each(|pid| assert_eq!(visit(pid, u64::from(pid) * step, true), 1));
+    [count, 1].map(|pid| visit(pid, u64::from(count + 1) * step, false))
 }
 
 #[test]

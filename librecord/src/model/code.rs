@@ -16,6 +16,13 @@ pub(crate) enum Origin {
     File {
         backing: Backing,
         mapped_at: u64,
+        /// Where in it the mapping begins.
+        offset: u64,
+    },
+    /// The ELF file that these bytes of an archive hold.
+    Member {
+        archive: Arc<Code>,
+        range: Range<u64>,
     },
     /// Memory that holds either the code of `file` or generated code. `offset` is the file offset
     /// that `start` has or had. Its own offsets are addresses.
@@ -104,7 +111,7 @@ impl Code {
     /// Its image, for as long as no more is known of it.
     pub(crate) fn image(&self) -> Image {
         let kind = match self.origin {
-            Origin::File { .. } => ImageKind::Binary,
+            Origin::File { .. } | Origin::Member { .. } => ImageKind::Binary,
             Origin::Anonymous { .. } | Origin::Copy { .. } => ImageKind::Anonymous,
             Origin::JitDump(_) => ImageKind::Jit,
             Origin::Vdso => ImageKind::Vdso,

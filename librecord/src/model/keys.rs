@@ -18,6 +18,7 @@ pub(super) fn of(label: &Path, origin: &Origin, serial: u64) -> ImageKey {
         Origin::File { backing: Backing::Inode { device: (major, minor), number }, .. } => {
             format!("Inode {{ device: ({major}, {minor}), number: {number} }}")
         }
+        Origin::Member { archive, range } => format!("{} {}", archive.key, range.start),
         // No other process, on this boot or another, has the same code.
         Origin::Anonymous { .. } | Origin::JitDump(_) => format!("{} {serial}", time_of_day()),
         Origin::Module(module, kernel) => module_of_kernel(module, kernel),
@@ -83,7 +84,11 @@ mod tests {
         assert_hashes(b"bpf_prog_6d_f", Origin::Generated(9), r#""bpf_prog_6d_f" ()"#);
         assert_hashes(
             b"/'\"\\\n\x1b\xc3\xa9\xff",
-            Origin::File { backing: Backing::Inode { device: (8, 1), number: 42 }, mapped_at: 7 },
+            Origin::File {
+                backing: Backing::Inode { device: (8, 1), number: 42 },
+                mapped_at: 7,
+                offset: 0,
+            },
             r#""/'\"\\\n\u{1b}é\xFF" Inode { device: (8, 1), number: 42 }"#,
         );
         let module = Module { name: "xfs".into(), range: Address(16)..Address(32) };

@@ -5,16 +5,27 @@ use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use libimage::UnwindTable;
+use libimage::{Layout, UnwindTable};
 use libstore::ImageKey;
+
+use super::debug_files::DebugSearch;
+
+/// A stripped file's rank is its size, and this more with the names of its debug file.
+pub(super) const WITH_DEBUG_FILE: u64 = 1 << 62;
+/// An unstripped file's rank is this and the digest of its names.
+pub(super) const UNSTRIPPED: u64 = 1 << 63;
 
 /// One file's content, which every mapping of it has in common.
 pub(super) struct Binary {
     pub(super) key: ImageKey,
-    /// The build ID, where that could not be the key.
-    pub(super) shared_id: Option<ImageKey>,
+    /// Its build ID, which is not its key if it shares that with another layout or other names.
+    pub(super) build_id: Option<Vec<u8>>,
+    pub(super) layout: Option<Layout>,
+    pub(super) debug: DebugSearch,
     /// Of two tables with one key, the one of higher rank is kept.
-    pub(super) rank: u64,
+    pub(super) rank: Cell<u64>,
+    /// That of the store's table, when it was last asked.
+    pub(super) saved_rank: Cell<u64>,
     /// Held while its file is parsed, so that this happens once.
     pub(super) parsing: tokio::sync::Mutex<()>,
     /// Its symbols, from when they were read until they are saved.
@@ -30,21 +41,25 @@ pub(super) struct Binary {
 
 impl Binary {
     pub(super) fn new(key: ImageKey, rank: u64) -> Rc<Self> {
-        Self::sharing(None, key, rank)
+        Rc::new(Self::bare(key, rank))
     }
 
-    pub(super) fn sharing(shared_id: Option<ImageKey>, key: ImageKey, rank: u64) -> Rc<Self> {
-        Rc::new(Self {
+    /// One of which nothing more is known yet.
+    pub(super) fn bare(key: ImageKey, rank: u64) -> Self {
+        Self {
             key,
-            shared_id,
-            rank,
+            build_id: None,
+            layout: None,
+            debug: DebugSearch::default(),
+            rank: Cell::new(rank),
+            saved_rank: Cell::default(),
             parsing: tokio::sync::Mutex::default(),
             unsaved: RefCell::default(),
             seen_saved_at: Cell::default(),
             has_no_symbols: Cell::default(),
             has_no_unwind_table: Cell::default(),
             unwind_table: RefCell::default(),
-        })
+        }
     }
 
     /// Its unwind table, while that is in memory.

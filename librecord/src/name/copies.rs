@@ -9,7 +9,7 @@ use std::sync::Arc;
 use libimage::UnwindTable;
 
 use super::knowledge::Knowledge;
-use super::parser::Question;
+use super::parser::{Answer, Contents, Question};
 use super::reach::Wanted;
 use crate::model::{Basis, Code, Origin, Sighting};
 
@@ -27,7 +27,10 @@ impl Knowledge {
         match basis {
             Basis::Displaces => self.confirm_copy(code, code, file, expected).await,
             Basis::Inherits(first) => self.confirm_copy(code, first, file, expected).await,
-            Basis::Maps => self.check_for_generated(code, file, otherwise).await,
+            Basis::Maps => self.examine_mapped(code, file, otherwise).await,
+        }
+        if self.with(code, |findings| !findings.members.is_empty()) {
+            return self.read_members(code, unwinds).await;
         }
         if self.settled(code).0.id == file.id {
             self.note_sample(file, self.sighting(code));
@@ -61,36 +64,46 @@ impl Knowledge {
         }
     }
 
-    /// The perf map is asked first, since a runtime's arena may be far too large to be read.
-    async fn check_for_generated(
+    /// A mapped file is a binary, an archive of some, or else perhaps named by the perf map. It is not
+    /// read before that is known, since a runtime's arena may be far too large.
+    async fn examine_mapped(
         self: &Rc<Self>,
         code: &Arc<Code>,
         file: &Arc<Code>,
         anonymous: &Arc<Code>,
     ) {
-        if self.with(code, |findings| findings.is_generated)
-            || self.with(file, |findings| findings.is_elf)
-        {
+        if self.with(code, |findings| findings.is_generated) {
             return;
         }
         let sighting = self.sighting(code);
         self.note_sample(file, sighting.clone());
-        self.read_generated(code, anonymous).await;
-        let is_named = self.with_jit(anonymous, |jit| jit.names_any_in(&sighting.range));
-        let opened = match self.with(file, |findings| findings.held.clone()) {
-            _ if !is_named => return,
-            None => self.next_candidate(file, &[]).await,
-            held => held,
-        };
-        // An arena is written to after it is mapped, and so is not opened.
-        let reply = match opened {
-            Some(opened) => Some(self.workers.parse(file, Question::IsElf, &opened).await),
-            None => None,
-        };
-        match reply {
-            Some(Ok(_)) => self.with(file, |findings| findings.is_elf = true),
-            _ => self.with(code, |findings| findings.is_generated = true),
+        match self.contents(file).await.as_deref() {
+            Some(Contents::Elf) => {}
+            Some(Contents::Members(members)) => self.note_members(code, members),
+            // An arena is written to after it is mapped, and so is not opened.
+            Some(Contents::Other) | None => {
+                self.read_generated(code, anonymous).await;
+                let is_named = self.with_jit(anonymous, |jit| jit.names_any_in(&sighting.range));
+                self.with(code, |findings| findings.is_generated = is_named);
+            }
         }
+    }
+
+    async fn contents(&self, code: &Arc<Code>) -> Option<Rc<Contents>> {
+        if let Some(known) = self.with(code, |findings| findings.contents.clone()) {
+            return Some(known);
+        }
+        let contents = if self.binary(code).is_some_and(|binary| binary.layout.is_some()) {
+            Contents::Elf
+        } else {
+            let file = self.held_or_opened(code).await?;
+            self.hold(code, file.clone());
+            match self.workers.parse(code, Question::Contents, &file).await {
+                Ok((Answer::Contents(contents), _)) => contents,
+                _ => return None,
+            }
+        };
+        self.with(code, |findings| Some(findings.contents.insert(Rc::new(contents)).clone()))
     }
 }
 

@@ -9,14 +9,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use libimage::UnwindTable;
-use libstore::ImageKey;
-use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
-use super::binary::Binary;
+use super::binary::{Binary, UNSTRIPPED, WITH_DEBUG_FILE};
 use super::kernel;
 use super::knowledge::Knowledge;
-use super::parser::{Answer, ParseError, Question};
+use super::parser::{ParseError, Question};
 use super::reach::{Stamp, Wanted};
 use super::workers::OpenFile;
 use crate::model::{Code, Origin};
@@ -26,8 +24,6 @@ use crate::model::{Code, Origin};
 const HELD_FOR: Duration = Duration::from_secs(5);
 /// Past this, the file that has been held longest is closed.
 const MOST_HELD: usize = 128;
-/// Past this, all files are forgotten, and identified again if need be.
-const MOST_BINARIES: usize = 4096;
 /// One reading tries no more files than this.
 const MOST_CANDIDATES: usize = 8;
 /// Few workers read files this large at once. That bounds the parsers' memory, and leaves the
@@ -36,14 +32,9 @@ const LARGE_FILE: u64 = 16 << 20;
 const LARGE_AT_ONCE: usize = 2;
 /// Past this, a request for a large file is dropped.
 const MOST_IN_LINE: usize = 256;
-/// A stripped file's rank is its size. An unstripped one's is this and the digest of its names.
-const UNSTRIPPED: u64 = 1 << 63;
 
 /// What is known of files, whichever process maps them.
 pub(super) struct Files {
-    binaries: RefCell<FxHashMap<Stamp, Rc<Binary>>>,
-    /// For each build ID, the rank of the unstripped build that has it as its key.
-    first_builds: RefCell<FxHashMap<ImageKey, u64>>,
     /// The code whose file is held, and since when.
     held: RefCell<VecDeque<(Instant, Arc<Code>)>>,
     holds_more: Notify,
@@ -54,14 +45,10 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn new() -> Self {
-        let (binaries, first_builds, held, holds_more, in_line) = Default::default();
+        let (held, holds_more, in_line) = Default::default();
         let large_files = Semaphore::new(LARGE_AT_ONCE);
         let root_device = fs::metadata("/").ok().map(|root| root.dev());
-        Self { binaries, first_builds, held, holds_more, large_files, in_line, root_device }
-    }
-
-    fn identified(&self, file: &OpenFile) -> Option<Rc<Binary>> {
-        self.binaries.borrow().get(&file.stamp).cloned()
+        Self { held, holds_more, large_files, in_line, root_device }
     }
 
     async fn turn_for_large_file(&self) -> Option<SemaphorePermit<'_>> {
@@ -79,16 +66,17 @@ impl Knowledge {
     /// Gets hold of a file, unless its symbols are known.
     pub(super) async fn capture(&self, code: &Arc<Code>) {
         let Some(file) = self.next_candidate(code, &[]).await else { return };
-        if let Some(binary) = self.files.identified(&file)
-            && self.is_expected(code, &binary)
+        if let Some(binary) = self.identities.of(&file)
+            && self.is_expected(code, &file, &binary)
             && !self.lacks_symbols(&binary).await
         {
+            self.identities.note_mapped(code, &binary);
             return self.with(code, |findings| findings.binary = Some(binary));
         }
         self.hold(code, file);
     }
 
-    fn hold(&self, code: &Arc<Code>, file: Rc<OpenFile>) {
+    pub(super) fn hold(&self, code: &Arc<Code>, file: Rc<OpenFile>) {
         if self.with(code, |findings| findings.held.replace(file)).is_some() {
             return;
         }
@@ -144,6 +132,21 @@ impl Knowledge {
         if matches!(code.origin, Origin::Vdso) && tried.is_empty() {
             return self.workers.open(kernel::own_vdso).await;
         }
+        if let Origin::Member { archive, range } = &code.origin {
+            let member = self.held_or_opened(archive).await?.member(range);
+            return Some(member).filter(|member| !tried.contains(&member.stamp));
+        }
+        self.open_untried(code, tried).await
+    }
+
+    pub(super) async fn held_or_opened(&self, code: &Arc<Code>) -> Option<Rc<OpenFile>> {
+        match self.with(code, |findings| findings.held.clone()) {
+            None => self.open_untried(code, &[]).await,
+            held => held,
+        }
+    }
+
+    async fn open_untried(&self, code: &Arc<Code>, tried: &[Stamp]) -> Option<Rc<OpenFile>> {
         let (sighting, code, tried) = (self.sighting(code), code.clone(), tried.to_vec());
         let open = move || {
             Wanted::of(&code)?.candidates(&sighting).find(|file| !tried.contains(&file.stamp))
@@ -158,7 +161,9 @@ impl Knowledge {
     ) -> Option<Arc<UnwindTable>> {
         if let Some(binary) = self.binary(code) {
             let table = binary.unwind_table();
-            if self.is_done_with(&binary, unwinds).await {
+            if self.is_done_with(&binary, unwinds).await
+                && !self.has_new_debug_file(code, &binary).await
+            {
                 return table.or_else(|| binary.unwind_table());
             }
         }
@@ -166,14 +171,17 @@ impl Knowledge {
         while tried.len() < MOST_CANDIDATES {
             let file = match held.take() {
                 Some(file) => file,
-                None => self.next_candidate(code, &tried).await?,
+                None => match self.next_candidate(code, &tried).await {
+                    Some(file) => file,
+                    None => break,
+                },
             };
             tried.push(file.stamp);
             if let Ok(table) = self.read_candidate(code, file, unwinds).await {
                 return table;
             }
         }
-        None
+        self.binary(code).or_else(|| self.identities.mapped_like(code))?.unwind_table()
     }
 
     async fn is_done_with(&self, binary: &Binary, unwinds: bool) -> bool {
@@ -188,7 +196,7 @@ impl Knowledge {
         file: Rc<OpenFile>,
         unwinds: bool,
     ) -> Result<Option<Arc<UnwindTable>>, Unusable> {
-        let needs_parser = match self.files.identified(&file) {
+        let needs_parser = match self.identities.of(&file) {
             Some(binary) => !self.is_done_with(&binary, unwinds).await,
             None => true,
         };
@@ -201,106 +209,87 @@ impl Knowledge {
             }
         }
         let binary = self.identify(code, &file).await?;
-        if !self.is_expected(code, &binary) {
+        if !self.is_expected(code, &file, &binary) {
             return Err(Unusable);
         }
+        self.identities.note_mapped(code, &binary);
         self.with(code, |findings| findings.binary = Some(binary.clone()));
         self.extract(code, &binary, &file, unwinds).await
-    }
-
-    /// Whether `binary` has the identity that the kernel, or an earlier reading, gave the code.
-    fn is_expected(&self, code: &Arc<Code>, binary: &Binary) -> bool {
-        match self.binary(code) {
-            Some(known) => known.key == binary.key,
-            None => {
-                !matches!(code.key, ImageKey::BuildId(_))
-                    || code.key == *binary.shared_id.as_ref().unwrap_or(&binary.key)
-            }
-        }
-    }
-
-    async fn identify(&self, code: &Code, file: &OpenFile) -> Result<Rc<Binary>, Unusable> {
-        if let Some(binary) = self.files.identified(file) {
-            return Ok(binary);
-        }
-        let binary = match final_answer(self.workers.parse(code, Question::Identity, file).await)? {
-            Some((Answer::BuildId(id, names), _)) => {
-                self.with_build_id(code, file, id, names).await?
-            }
-            Some((Answer::Hash(hash), _)) => Binary::new(ImageKey::Hash(hash), file.stamp.size),
-            _ => {
-                let unreadable = Binary::new(code.key.clone(), 0);
-                self.keep_symbols(&unreadable, None);
-                unreadable.set_unwind_table(None);
-                unreadable
-            }
-        };
-        let mut binaries = self.files.binaries.borrow_mut();
-        if binaries.len() >= MOST_BINARIES {
-            binaries.clear();
-            self.files.first_builds.borrow_mut().clear();
-        }
-        Ok(binaries.entry(file.stamp).or_insert(binary).clone())
-    }
-
-    /// Builds that differ only in their functions' names can share a build ID. The first that is
-    /// seen keeps it, and the others are known by their content.
-    async fn with_build_id(
-        &self,
-        code: &Code,
-        file: &OpenFile,
-        id: Vec<u8>,
-        names: Option<u64>,
-    ) -> Result<Rc<Binary>, Unusable> {
-        let key = ImageKey::BuildId(id);
-        let Some(rank) = names.map(|digest| UNSTRIPPED | digest) else {
-            return Ok(Binary::new(key, file.stamp.size));
-        };
-        let (store, saved_key) = (self.saved.clone(), key.clone());
-        let saved = self.workers.run(move || store.rank(&saved_key)).await.ok_or(Unusable)?;
-        let saved = saved.filter(|&saved| saved >= UNSTRIPPED).unwrap_or(rank);
-        let first = *self.files.first_builds.borrow_mut().entry(key.clone()).or_insert(saved);
-        if first == rank {
-            return Ok(Binary::new(key, rank));
-        }
-        match self.workers.parse(code, Question::ContentHash, file).await {
-            Ok((Answer::Hash(hash), _)) => {
-                Ok(Binary::sharing(Some(key), ImageKey::Hash(hash), rank))
-            }
-            _ => Err(Unusable),
-        }
     }
 
     /// Reads what the binary lacks, and gives its unwind table if that is wanted.
     async fn extract(
         &self,
-        code: &Code,
+        code: &Arc<Code>,
         binary: &Binary,
         file: &OpenFile,
         unwinds: bool,
     ) -> Result<Option<Arc<UnwindTable>>, Unusable> {
         let _parsing = binary.parsing.lock().await;
-        if self.lacks_symbols(binary).await {
-            let reply = final_answer(self.workers.parse(code, Question::Symbols, file).await)?;
-            self.keep_symbols(binary, reply.map(|(_, table)| Arc::new(table)));
-        }
+        let lacks_symbols = self.lacks_symbols(binary).await;
+        let wants_names = lacks_symbols || binary.wants_debug_names();
         let known = binary.unwind_table();
-        if !unwinds || known.is_some() || binary.has_no_unwind_table() {
+        let wants_table = unwinds && known.is_none() && !binary.has_no_unwind_table();
+        if !wants_names && !wants_table {
             return Ok(known);
         }
-        let reply = final_answer(self.workers.parse(code, Question::UnwindSections, file).await)?;
+        let debug = self.debug_file(code, binary, file).await;
+        if wants_names {
+            self.extract_symbols(code, binary, file, debug.as_deref(), lacks_symbols).await?;
+        }
+        if !wants_table {
+            return Ok(known);
+        }
+        let ask = |debug| self.workers.parse_with(code, Question::UnwindSections, file, debug);
+        let reply = match ask(debug.as_deref()).await {
+            Err(_) if debug.is_some() => ask(None).await,
+            reply => reply,
+        };
+        let reply = final_answer(reply)?;
         let decode = || UnwindTable::decode(reply?.1).ok().map(Arc::new);
         let table = self.workers.run(decode).await.ok_or(Unusable)?;
         binary.set_unwind_table(table.as_ref());
         Ok(table)
     }
+
+    /// A debug file that cannot be read costs the binary none of its own names.
+    async fn extract_symbols(
+        &self,
+        code: &Code,
+        binary: &Binary,
+        file: &OpenFile,
+        debug: Option<&OpenFile>,
+        lacks_own: bool,
+    ) -> Result<(), Unusable> {
+        let keep = |table: Option<Vec<u8>>, bonus| {
+            if binary.rank.get() < UNSTRIPPED {
+                binary.rank.set(binary.rank.get() & !WITH_DEBUG_FILE | bonus);
+            }
+            self.keep_symbols(binary, table.map(Arc::new));
+        };
+        if let Some(debug) = debug {
+            match self.workers.parse_with(code, Question::Symbols, file, Some(debug)).await {
+                Ok((_, table)) => {
+                    keep(Some(table), WITH_DEBUG_FILE);
+                    return Ok(());
+                }
+                Err(error) if error.is_final() => binary.debug.note_verdict(debug, false),
+                Err(_) => {}
+            }
+        }
+        if lacks_own {
+            let reply = final_answer(self.workers.parse(code, Question::Symbols, file).await)?;
+            keep(reply.map(|(_, table)| table), 0);
+        }
+        Ok(())
+    }
 }
 
 /// A file is another one than was mapped, or changed, or cannot be parsed just now.
-struct Unusable;
+pub(super) struct Unusable;
 
 /// `None` if the parser refuses the file, and would again.
-fn final_answer<T>(reply: Result<T, ParseError>) -> Result<Option<T>, Unusable> {
+pub(super) fn final_answer<T>(reply: Result<T, ParseError>) -> Result<Option<T>, Unusable> {
     match reply {
         Err(error) if !error.is_final() => Err(Unusable),
         reply => Ok(reply.ok()),

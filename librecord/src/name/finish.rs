@@ -98,6 +98,7 @@ impl Finisher {
         self.read(&all_code, fate).await;
 
         self.place_jit_frames(&mut closed, &all_code);
+        knowledge.place_in_members(&mut closed.slice, &mut all_code);
         let images = all_code.iter().map(|code| self.image(code)).collect();
         let slice = seal(closed.slice, images, &self.filter);
         if !self.filter.is_empty() {
@@ -171,6 +172,8 @@ impl Finisher {
             if code.is_growing() {
                 image.kind = ImageKind::Jit;
             }
+        } else {
+            image.key = self.knowledge.identities.key_of_unread(code);
         }
         (image, bias)
     }

@@ -11,13 +11,13 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use libimage::SymbolTable;
-use nix::unistd::{SysconfVar, sysconf};
 use serde::{Deserialize, Serialize};
 
 use super::jit::PAGE;
 use super::knowledge::Knowledge;
 use super::parser::{Answer, Question};
 use super::perf_map_watch::Extent;
+use super::reach::page_size;
 use crate::model::{Code, Origin};
 
 /// A function's start and size, the length of its name, and whether it was surely there at the fork.
@@ -99,10 +99,9 @@ fn share(one: &File, other: &File, address: u64) -> bool {
     const PRESENT: u64 = 1 << 63;
     const EXCLUSIVE: u64 = 1 << 56;
     const SOFT_DIRTY: u64 = 1 << 55;
-    let Ok(Some(page_size)) = sysconf(SysconfVar::PAGE_SIZE) else { return false };
     let entry = |table: &File| {
         let mut bytes = [0; 8];
-        table.read_exact_at(&mut bytes, address / page_size as u64 * 8).ok()?;
+        table.read_exact_at(&mut bytes, address / page_size() * 8).ok()?;
         let entry = u64::from_ne_bytes(bytes) & !SOFT_DIRTY;
         (entry & (PRESENT | EXCLUSIVE) == PRESENT).then_some(entry)
     };

@@ -15,7 +15,9 @@ use tokio::task::spawn_local;
 
 use super::binary::Binary;
 use super::files::Files;
+use super::identify::Identities;
 use super::jit::Jit;
+use super::parser::Contents;
 use super::workers::{OpenFile, Workers};
 use crate::model::{Code, CodeId, Origin, Reply, Request, Sighting, Symbols};
 
@@ -50,8 +52,10 @@ pub(super) struct Findings {
     pub(super) bias: Option<u64>,
     /// It maps a file that is no binary, and its process's perf map names code in it.
     pub(super) is_generated: bool,
-    /// Its file was seen to be ELF, which no perf map names.
-    pub(super) is_elf: bool,
+    /// What its file holds, if that had to be asked.
+    pub(super) contents: Option<Rc<Contents>>,
+    /// For a mapping of an archive, the ELF files that it reaches into.
+    pub(super) members: Vec<Arc<Code>>,
     /// The kernel's symbols, which are slow to read again for a new store.
     pub(super) kernel_table: Option<Arc<Vec<u8>>>,
     pub(super) jit: Option<Box<Jit>>,
@@ -61,6 +65,7 @@ pub(super) struct Findings {
 pub(super) struct Knowledge {
     pub(super) workers: Rc<Workers>,
     pub(super) files: Files,
+    pub(super) identities: Identities,
     pub(super) saved: SavedSymbols,
     findings: RefCell<FxHashMap<CodeId, Findings>>,
     pub(super) watched_maps: Cell<usize>,
@@ -94,6 +99,7 @@ impl Knowledge {
         let knowledge = Rc::new(Self {
             workers: Workers::start(),
             files: Files::new(),
+            identities: Identities::default(),
             saved,
             findings: RefCell::default(),
             watched_maps: Cell::new(0),
@@ -215,7 +221,8 @@ impl Knowledge {
                 (self.reply)(Reply::Kernel(self.read_kernel(code).await));
             } else if work.unwind {
                 let table = self.read(code, true).await;
-                (self.reply)(Reply::Unwind { code: code.id, table, bias: self.settled(code).1 });
+                let bias = self.sampled_member(code).map_or(self.settled(code).1, |(_, bias)| bias);
+                (self.reply)(Reply::Unwind { code: code.id, table, bias });
             } else if is_sampled {
                 self.read(code, false).await;
             } else if code.is_growing() {
@@ -229,7 +236,9 @@ impl Knowledge {
     /// Brings its findings up to date. Gives its unwind table if that is wanted.
     async fn read(self: &Rc<Self>, code: &Arc<Code>, unwinds: bool) -> Option<Arc<UnwindTable>> {
         match &code.origin {
-            Origin::File { .. } | Origin::Vdso => return self.read_file(code, unwinds).await,
+            Origin::File { .. } | Origin::Member { .. } | Origin::Vdso => {
+                return self.read_file(code, unwinds).await;
+            }
             Origin::Copy { .. } => return self.read_copy(code, unwinds).await,
             Origin::Anonymous { .. } => self.read_perf_map(code).await,
             Origin::JitDump(_) => self.read_jitdump(code).await,
@@ -257,7 +266,8 @@ impl Knowledge {
         }
         let (saved, key, asked_at) = (self.saved.clone(), binary.key.clone(), Instant::now());
         let rank = self.workers.run(move || saved.rank(&key)).await.flatten();
-        let is_saved = rank.is_some_and(|rank| rank >= binary.rank);
+        let is_saved = rank.is_some_and(|rank| rank >= binary.rank.get());
+        binary.saved_rank.set(rank.unwrap_or(0));
         binary.seen_saved_at.set(is_saved.then_some(asked_at));
         !is_saved && !is_settled()
     }
@@ -276,14 +286,16 @@ impl Knowledge {
         }
         let binary = self.binary(code)?;
         let table = binary.unsaved.borrow().clone()?;
-        let (key, label, rank) = (binary.key.clone(), code.label.clone(), binary.rank);
+        let (key, label, rank) = (binary.key.clone(), code.label.clone(), binary.rank.get());
         Some(Symbols { key, label, rank, after_rank: None, table })
     }
 
     pub(super) fn note_saved(&self, code: &Arc<Code>, saved: &Symbols) {
         if code.is_growing() {
             self.with_jit(code, |jit| jit.table.note_saved(saved));
-        } else if let Some(binary) = self.binary(code).filter(|binary| binary.key == saved.key) {
+        } else if let Some(binary) = self.binary(code)
+            && (&binary.key, binary.rank.get()) == (&saved.key, saved.rank)
+        {
             binary.unsaved.take();
         }
     }

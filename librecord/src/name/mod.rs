@@ -6,14 +6,17 @@
 
 mod binary;
 mod copies;
+mod debug_files;
 mod files;
 mod finish;
 mod growing_table;
+mod identify;
 mod inheritance;
 mod jit;
 mod jit_frames;
 mod kernel;
 mod knowledge;
+mod members;
 mod parser;
 mod perf_map_file;
 mod perf_map_watch;

@@ -12,6 +12,7 @@ use libperf::sampling::{self, Backing};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::{Mode, major, minor};
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
+use nix::unistd::{SysconfVar, sysconf};
 
 use super::retries::FileId;
 use crate::model::{Code, Origin, Sighting};
@@ -24,7 +25,9 @@ pub(super) struct Stamp {
     inode: u64,
     pub(super) size: u64,
     pub(super) modified: i128,
-    changed: i128,
+    pub(super) changed: i128,
+    /// Where it begins in its file, which is 0 except for a member of an archive.
+    start: u64,
 }
 
 impl Stamp {
@@ -37,6 +40,11 @@ impl Stamp {
         self.file_id() == before.file_id() && self.size > before.size
     }
 
+    /// That of the member which has these bytes.
+    pub(super) fn of_member(&self, range: &Range<u64>) -> Self {
+        Self { start: range.start, size: range.end - range.start, ..*self }
+    }
+
     fn of(file: &Metadata) -> Self {
         let time = |seconds, nanos| i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
         Self {
@@ -45,6 +53,7 @@ impl Stamp {
             size: file.size(),
             modified: time(file.mtime(), file.mtime_nsec()),
             changed: time(file.ctime(), file.ctime_nsec()),
+            start: 0,
         }
     }
 }
@@ -52,6 +61,7 @@ impl Stamp {
 pub(super) struct Opened {
     pub(super) file: File,
     pub(super) stamp: Stamp,
+    pub(super) owner: u32,
 }
 
 impl Opened {
@@ -65,7 +75,7 @@ impl Opened {
             OpenOptions::new().read(true).custom_flags(flags).open(path).ok()
         };
         let file = open(OFlag::O_NOATIME).or_else(|| open(OFlag::empty()))?;
-        Some(Self { file, stamp: Stamp::of(&metadata) })
+        Some(Self { file, stamp: Stamp::of(&metadata), owner: metadata.uid() })
     }
 
     /// Whether the content is as it was when the file was opened. It may have been unlinked.
@@ -93,7 +103,7 @@ impl<'a> Wanted<'a> {
     /// The file of `code`, if it has one.
     pub(super) fn of(code: &'a Code) -> Option<Self> {
         let (backing, mapped_at) = match &code.origin {
-            Origin::File { backing, mapped_at } => (backing, Some(*mapped_at)),
+            Origin::File { backing, mapped_at, .. } => (backing, Some(*mapped_at)),
             Origin::JitDump(backing) => (backing, None),
             _ => return None,
         };
@@ -114,9 +124,8 @@ impl<'a> Wanted<'a> {
             others.filter(|link: &PathBuf| self.is_named_by(link)).filter_map(|link| refer(&link));
         let live = refer(exact.as_ref()).into_iter().chain(named.take(1));
 
-        let relatives = iter::once(tid).chain(sighting.ancestors).filter(|&pid| pid != 0);
-        let roots = relatives.map(|pid| format!("/proc/{pid}/root")).chain(["/".into()]);
-        let by_path = roots.filter_map(|root| walk(refer(root.as_ref())?, self.path));
+        let roots = roots_of_relatives(sighting).chain(iter::once_with(host_root).flatten());
+        let by_path = roots.filter_map(|root| walk(root, self.path));
 
         let handles = live.map(|handle| (handle, Route::ThroughProcess));
         handles
@@ -152,6 +161,21 @@ impl<'a> Wanted<'a> {
         let is_unwritten = self.mapped_at.is_none_or(|time| last_write <= wall_time(time));
         Some(is_same_device && is_same_inode && is_unwritten)
     }
+}
+
+/// The root directories of a process and of its ancestors, as far as they are still there.
+pub(super) fn roots_of_relatives(sighting: &Sighting) -> impl Iterator<Item = File> + use<> {
+    let relatives = iter::once(sighting.task.tid).chain(sighting.ancestors).filter(|&pid| pid != 0);
+    relatives.filter_map(|pid| refer(format!("/proc/{pid}/root").as_ref()))
+}
+
+pub(super) fn host_root() -> Option<File> {
+    refer("/".as_ref())
+}
+
+/// The size of the pages in which files are mapped.
+pub(super) fn page_size() -> u64 {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |size| size as u64)
 }
 
 /// A time of the records' clock, in nanoseconds since 1970.

@@ -1,12 +1,16 @@
 //! Having workers do all that can block: opening, parsing and closing files.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::io::Seek;
+use std::ops::Range;
 use std::path::Path;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Instant;
 
+use libimage::zip;
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::spawn_local;
 
@@ -27,7 +31,19 @@ pub(super) struct Workers {
 pub(super) struct OpenFile {
     opened: Option<Arc<Opened>>,
     pub(super) stamp: Stamp,
+    pub(super) owner: u32,
+    /// Its bytes, if it is a member of the archive that is open.
+    member: Option<Range<u64>>,
     workers: Weak<Workers>,
+}
+
+impl OpenFile {
+    /// The member of this archive that has these bytes.
+    pub(super) fn member(&self, range: &Range<u64>) -> Rc<Self> {
+        let (opened, workers) = (self.opened.clone(), self.workers.clone());
+        let (stamp, member) = (self.stamp.of_member(range), Some(range.clone()));
+        Rc::new(Self { opened, stamp, owner: self.owner, member, workers })
+    }
 }
 
 impl Drop for OpenFile {
@@ -91,8 +107,8 @@ impl Workers {
 
     /// Takes a file that a worker has opened.
     pub(super) fn adopt(self: &Rc<Self>, opened: Opened) -> Rc<OpenFile> {
-        let (stamp, workers) = (opened.stamp, Rc::downgrade(self));
-        Rc::new(OpenFile { opened: Some(Arc::new(opened)), stamp, workers })
+        let (stamp, owner, workers) = (opened.stamp, opened.owner, Rc::downgrade(self));
+        Rc::new(OpenFile { opened: Some(Arc::new(opened)), stamp, owner, member: None, workers })
     }
 
     /// Asks a parser about the file of `code`. A file that two died on is left alone for a while.
@@ -102,12 +118,26 @@ impl Workers {
         question: Question,
         file: &OpenFile,
     ) -> Result<(Answer, Vec<u8>), ParseError> {
-        let id = file.stamp.file_id();
+        self.parse_with(code, question, file, None).await
+    }
+
+    /// The same, with its debug file. If a parser dies, that one is left alone.
+    pub(super) async fn parse_with(
+        &self,
+        code: &Code,
+        question: Question,
+        file: &OpenFile,
+        debug: Option<&OpenFile>,
+    ) -> Result<(Answer, Vec<u8>), ParseError> {
+        let id = debug.unwrap_or(file).stamp.file_id();
         if !self.retries.borrow().is_due(id, Instant::now()) {
             return Err(ParseError::Postponed);
         }
         let (label, opened) = (code.label.clone(), file.opened.clone());
-        let job = move |parser: &mut Parser| Some(ask(parser, &question, &*opened?, &label));
+        let (member, debug) = (file.member.clone(), debug.and_then(|debug| debug.opened.clone()));
+        let job = move |parser: &mut Parser| {
+            Some(ask(parser, &question, (&*opened?, member), debug.as_deref(), &label))
+        };
         let reply = self.run_with_parser(job).await.flatten().ok_or(ParseError::Abandoned)?;
         if matches!(reply, Err(ParseError::Died(_))) {
             self.retries.borrow_mut().note_failure(id, Instant::now());
@@ -120,15 +150,19 @@ impl Workers {
 fn ask(
     parser: &mut Parser,
     question: &Question,
-    opened: &Opened,
+    (opened, member): (&Opened, Option<Range<u64>>),
+    debug: Option<&Opened>,
     label: &Path,
 ) -> Result<(Answer, Vec<u8>), ParseError> {
-    let mut file = &opened.file;
+    let copy = member.map(|range| copy_of_member(&opened.file, range)).transpose()?;
+    let mut file = copy.as_ref().unwrap_or(&opened.file);
     let mut ask = |file| {
-        parser.ask(question, file).inspect_err(|error| match error {
-            ParseError::Refused(_) => tracing::debug!("{question:?} of {label:?}: {error}"),
-            _ => tracing::warn!("{question:?} of {label:?}: {error}"),
-        })
+        parser.ask(question, file, debug.map(|debug| &debug.file)).inspect_err(
+            |error| match error {
+                ParseError::Refused(_) => tracing::debug!("{question:?} of {label:?}: {error}"),
+                _ => tracing::warn!("{question:?} of {label:?}: {error}"),
+            },
+        )
     };
     let mut reply = ask(file);
     // The parser shared our position in the file.
@@ -136,8 +170,24 @@ fn ask(
         reply = ask(file);
     }
     let is_answered = reply.as_ref().err().is_none_or(ParseError::is_final);
-    if is_answered && !question.is_about_growing_file() && !opened.is_intact() {
+    if is_answered
+        && !question.is_about_growing_file()
+        && !(opened.is_intact() && debug.is_none_or(Opened::is_intact))
+    {
         return Err(ParseError::Changed);
     }
     reply
+}
+
+/// A parser takes whole files. The copy lasts for one question, so only busy workers have any.
+fn copy_of_member(archive: &File, range: Range<u64>) -> Result<File, ParseError> {
+    let copy = memfd_create(c"member", MFdFlags::MFD_CLOEXEC);
+    let copy = File::from(copy.map_err(|error| ParseError::NotStarted(error.into()))?);
+    match zip::extract(archive, range, &copy) {
+        Ok(()) => Ok(copy),
+        Err(error @ libimage::Error::TooLarge { .. }) => {
+            Err(ParseError::Refused(error.to_string()))
+        }
+        Err(_) => Err(ParseError::Changed),
+    }
 }

@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use indexmap::IndexSet;
+use libimage::{Identity, Layout};
 use libstore::ImageKey;
 use prost::Message;
 
@@ -169,7 +170,9 @@ impl<'p> Encoder<'p> {
         let mapping = |(id, image): (u64, model::ImageId)| {
             let image = &self.profile[image];
             let build_id = match &image.stored.key {
-                ImageKey::BuildId(id) => id.iter().map(|byte| format!("{byte:02x}")).collect(),
+                ImageKey::BuildId(id) => {
+                    Identity::BuildId(Layout::unqualified(id).into()).to_string()
+                }
                 _ => String::new(),
             };
             proto::Mapping {

@@ -64,6 +64,7 @@ impl Parser {
         &mut self,
         question: &Question,
         file: &File,
+        debug: Option<&File>,
     ) -> Result<(Answer, Vec<u8>), ParseError> {
         // One that died while idle is no fault of this file's.
         let living = self.0.take().and_then(|mut process| {
@@ -71,7 +72,7 @@ impl Parser {
         });
         let mut process =
             living.map_or_else(ParserProcess::start, Ok).map_err(ParseError::NotStarted)?;
-        let reply = process.ask(question, file).map_err(ParseError::Died)?;
+        let reply = process.ask(question, file, debug).map_err(ParseError::Died)?;
         self.0 = Some(process);
         match reply {
             (Answer::Refused(cause), _) => Err(ParseError::Refused(cause)),
@@ -100,9 +101,15 @@ impl ParserProcess {
         Ok(Self { child, socket })
     }
 
-    fn ask(&mut self, question: &Question, file: &File) -> io::Result<(Answer, Vec<u8>)> {
+    fn ask(
+        &mut self,
+        question: &Question,
+        file: &File,
+        debug: Option<&File>,
+    ) -> io::Result<(Answer, Vec<u8>)> {
         descriptors::send(&self.socket, file)?;
-        write_message(&mut self.socket, &serde_json::to_vec(question)?)?;
+        write_message(&mut self.socket, &serde_json::to_vec(&(question, debug.is_some()))?)?;
+        debug.map_or(Ok(()), |debug| descriptors::send(&self.socket, debug))?;
         let answer = serde_json::from_slice(&read_message(&mut self.socket)?)?;
         Ok((answer, read_message(&mut self.socket)?))
     }

@@ -56,7 +56,7 @@ pub(super) fn confine() -> io::Result<()> {
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     let limits = [
         (Resource::RLIMIT_AS, MEMORY_LIMIT),
-        (Resource::RLIMIT_NOFILE, 5),
+        (Resource::RLIMIT_NOFILE, 6),
         (Resource::RLIMIT_NPROC, 0),
         (Resource::RLIMIT_FSIZE, 0),
         (Resource::RLIMIT_CORE, 0),

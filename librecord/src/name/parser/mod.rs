@@ -1,11 +1,12 @@
 //! The child process that parses other people's files. It has no privileges, can open, write and
 //! start nothing, and is given each file as a descriptor.
 //!
-//! A question is a descriptor and then a message; an answer is two messages, JSON and bytes. A
-//! message is its length in four bytes and its content.
+//! A question is a descriptor, a message, and perhaps the descriptor of a debug file. An answer is two
+//! messages, JSON and bytes. A message is its length in four bytes and its content.
 
 mod client;
 mod confinement;
+mod description;
 mod jit_part;
 
 use std::fs::File;
@@ -13,7 +14,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use libimage::{FileOffset, Identity, Kallsyms, SymbolTable, UnwindSections};
+use libimage::{FileOffset, Kallsyms, SymbolTable, UnwindSections};
 use libperf::descriptors;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,7 @@ use crate::model::KernelLayout;
 
 pub(crate) use client::running_parsers_cpu_time;
 pub(super) use client::{ParseError, Parser};
+pub(super) use description::{Contents, Description, Known};
 pub(super) use jit_part::JitPart;
 
 const MESSAGE_LIMIT: u32 = 256 << 20;
@@ -51,8 +53,10 @@ const IDLE_FUNCTIONS: [&str; 17] = [
 pub(super) enum Question {
     Identity,
     ContentHash,
-    /// Refused unless it is an ELF file.
-    IsElf,
+    /// Whether it is an ELF file, or an archive with some.
+    Contents,
+    /// Refused unless the debug file that comes with it is its own.
+    IsDebugFile,
     Symbols,
     UnwindSections,
     /// The part after this bookmark.
@@ -86,8 +90,9 @@ impl Question {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Answer {
     Table,
-    /// With the digest of its functions' names, unless it is stripped.
-    BuildId(Vec<u8>, Option<u64>),
+    /// The bytes are its layout, if it is an ELF file.
+    Identity(Description),
+    Contents(Contents),
     Hash([u8; 16]),
     JitPart(JitPart),
     Lines(Vec<Line>),
@@ -100,32 +105,42 @@ pub fn serve_parser() -> io::Result<()> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     confinement::confine()?;
     while let Some(file) = descriptors::receive(&socket)? {
-        let question = serde_json::from_slice(&read_message(&mut socket)?)?;
-        let outcome = answer(question, &file);
+        let (question, has_debug_file) = serde_json::from_slice(&read_message(&mut socket)?)?;
+        let debug = if has_debug_file { descriptors::receive(&socket)? } else { None };
+        let outcome = answer(question, &file, debug.as_ref());
         let (answer, table) =
             outcome.unwrap_or_else(|error| (Answer::Refused(error.to_string()), Vec::new()));
-        drop(file);
+        drop((file, debug));
         write_message(&mut socket, &serde_json::to_vec(&answer)?)?;
         write_message(&mut socket, &table)?;
     }
     Ok(())
 }
 
-fn answer(question: Question, file: &File) -> Result<(Answer, Vec<u8>), libimage::Error> {
+fn answer(
+    question: Question,
+    file: &File,
+    debug: Option<&File>,
+) -> Result<(Answer, Vec<u8>), libimage::Error> {
     let kallsyms = || Kallsyms::parse(BufReader::with_capacity(1 << 16, file));
     Ok(match question {
-        Question::Identity => match libimage::identify(file)? {
-            Identity::BuildId(id) => {
-                (Answer::BuildId(id, libimage::names_digest(file)), Vec::new())
-            }
-            Identity::Hash(hash) => (Answer::Hash(hash), Vec::new()),
-        },
+        Question::Identity => description::of(file)?,
         Question::ContentHash => (Answer::Hash(libimage::content_hash(file)?), Vec::new()),
-        Question::IsElf => libimage::pointer_size(file).map(|_| (Answer::Table, Vec::new()))?,
+        Question::Contents => (Answer::Contents(Contents::of(file)), Vec::new()),
+        Question::IsDebugFile => {
+            libimage::check_debug_file(file, debug.ok_or(libimage::Error::Lacks("debug file"))?)?;
+            (Answer::Table, Vec::new())
+        }
         Question::PerfMapAtFork(sure, end) => {
             jit_part::lines_at_fork(file, sure.into(), end.into())?
         }
-        Question::Symbols => (Answer::Table, SymbolTable::from_elf(file)?.encode()),
+        Question::Symbols => {
+            let table = match debug {
+                Some(debug) => SymbolTable::from_elf_and_debug_file(file, debug),
+                None => SymbolTable::from_elf(file),
+            };
+            (Answer::Table, table?.encode())
+        }
         Question::UnwindSections => (Answer::Table, UnwindSections::from_elf(file)?.encode()),
         Question::PerfMap(bookmark) => jit_part::of_perf_map(file, bookmark.into())?,
         Question::JitDump(bookmark) => jit_part::of_jitdump(file, bookmark.into())?,

@@ -1,0 +1,109 @@
+//! Files that share a build ID, and not their layout or their code.
+
+use harness::{Missing, need, program, run};
+
+use crate::profile::is_about;
+use crate::session::Session;
+
+/// `plain` and its rearranged copy `moved`, with stripped copies of both and one debug file.
+fn with_copies() -> Result<Session, Missing> {
+    program("patchelf")?;
+    let session = Session::as_root()?;
+    session.build("layered.c", "plain", &["-g", "-no-pie"]);
+    session.shell(
+        "cp plain moved; patchelf --set-rpath /a/long/way/from/here moved
+         objcopy --only-keep-debug plain symbols; strip -o bare plain
+         cp bare bare-moved; patchelf --set-rpath /a/long/way/from/here bare-moved",
+    );
+    Ok(session)
+}
+
+/// Builds of one size and one build ID.
+fn build_twin(session: &Session, name: &str, flags: &[&str]) {
+    let unique = session
+        .path("")
+        .file_name()
+        .unwrap()
+        .as_encoded_bytes()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect::<String>();
+    session.build(
+        "layered.c",
+        name,
+        &[&["-g", &format!("-Wl,--build-id=0x{unique}")], flags].concat(),
+    );
+}
+
+#[test]
+fn each_layout_has_its_own_names_and_stacks_in_any_order_and_across_restarts() {
+    for (is_old, order) in
+        [(false, ["plain", "bare-moved", "moved"]), (true, ["moved", "bare", "plain"])]
+    {
+        let session = need!(with_copies());
+        for programs in [&order[..2], &order[2..]] {
+            session.start_as(is_old, &["--callgraph=16"]);
+            programs.iter().for_each(|program| _ = session.shell(&format!("./{program} 300")));
+            session.opcontrol(&["--shutdown"]).success();
+        }
+        session.shell("rm plain moved bare bare-moved symbols");
+        let (profile, directory) = (session.stored(&[]), session.image(""));
+        profile.assert_burnt(&directory, "hot", 900);
+        assert_eq!((profile.matching(&directory, "never"), profile.identities(&directory)), (0, 2));
+        assert!(is_about(
+            session.through(&format!("app:{directory}*"), "main;outer;inner;hot"),
+            900
+        ));
+    }
+}
+
+#[test]
+fn a_build_that_takes_anothers_path_and_build_id_has_its_own_names() {
+    for is_old in [false, true] {
+        let session = need!(Session::as_root());
+        build_twin(&session, "app", &["-DHOT=first"]);
+        build_twin(&session, "renamed", &["-DHOT=other"]);
+        build_twin(&session, "swapped", &["-DHOT=third", "-DSWAPPED"]);
+        session.start_as(is_old, &[]);
+        session.shell("strip swapped; ./app 300; mv renamed app; ./app 300; cp swapped app; ./app 300; rm app");
+        let (profile, image) = (session.profile(&[]), session.image("app"));
+        profile.assert_burnt(&image, "first", 300);
+        profile.assert_burnt(&image, "other", 300);
+        assert!(is_about(profile.unnamed(&image), 300));
+    }
+}
+
+fn annotation(session: &Session, flag: &str, image: &str) -> harness::Outcome {
+    let mut command = session.command(env!("CARGO_BIN_EXE_opannotate"));
+    run(command.arg("--session-dir").arg(session.directory()).args([flag, &session.image(image)]))
+}
+
+#[test]
+fn a_report_refuses_a_file_with_the_build_id_and_other_code() {
+    let session = need!(with_copies());
+    build_twin(&session, "twin", &[]);
+    build_twin(&session, "swapped", &["-DSWAPPED"]);
+    session.start(&[]);
+    session.shell("strip twin; ./twin 300; ./bare 300");
+    session.opcontrol(&["--shutdown"]).success();
+    session.shell("mv swapped twin; mv bare-moved bare");
+    assert_eq!(session.stored(&[]).matching(&session.image(""), "never"), 0);
+    for image in ["twin", "bare"] {
+        let outcome = annotation(&session, "--assembly", image);
+        assert!(outcome.stderr.contains("is not the build that was sampled"), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_rearranged_copy_has_the_lines_of_the_originals_debug_file() {
+    let session = need!(with_copies());
+    session.start(&[]);
+    session.shell("./bare-moved 300");
+    session.opcontrol(&["--shutdown"]).success();
+    session.shell("mv symbols bare-moved.debug");
+    assert!(annotation(&session, "--assembly", "bare-moved").success().stdout.contains("hot"));
+    session.shell("rm bare-moved");
+    session.stored(&[]).assert_burnt(&session.image("bare-moved"), "hot", 300);
+    let lines = session.opreport(&["-l", "-g", &session.image("bare-moved")]).success().stdout;
+    assert!(lines.contains("layered.c:12 "), "{lines}");
+}
