@@ -8,6 +8,7 @@
 //! [`unnamed`](super::unnamed) code come last.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -47,6 +48,7 @@ pub struct SymbolTable {
     blocks: Vec<Block>,
     unnamed_blocks: Vec<Block>,
     unnamed: OnceLock<Option<Unnamed>>,
+    marked_modules: OnceLock<HashSet<String>>,
 }
 
 #[derive(Debug)]
@@ -98,7 +100,8 @@ impl SymbolTable {
         }
         let (unnamed_blocks, blocks) =
             blocks.into_iter().partition(|block| block.first == BLOCK_MARK);
-        Some(Self { bytes, segments, length, blocks, unnamed_blocks, unnamed: OnceLock::new() })
+        let (unnamed, marked_modules) = Default::default();
+        Some(Self { bytes, segments, length, blocks, unnamed_blocks, unnamed, marked_modules })
     }
 
     /// The number of named ranges.
@@ -150,6 +153,12 @@ impl SymbolTable {
     /// Every function, by offset. One that others interrupt comes once for each of its parts.
     pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.ranges().map(|(_, symbol)| symbol)
+    }
+
+    /// Intel's Fortran compilers give each module a function `module._`.
+    pub(crate) fn marked_modules(&self) -> &HashSet<String> {
+        let module = |symbol: Symbol| symbol.name.strip_suffix("._").map(String::from);
+        self.marked_modules.get_or_init(|| self.iter().filter_map(module).collect())
     }
 
     /// The named ranges, each with its function.

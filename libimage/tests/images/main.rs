@@ -1,6 +1,7 @@
 //! Binaries built from small sources, whose names, lines and stacks are known.
 
 mod agreement;
+mod demangling;
 mod fixtures;
 mod go;
 mod growing_files;

@@ -78,6 +78,15 @@ pub enum Demangle {
 }
 
 impl Demangle {
+    /// For a symbol of `table`.
+    pub(crate) fn apply_in(self, table: &libimage::SymbolTable, symbol: &str) -> String {
+        if self == Self::None || symbol.starts_with("_Z") {
+            self.apply(symbol)
+        } else {
+            table.demangle(symbol).into()
+        }
+    }
+
     pub(crate) fn apply(self, symbol: &str) -> String {
         match self {
             Self::None => symbol.into(),

@@ -217,17 +217,18 @@ struct Extent<'a> {
     start: FileOffset,
     size: u64,
     symbol: Option<&'a str>,
+    table: &'a SymbolTable,
 }
 
 impl<'a> Extent<'a> {
     fn named(table: &'a SymbolTable, offset: FileOffset) -> Option<Self> {
         let symbol = table.lookup(offset)?;
-        Some(Self { start: symbol.start, size: symbol.size, symbol: Some(symbol.name) })
+        Some(Self { start: symbol.start, size: symbol.size, symbol: Some(symbol.name), table })
     }
 
-    fn unnamed(table: &SymbolTable, offset: FileOffset) -> Option<Self> {
+    fn unnamed(table: &'a SymbolTable, offset: FileOffset) -> Option<Self> {
         let bounds = table.unnamed_function(offset)?;
-        Some(Self { start: bounds.start, size: bounds.end.0 - bounds.start.0, symbol: None })
+        Some(Self { start: bounds.start, size: bounds.end.0 - bounds.start.0, symbol: None, table })
     }
 }
 
@@ -238,7 +239,9 @@ fn function(
     query: &Query,
 ) -> Function {
     let name = match extent {
-        Some(Extent { symbol: Some(symbol), .. }) => query.naming.demangle.apply(symbol),
+        Some(Extent { symbol: Some(symbol), table, .. }) => {
+            query.naming.demangle.apply_in(table, symbol)
+        }
         Some(_) => unnamed::function_name(image, address),
         None => NO_SYMBOLS.into(),
     };

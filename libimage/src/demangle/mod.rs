@@ -1,9 +1,18 @@
-//! Readable names for C++ and Rust symbols.
+//! Readable names for the symbols of C++, Rust, D, OCaml and Fortran. What does not follow one of
+//! their schemes to its last byte is left as it is.
+
+mod cxx;
+mod d;
+mod fortran;
+mod ocaml;
+mod reader;
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use cpp_demangle::DemangleOptions;
+
+use crate::SymbolTable;
 
 /// Back references let a short symbol expand without end.
 const MAX_LENGTH: usize = 16 << 10;
@@ -11,26 +20,55 @@ const MAX_LENGTH: usize = 16 << 10;
 /// The source-level name of a symbol, or the symbol itself if it is not mangled.
 pub fn demangle(symbol: &str) -> Cow<'_, str> {
     let (name, suffix) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
-    match demangle_with(name, &DemangleOptions::new()) {
+    match demangle_with(name, true) {
         Some(readable) => Cow::Owned(readable + suffix),
         None => Cow::Borrowed(symbol),
     }
 }
 
-/// The name as people type it: without parameters or a return type.
-pub(crate) fn qualified_name(symbol: &str) -> Option<String> {
-    demangle_with(symbol, &DemangleOptions::new().no_params().no_return_type())
+impl SymbolTable {
+    /// As [`demangle`], for one of its own symbols. Intel's Fortran names could be C's, and are
+    /// known by the symbol that marks their module.
+    pub fn demangle<'a>(&self, symbol: &'a str) -> Cow<'a, str> {
+        let readable = fortran::intel(symbol, |module| self.marked_modules().contains(module));
+        readable.map_or_else(|| demangle(symbol), Cow::Owned)
+    }
 }
 
-fn demangle_with(symbol: &str, options: &DemangleOptions) -> Option<String> {
-    if !symbol.starts_with("_Z") && !symbol.starts_with("_R") {
-        return None;
+/// The name as people type it: without parameters or a return type.
+pub(crate) fn qualified_name(symbol: &str) -> Option<String> {
+    demangle_with(symbol, false)
+}
+
+fn demangle_with(symbol: &str, is_whole: bool) -> Option<String> {
+    match symbol.get(..2)? {
+        "_Z" | "_R" => match rust_or_classic_cxx(symbol, is_whole) {
+            Some(name) if !has_lost_a_pack(&name) => Some(name),
+            flawed => cxx::demangle(symbol, is_whole).or(flawed),
+        },
+        "_D" => d::demangle(symbol),
+        "_Q" => fortran::flang(symbol),
+        "__" => fortran::gnu(symbol),
+        _ => ocaml::demangle(symbol),
     }
+}
+
+/// `cpp_demangle` writes `f<int, >(&&)` where a parameter pack is empty.
+fn has_lost_a_pack(name: &str) -> bool {
+    [", >", ", ,", "<, ", "(&&)", ", &&"].iter().any(|remains| name.contains(remains))
+}
+
+fn rust_or_classic_cxx(symbol: &str, is_whole: bool) -> Option<String> {
+    let options = DemangleOptions::new();
+    let options = if is_whole { options } else { options.no_params().no_return_type() };
     let mut text = Bounded(String::new());
     match rustc_demangle::try_demangle(symbol) {
         Ok(name) => write!(text, "{name:#}").ok()?,
         Err(_) => {
-            cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut text, options).ok()?;
+            cpp_demangle::Symbol::new(symbol)
+                .ok()?
+                .structured_demangle(&mut text, &options)
+                .ok()?;
         }
     }
     Some(text.0)
