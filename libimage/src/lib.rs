@@ -33,4 +33,4 @@ pub use kallsyms::Kallsyms;
 pub use layout::Layout;
 pub use symbols::{Stripping, Symbol, SymbolTable, find_function, names_digest, symbol_address};
 pub use text::label;
-pub use unwind::{Code, Registers, StackEnd, StackWalker, UnwindSections, UnwindTable};
+pub use unwind::{Code, Registers, StackEnd, StackWalker, Thread, UnwindSections, UnwindTable};

@@ -1,6 +1,7 @@
 //! The function and line tables that Go's runtime needs, and that stripping therefore leaves.
 //! The layout is that of Go 1.18 and later (`runtime/symtab.go`).
 
+mod frames;
 mod lines;
 mod locate;
 
@@ -10,6 +11,7 @@ use std::ops::Range;
 use crate::cursor::{Cursor, string_at};
 use crate::elf::Elf;
 
+pub(crate) use frames::GoFunction;
 pub(crate) use lines::GoLines;
 
 const MAGIC_1_18: u32 = 0xffff_fff0;

@@ -1,11 +1,10 @@
 //! One binary's unwind rules, ready for walking.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Architecture;
-use super::sections::Layout;
-use crate::{Error, FileOffset};
+use super::layout::{Layout, StoredSection};
+use crate::{Error, FileOffset, Segments};
 
 /// Each table gets 4 GiB of made-up addresses that no other table had before it. Cached rules are
 /// keyed by those, so they are shared by all processes that run a binary, and never go stale.
@@ -14,30 +13,34 @@ static NEXT_KEYS: AtomicU64 = AtomicU64::new(SPAN);
 
 /// One binary's unwind rules.
 pub struct UnwindTable {
-    pub(super) architecture: Architecture,
     pub(super) layout: Layout,
+    sections: Vec<StoredSection>,
     bytes: Vec<u8>,
-    /// Where the index is in `bytes`. The rules follow it.
-    index: Range<usize>,
     first_key: u64,
+}
+
+/// A place in a binary that has a table.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub(super) table: &'a UnwindTable,
+    /// At link time.
+    pub(super) address: u64,
+    /// What its rule is cached under.
+    pub(super) key: u64,
 }
 
 impl UnwindTable {
     /// Takes what [`UnwindSections::encode`](super::UnwindSections::encode) gave.
     pub fn decode(bytes: Vec<u8>) -> Result<Self, Error> {
-        let damaged = || Error::Damaged("unwind table");
-        let (layout, index) = Layout::decode(&bytes).ok_or_else(damaged)?;
-        let architecture = Architecture::from_elf_machine(layout.machine).ok_or_else(damaged)?;
+        let (layout, sections) = Layout::decode(&bytes).ok_or(Error::Damaged("unwind table"))?;
         let first_key = NEXT_KEYS.fetch_add(SPAN, Ordering::Relaxed);
-        Ok(Self { architecture, layout, bytes, index, first_key })
+        Ok(Self { layout, sections, bytes, first_key })
     }
 
-    pub(super) fn index(&self) -> &[u8] {
-        &self.bytes[self.index.clone()]
-    }
-
-    pub(super) fn eh_frame(&self) -> &[u8] {
-        &self.bytes[self.index.end..]
+    /// A table for a binary whose rules are not to be had. A stack ends in its first frame there.
+    pub fn without_rules() -> Self {
+        let layout = Layout::new(Architecture::NATIVE, Segments::default(), 0);
+        Self { layout, sections: Vec::new(), bytes: Vec::new(), first_key: 0 }
     }
 
     /// The bytes that it occupies.
@@ -45,11 +48,25 @@ impl UnwindTable {
         size_of::<Self>() + self.bytes.capacity()
     }
 
-    /// The link-time address of `offset`, and the key under which its rule is cached.
     #[inline]
-    pub(super) fn place(&self, offset: FileOffset) -> Option<(u64, u64)> {
+    pub(super) fn place(&self, offset: FileOffset) -> Option<Place<'_>> {
         let address = self.layout.segments.link_address(offset)?.0;
         let relative = address.checked_sub(self.layout.base).filter(|&at| at < SPAN - 1)?;
-        Some((address, self.first_key + relative))
+        Some(Place { table: self, address, key: self.first_key + relative })
+    }
+
+    /// Of each section, its bytes and the offset of the last entry that begins at or before `address`.
+    pub(super) fn candidates(
+        &self,
+        address: u64,
+    ) -> impl Iterator<Item = (&StoredSection, &[u8], usize)> {
+        let relative = address.wrapping_sub(self.layout.base);
+        self.sections.iter().filter_map(move |section| {
+            let (index, _) = self.bytes[section.index.clone()].as_chunks();
+            let pair = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes);
+            let after = index.partition_point(|bytes| u64::from(pair(bytes) as u32) <= relative);
+            let offset = pair(&index[after.checked_sub(1)?]) >> 32;
+            Some((section, &self.bytes[section.bytes.clone()], offset as usize))
+        })
     }
 }

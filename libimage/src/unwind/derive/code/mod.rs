@@ -1,0 +1,149 @@
+//! Rules for code that has none, from its instructions.
+//!
+//! The code is run in the abstract from each place where a function may begin, following the stack
+//! pointer and the caller's registers. A rule is written only where that is proven, mostly by a
+//! return that finds the stack as it began. Other addresses stay without one, and end a stack.
+
+mod aarch64;
+mod blocks;
+mod instruction;
+mod state;
+mod trial;
+mod x86_64;
+
+use std::collections::BTreeMap;
+
+use super::frame_rule::{FrameRule, RuleWriter};
+use crate::unwind::Architecture;
+use blocks::Code;
+use instruction::Flow;
+use state::State;
+use trial::{Guess, Trial};
+
+pub(super) use blocks::Entry;
+#[cfg(test)]
+pub(super) use instruction::instruction_starts;
+pub(super) use instruction::{calls_to, makes_frame, stack_switches};
+
+/// For each byte of code, so many instructions may be run. Real code takes less than one.
+const WORK_PER_BYTE: usize = 16;
+/// A block that nothing jumps to is tried as a case of the indirect jumps before it: of so many
+/// different ones, among so many.
+const DISPATCHES_TRIED: usize = 2;
+const DISPATCHES_SEARCHED: usize = 4;
+
+/// An indirect jump from within a frame.
+#[derive(Clone)]
+struct Dispatch {
+    state: State,
+    /// The start of its function, if that has no return but through the cases.
+    unproven_entry: Option<usize>,
+}
+
+struct Analysis<'a> {
+    architecture: Architecture,
+    code: &'a Code,
+    /// By block, the state at its start.
+    proven: Vec<Option<State>>,
+    /// By block.
+    dispatches: BTreeMap<usize, Dispatch>,
+    budget: usize,
+}
+
+/// Writes the rules of the `code` at an address. `entries` ascend.
+pub(super) fn write_rules(code: (u64, &[u8]), entries: &[(u64, Entry)], writer: &mut RuleWriter) {
+    let (architecture, budget) = (writer.architecture, (code.1.len() + 64) * WORK_PER_BYTE);
+    let code = &Code::decode(architecture, code, entries);
+    let proven = vec![None; code.blocks.len()];
+    let mut analysis = Analysis { architecture, code, proven, dispatches: BTreeMap::new(), budget };
+    analysis.try_each_start();
+
+    let blocks = analysis.proven.into_iter().enumerate();
+    for (block, mut state) in blocks.filter_map(|(block, state)| Some((block, state?))) {
+        let mut open: Option<(u64, FrameRule)> = None;
+        let mut change_at = |address: u64, rule: Option<FrameRule>| {
+            if let Some((start, rule)) = &open {
+                writer.add(*start, (address - start) as u32, rule);
+            }
+            open = rule.map(|rule| (address, rule));
+        };
+        code.run(block, &mut state, |address, state| change_at(address, state.rule()));
+        change_at(code.end_of(block), None);
+    }
+}
+
+impl Analysis<'_> {
+    /// The known starts go first, so that little is left to guess.
+    fn try_each_start(&mut self) {
+        let blocks = &self.code.blocks;
+        for (index, block) in blocks.iter().enumerate() {
+            let mut state = State::at_entry(self.architecture);
+            state.is_outermost = true;
+            // A library's entry point may be any function.
+            let is_done = block.entry == Entry::Program && self.prove(index, state, Guess::None);
+            if block.entry >= Entry::Certain && !is_done {
+                self.prove(index, State::at_entry(self.architecture), Guess::None);
+            }
+        }
+
+        let (mut is_jumped_to, mut flow_before) = (vec![false; blocks.len()], Flow::Stop);
+        for (index, block) in blocks.iter().enumerate() {
+            let guess = match flow_before {
+                Flow::Call(_) | Flow::SystemCall => Some(Guess::EntryAfterCall),
+                flow => flow.ends_path().then_some(Guess::Entry),
+            };
+            match guess.filter(|_| !is_jumped_to[index] && block.flow != Flow::Stop) {
+                _ if self.proven[index].is_some() => {}
+                Some(guess) => self.try_guesses(index, guess),
+                None if block.entry > Entry::Unknown => self.try_guesses(index, Guess::Entry),
+                None => {}
+            }
+            if let Some(target) = block.target {
+                is_jumped_to[target] = true;
+            }
+            flow_before = block.flow;
+        }
+    }
+
+    /// Tries a block as a case of the indirect jumps before it, and then as the start of a function.
+    fn try_guesses(&mut self, block: usize, as_entry: Guess) {
+        let at_entry = State::at_entry(self.architecture);
+        let before = self.dispatches.range(..block).rev().take(DISPATCHES_SEARCHED);
+        let mut dispatches: Vec<Dispatch> = before.map(|(_, dispatch)| dispatch.clone()).collect();
+        dispatches.dedup_by_key(|dispatch| dispatch.state.frame_end());
+        for Dispatch { state, unproven_entry } in dispatches.into_iter().take(DISPATCHES_TRIED) {
+            if self.prove(block, state, Guess::Case) {
+                if let Some(entry) = unproven_entry {
+                    self.prove(entry, at_entry, Guess::None);
+                }
+                return;
+            }
+        }
+        if self.code.blocks[block].entry < Entry::Certain {
+            self.prove(block, at_entry, as_entry);
+        }
+    }
+
+    /// Returns whether this proves that `block` has `state`.
+    fn prove(&mut self, block: usize, state: State, guess: Guess) -> bool {
+        let trial = self.proven[block]
+            .is_none()
+            .then(|| Trial::run(self.code, &self.proven, (block, state), &mut self.budget));
+        let Some(trial) = trial.flatten() else { return false };
+        let (verdict, dispatches) = (trial.verdict(guess), trial.dispatches);
+        let is_proven = !verdict.is_empty();
+        for (block, state) in verdict {
+            self.proven[block] = Some(state);
+        }
+        for (jump, state) in dispatches {
+            if self.proven[jump].is_some() {
+                self.dispatches.insert(jump, Dispatch { state, unproven_entry: None });
+            } else if !is_proven && guess != Guess::Case {
+                self.dispatches
+                    .entry(jump)
+                    .or_insert(Dispatch { state, unproven_entry: Some(block) });
+            }
+        }
+        is_proven
+    }
+}

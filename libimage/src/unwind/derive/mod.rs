@@ -1,0 +1,122 @@
+//! Rules from sources other than DWARF, all rewritten as DWARF's.
+
+mod code;
+mod frame_rule;
+mod gaps;
+mod go;
+mod jit;
+mod landmarks;
+mod sframe;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
+use goblin::elf::sym::STT_FUNC;
+
+use super::entries::{self, SECTION_LIMIT};
+use crate::LinkAddress;
+use crate::elf::Elf;
+use code::Entry;
+
+pub(super) use frame_rule::RuleWriter;
+pub(super) use gaps::Gaps;
+pub(super) use go::from_go;
+pub(crate) use jit::JitRules;
+pub(super) use landmarks::landmarks;
+
+const PT_GNU_SFRAME: u32 = 0x6474_e554;
+/// A smaller gap is the padding between two functions, unless a symbol says otherwise.
+const SMALLEST_GAP: u64 = 16;
+/// So much code is decoded at once, which bounds the memory, and so much in all, the time.
+const LARGEST_PIECE: u64 = 4 << 20;
+const MOST_CODE: u64 = 64 << 20;
+/// So many of the functions with empty entries are looked at, the longest first. Nearly all of them
+/// are a compiler's small leaves.
+const MOST_EMPTY_ENTRIES: usize = 512;
+
+fn read_code(elf: &Elf, addresses: &Range<u64>) -> Option<Vec<u8>> {
+    let offset = elf.segments().file_offset(LinkAddress(addresses.start))?;
+    let size = addresses.end.checked_sub(addresses.start)?;
+    elf.source.read("code", offset.0, size, LARGEST_PIECE).ok()
+}
+
+/// Writes the rules that SFrame has for `gaps`, and gives their addresses.
+pub(super) fn from_sframe(elf: &Elf, gaps: &Gaps, writer: &mut RuleWriter) -> Vec<Range<u64>> {
+    let section = elf.section(".sframe").map(|it| (it.sh_addr, it.sh_offset, it.sh_size));
+    let segment = elf.program_headers.iter().find(|header| header.p_type == PT_GNU_SFRAME);
+    let place = section.or(segment.map(|it| (it.p_vaddr, it.p_offset, it.p_filesz)));
+    let Some((address, offset, size)) = place else { return Vec::new() };
+    let bytes = elf.source.read("SFrame section", offset, size, SECTION_LIMIT).unwrap_or_default();
+    sframe::write_rules((address, &bytes), |addresses| gaps.holds(addresses), writer)
+}
+
+/// Writes the rules that the instructions in `gaps` prove.
+pub(super) fn from_code(elf: &Elf, gaps: &Gaps, writer: &mut RuleWriter) {
+    let (entries, mut room) = (entries_in(elf, gaps), MOST_CODE);
+    let entries_before = |address| entries.partition_point(|&(entry, _)| entry < address);
+    for Range { mut start, end: gap_end } in gaps.0.iter().cloned() {
+        while start < gap_end && room > 0 {
+            let mut end = gap_end.min(start.saturating_add(LARGEST_PIECE));
+            let mut inside = &entries[entries_before(start)..entries_before(end)];
+            // A function that is cut in two loses its rules.
+            if let [others @ .., (last, _)] = inside
+                && end < gap_end
+                && *last > start
+            {
+                (end, inside) = (*last, others);
+            }
+            if end - start >= SMALLEST_GAP || !inside.is_empty() {
+                let code = read_code(elf, &(start..end)).unwrap_or_default();
+                code::write_rules((start, &code), inside, writer);
+            }
+            (start, room) = (end, room.saturating_sub(end - start));
+        }
+    }
+}
+
+/// Assembly often opens an entry for a function and says nothing in it, whatever the function pushes.
+pub(super) fn in_place_of_empty_entries(
+    elf: &Elf,
+    functions: &[entries::Entry],
+    writer: &mut RuleWriter,
+) {
+    let mut empty =
+        Vec::from_iter(functions.iter().filter(|it| it.is_empty).map(|it| &it.addresses));
+    empty.sort_unstable_by_key(|addresses| Reverse(addresses.end - addresses.start));
+    let mut room = LARGEST_PIECE;
+    for addresses in empty.into_iter().take(MOST_EMPTY_ENTRIES) {
+        let Some(left) = room.checked_sub(addresses.end - addresses.start) else { continue };
+        room = left;
+        let code = read_code(elf, addresses).unwrap_or_default();
+        if code::makes_frame(writer.architecture, &code) {
+            code::write_rules(
+                (addresses.start, &code),
+                &[(addresses.start, Entry::Certain)],
+                writer,
+            );
+        }
+    }
+}
+
+pub(super) fn from_generated_code(code: (u64, &[u8]), writer: &mut RuleWriter) {
+    code::write_rules(code, &[], writer);
+}
+
+/// Where the file says that functions begin, by address.
+fn entries_in(elf: &Elf, gaps: &Gaps) -> Vec<(u64, Entry)> {
+    let mut entries = vec![(elf.header.e_entry, Entry::Program)];
+    if let Some(table) = elf.section_of_type(SHT_SYMTAB).or(elf.section_of_type(SHT_DYNSYM)) {
+        // Damage costs only the entries after it.
+        let _ = elf.for_each_symbol(table, |symbol| {
+            let first_byte = symbol.st_value..symbol.st_value.saturating_add(1);
+            if symbol.st_type() == STT_FUNC && symbol.st_shndx != 0 && gaps.holds(&first_byte) {
+                entries.push((symbol.st_value, Entry::Certain));
+            }
+        });
+    }
+    entries.sort_unstable();
+    entries
+}
