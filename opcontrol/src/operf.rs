@@ -53,9 +53,9 @@ pub struct Args {
     /// How callers are found
     #[arg(long, value_enum, default_value_t)]
     unwind: Unwind,
-    /// How much of a stack is copied for --unwind=dwarf, up to 64K
-    #[arg(long, value_name = "SIZE", default_value = "32K")]
-    stack_size: StackSize,
+    /// How much of a stack is copied for --unwind=dwarf, up to 64K [default: 64K as root, else 32K]
+    #[arg(long, value_name = "SIZE")]
+    stack_size: Option<StackSize>,
     /// How many samples each CPU's ring holds; 0 leaves it to the rate
     #[arg(long, value_name = "SAMPLES", default_value_t = 0)]
     cpu_buffer_size: u32,
@@ -198,7 +198,7 @@ fn settings(args: &Args) -> Result<Settings, Error> {
         },
         callgraph: args.callgraph.unwrap_or_default(),
         unwind: args.unwind,
-        stack_size: args.stack_size,
+        stack_size: args.stack_size.unwrap_or_else(default_stack_size),
         cpu_buffer_size: args.cpu_buffer_size,
         vmlinux: args.vmlinux.as_deref().map(kernel_file).transpose()?,
         ..Settings::default()
@@ -233,4 +233,9 @@ fn wait(command: Option<HeldCommand>, pid: Option<u32>, signals: &Signals) -> Re
             return Ok(status);
         }
     }
+}
+
+/// Encoders and numerical libraries need the largest copy. Only root can lock rings to match it.
+fn default_stack_size() -> StackSize {
+    if nix::unistd::geteuid().is_root() { StackSize::MAX } else { StackSize::default() }
 }

@@ -97,6 +97,9 @@ impl FromStr for Depth {
 pub struct StackSize(u32);
 
 impl StackSize {
+    /// A record cannot pass 64 KiB, and the kernel shortens the copy to fit.
+    pub const MAX: Self = Self(65_528);
+
     /// The bytes.
     pub fn get(self) -> u32 {
         self.0
@@ -112,10 +115,11 @@ impl Default for StackSize {
 impl FromStr for StackSize {
     type Err = String;
 
-    /// A record cannot pass 64 KiB, and the kernel shortens the copy to fit.
     fn from_str(text: &str) -> Result<Self, String> {
         match bytes(text, "4096 or 16K")? {
-            size @ 256..=65_536 => Ok(Self(size.next_multiple_of(8).min(65_528) as u32)),
+            size @ 256..=65_536 => {
+                Ok(Self(size.next_multiple_of(8).min(Self::MAX.0.into()) as u32))
+            }
             _ => Err("a stack's copy takes from 256 bytes to 64 KiB".into()),
         }
     }

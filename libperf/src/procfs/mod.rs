@@ -2,6 +2,7 @@
 //! kernel began to report changes.
 
 mod details;
+mod memory;
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -14,6 +15,7 @@ use std::time::Duration;
 use crate::sampling::{Address, Backing, Mapping, Name, mapped_path, now};
 
 pub use details::{Details, has_our_pids};
+pub use memory::{map_stack_pages, sealed_code};
 
 /// A process as `/proc` showed it.
 #[derive(Clone, Debug, Default)]

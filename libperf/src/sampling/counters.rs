@@ -9,7 +9,8 @@ use perf_event::{Builder, Clock, Counter, ReadFormat, SampleFlag};
 
 use super::features::{Features, KEEP_OWN_COUNTERS};
 use super::plan::{Plan, SamplingError, Stacks, Target};
-use super::reader::{Layout, USER_REGISTERS};
+use super::reader::Layout;
+use super::registers::GeneralRegisters;
 use super::ring::{self, Ring};
 use super::ring_sizes::RingSizes;
 use super::task_counts::TaskCounts;
@@ -117,10 +118,16 @@ impl Opener {
         sampling: Sampling,
         stacks: Stacks,
     ) -> Layout {
+        let copy = match stacks {
+            Stacks::Copied(bytes) => Some(bytes),
+            // For the link register, which has the caller of a function without a frame record.
+            Stacks::FramePointers if cfg!(target_arch = "aarch64") => Some(0),
+            _ => None,
+        };
         let mut layout = Layout {
             fixed_period: None,
             chain: stacks != Stacks::None,
-            user_stack: matches!(stacks, Stacks::Copied(_)),
+            user_stack: copy.is_some(),
             cgroup: self.features.cgroups,
         };
         match sampling {
@@ -130,9 +137,8 @@ impl Opener {
         if layout.chain {
             builder.sample_max_stack(self.longest_chain());
         }
-        if let Stacks::Copied(bytes) = stacks {
-            builder.exclude_callchain_user(true);
-            builder.sample_regs_user(USER_REGISTERS).sample_stack_user(bytes);
+        if let Some(bytes) = copy {
+            builder.sample_regs_user(GeneralRegisters::MASK).sample_stack_user(bytes);
         }
         builder.attrs_mut().sample_type = layout.sample_type();
         let times = ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;

@@ -6,12 +6,14 @@
 mod build_id_leak;
 mod changes;
 mod counters;
+mod cpu_counter;
 mod features;
 mod periods;
 mod plan;
 mod privileged_exec;
 mod reader;
 mod record;
+mod registers;
 mod ring;
 mod ring_sizes;
 mod sampler;
@@ -19,11 +21,13 @@ mod stream;
 mod task_counts;
 mod usage;
 
+pub use cpu_counter::CounterReading;
 pub use periods::Periods;
 pub use plan::{Plan, SamplingError, Stacks, Target};
 pub use privileged_exec::{ExecWatch, PrivilegedExecs};
 pub use reader::Layout;
 pub use record::{Address, Backing, Change, Mapping, Mode, Name, Sample, Task, UserStack};
+pub use registers::GeneralRegisters;
 pub(crate) use ring::{page_size, redirect};
 pub use sampler::{Sampler, Waker};
 pub use stream::Batch;

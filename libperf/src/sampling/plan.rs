@@ -27,7 +27,7 @@ pub enum Stacks {
     None,
     /// The chain that the kernel finds by frame pointers.
     FramePointers,
-    /// The kernel's own chain, and a copy of this many bytes of the user stack.
+    /// That chain, the general registers, and a copy of this many bytes of the user stack.
     Copied(u32),
 }
 

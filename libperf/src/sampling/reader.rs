@@ -4,15 +4,12 @@
 use perf_event_open_sys::bindings as kernel;
 
 use super::record::{Address, Mode, Record, Sample, Task, UserStack};
+use super::registers::GeneralRegisters;
 use super::task_counts::TaskCounts;
 
 const HEADER_BYTES: usize = 8;
 /// Where a sample at a rate has its task's count: after address, task, time and period.
 const COUNT_AT: usize = 32;
-
-/// The frame pointer, on Arm the link register, the stack pointer and the instruction pointer.
-pub(super) const USER_REGISTERS: u64 =
-    if cfg!(target_arch = "aarch64") { 0b1111 << 29 } else { 0b111 << 6 };
 
 /// What a ring's samples hold besides address, task and time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -143,12 +140,19 @@ pub(super) struct Reader<'a> {
     records: Splitter<'a>,
     pub(super) layout: Layout,
     counts: Option<&'a mut TaskCounts>,
+    has_general_registers: bool,
 }
 
 impl<'a> Reader<'a> {
-    /// Reads the records in `parts`, taken as one sequence.
+    /// Reads the records in `parts`, taken as one sequence. Their only registers are the frame
+    /// pointer, on Arm the link register, the stack pointer and the instruction pointer.
     pub(super) fn new(parts: [&'a [u8]; 2], layout: Layout) -> Self {
-        Self { records: Splitter::new(parts), layout, counts: None }
+        Self { records: Splitter::new(parts), layout, counts: None, has_general_registers: false }
+    }
+
+    /// For samples that have all of [`GeneralRegisters::MASK`].
+    pub(super) fn with_general_registers(self) -> Self {
+        Self { has_general_registers: true, ..self }
     }
 
     /// With `counts`, each sample also has its task's count, both times and the losses.
@@ -166,12 +170,16 @@ impl<'a> Reader<'a> {
         loop {
             let raw = self.records.peek()?;
             let length = raw.body.len();
-            if let Some(record) = &mut decode(&raw, self.layout, self.counts.is_some()) {
+            let extras = Extras {
+                counts: self.counts.is_some(),
+                general_registers: self.has_general_registers,
+            };
+            if let Some(record) = &mut decode(&raw, self.layout, extras) {
                 match (&mut *record, &mut self.counts) {
-                    (Record::Sample(sample), _) if sample.time >= limit => {
+                    (Record::Sample(sample, _), _) if sample.time >= limit => {
                         return Some(sample.time);
                     }
-                    (Record::Sample(sample), Some(counts)) => {
+                    (Record::Sample(sample, _), Some(counts)) => {
                         let count = Fields(&raw.body[COUNT_AT..]).u64()?;
                         sample.period = counts.weigh(sample.task.tid, count, sample.period);
                     }
@@ -189,11 +197,18 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// What samples hold beyond their [`Layout`].
+#[derive(Clone, Copy)]
+struct Extras {
+    counts: bool,
+    general_registers: bool,
+}
+
 #[inline]
-fn decode<'a>(raw: &Raw<'a>, layout: Layout, has_counts: bool) -> Option<Record<'a>> {
+fn decode<'a>(raw: &Raw<'a>, layout: Layout, extras: Extras) -> Option<Record<'a>> {
     let mut fields = Fields(raw.body);
     Some(match raw.kind {
-        kernel::PERF_RECORD_SAMPLE => Record::Sample(sample(raw.misc, fields, layout, has_counts)?),
+        kernel::PERF_RECORD_SAMPLE => sample(raw.misc, fields, layout, extras)?,
         kernel::PERF_RECORD_LOST => Record::Lost(fields.u64().and_then(|_id| fields.u64())?),
         kernel::PERF_RECORD_THROTTLE => Record::Throttled(fields.u64()?),
         kernel::PERF_RECORD_UNTHROTTLE => Record::Unthrottled(fields.u64()?),
@@ -202,12 +217,7 @@ fn decode<'a>(raw: &Raw<'a>, layout: Layout, has_counts: bool) -> Option<Record<
 }
 
 #[inline]
-fn sample(
-    misc: u32,
-    mut fields: Fields<'_>,
-    layout: Layout,
-    has_counts: bool,
-) -> Option<Sample<'_>> {
+fn sample(misc: u32, mut fields: Fields<'_>, layout: Layout, extras: Extras) -> Option<Record<'_>> {
     let mut sample = Sample {
         address: Address(fields.u64()?),
         task: fields.task()?,
@@ -220,7 +230,8 @@ fn sample(
         },
         ..Sample::default()
     };
-    if has_counts {
+    let mut general = GeneralRegisters::default();
+    if extras.counts {
         fields.array::<32>()?;
     }
     if layout.chain {
@@ -232,15 +243,21 @@ fn sample(
     if layout.user_stack {
         // For a thread with no user state, the kernel writes no registers.
         let abi = fields.u64()?;
-        let has_registers = abi != u64::from(kernel::PERF_SAMPLE_REGS_ABI_NONE);
-        let registers = if has_registers { Some(user_registers(&mut fields, abi)?) } else { None };
+        let registers = if abi == u64::from(kernel::PERF_SAMPLE_REGS_ABI_NONE) {
+            None
+        } else if extras.general_registers {
+            general = GeneralRegisters(fields.bytes(GeneralRegisters::BYTES)?.as_chunks().0);
+            pointers(&mut Fields(general.pointers()), abi)
+        } else {
+            Some(pointers(&mut fields, abi)?)
+        };
         let bytes = stack_copy(&mut fields)?;
         sample.user_stack = registers.map(|registers| UserStack { bytes, ..registers });
     }
     if layout.cgroup {
         sample.cgroup = fields.u64()?;
     }
-    Some(sample)
+    Some(Record::Sample(sample, general))
 }
 
 /// The addresses between `marker` and the next marker.
@@ -251,7 +268,7 @@ fn chain_part(chain: &[[u8; 8]], marker: u64) -> &[[u8; 8]] {
     parts.next().unwrap_or_default()
 }
 
-fn user_registers<'a>(fields: &mut Fields<'a>, abi: u64) -> Option<UserStack<'a>> {
+fn pointers<'a>(fields: &mut Fields<'a>, abi: u64) -> Option<UserStack<'a>> {
     Some(UserStack {
         fp: fields.u64()?,
         lr: if cfg!(target_arch = "aarch64") { fields.u64()? } else { 0 },
@@ -304,7 +321,7 @@ pub(super) mod tests {
             let mut reader = Reader::new(bytes.split_at(wrap).into(), WHOLE);
             let mut times = Vec::new();
             let mut check = |record: &Record| {
-                let Record::Sample(sample) = record else { panic!("{record:?}") };
+                let Record::Sample(sample, _) = record else { panic!("{record:?}") };
                 assert_eq!((sample.task, sample.mode), (Task { pid: 7, tid: 8 }, Mode::Kernel));
                 assert_eq!(
                     (sample.address.0, sample.period, sample.cgroup),
@@ -328,7 +345,7 @@ pub(super) mod tests {
         let bytes = record(kernel::PERF_RECORD_SAMPLE, 1, &[1, 2, 3, 4, 0, 0, 0, 99]);
         let mut seen = Vec::new();
         Reader::new([&bytes, &[]], WHOLE).read_before(9, |record| {
-            let Record::Sample(sample) = record else { panic!("{record:?}") };
+            let Record::Sample(sample, _) = record else { panic!("{record:?}") };
             seen.push((sample.user_stack.is_some(), sample.cgroup));
         });
         assert_eq!(seen, [(false, 99)]);

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use super::registers::GeneralRegisters;
+
 /// An address in a process or in the kernel, as opposed to an offset in a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(pub u64);
@@ -96,7 +98,7 @@ pub struct UserStack<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Record<'a> {
     /// A sample.
-    Sample(Sample<'a>),
+    Sample(Sample<'a>, GeneralRegisters<'a>),
     /// This many records found the ring full.
     Lost(u64),
     /// From this time the kernel holds the counter's interrupts back.

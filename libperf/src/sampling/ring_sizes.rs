@@ -88,7 +88,9 @@ impl RingSizes {
             Stacks::FramePointers => (512, rate, 16 * KIB),
             Stacks::Copied(bytes) => (bytes as usize + 256, rate / 2, 4 * (bytes as usize + KIB)),
         };
-        let usual = (samples * record).clamp(USUAL_RINGS[0], USUAL_RINGS[1]);
+        // So that the largest copies leave the reader as much time as the usual ones.
+        let largest = if record > 48 * KIB { 2 * USUAL_RINGS[1] } else { USUAL_RINGS[1] };
+        let usual = (samples * record).clamp(USUAL_RINGS[0], largest);
         let asked = plan.ring_samples.map(|samples| samples.saturating_mul(record));
         let size = match asked {
             // The ring that stands by for an overload is there to hold more.

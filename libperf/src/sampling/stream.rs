@@ -9,6 +9,7 @@ use super::counters::Counters;
 use super::periods::Periods;
 use super::reader::{Layout, Reader};
 use super::record::{Record, Sample};
+use super::registers::GeneralRegisters;
 use super::usage::Usage;
 
 /// What reading a ring has shown, besides the samples themselves.
@@ -52,10 +53,20 @@ impl<'a> Batch<'a> {
     /// Passes on samples until one from `limit` or later is next, and gives that one's time.
     #[inline]
     pub fn read_before(&mut self, limit: u64, mut each: impl FnMut(&Sample<'_>)) -> Option<u64> {
+        self.read_with_registers_before(limit, |sample, _| each(sample))
+    }
+
+    /// Like [`Self::read_before`], with the registers that come with a copy of the stack.
+    #[inline]
+    pub fn read_with_registers_before(
+        &mut self,
+        limit: u64,
+        mut each: impl FnMut(&Sample<'_>, GeneralRegisters<'_>),
+    ) -> Option<u64> {
         self.reader.read_before(limit, |record| match (record, &mut self.notices) {
-            (Record::Sample(sample), notices) => {
+            (Record::Sample(sample, registers), notices) => {
                 if notices.as_mut().is_none_or(|notices| notices.admit(sample)) {
-                    each(sample);
+                    each(sample, *registers);
                 }
             }
             (Record::Lost(count), Some(notices)) => notices.lost += count,
@@ -165,8 +176,9 @@ impl Stream {
         (self.is_in_use, next.is_in_use) = (false, true);
         next.set_enabled(self.is_enabled);
         self.set_enabled(false);
-        let first =
-            Reader::new(next.counters.ring.unread(), next.layout).read_before(began, |_| {});
+        let first = Reader::new(next.counters.ring.unread(), next.layout)
+            .with_general_registers()
+            .read_before(began, |_| {});
         self.notices.doubled = first.unwrap_or(u64::MAX)..super::now();
     }
 
@@ -175,6 +187,7 @@ impl Stream {
         let is_pressed = self.is_pressed();
         self.notices.was_pressed |= is_pressed;
         let reader = Reader::new(self.counters.ring.unread(), self.layout)
+            .with_general_registers()
             .with_counts(self.counters.task_counts.as_mut());
         (Batch { channel: self.channel, cpu, reader, notices: Some(&mut self.notices) }, is_pressed)
     }

@@ -33,7 +33,7 @@ impl Aggregator {
     /// Ends the open slice at the last horizon, and gives its number. `heading` has its times,
     /// events and accounts.
     pub(crate) fn end_slice(&mut self, mut heading: DetailedSlice) -> u64 {
-        self.summer.stacks.tables.tidy(self.horizon);
+        self.summer.stacks.tidy(self.horizon);
         // Without a scan of the whole system, each process is looked up at its next sample.
         self.recovering_since.take_if(|_| self.scope != Scope::System);
         let blind_spots = self.blind_spots.close(self.scope, self.samples_taken);

@@ -9,6 +9,7 @@ mod cgroups;
 mod closing;
 mod ended;
 mod frames;
+mod generated_rules;
 mod identity;
 mod kernel_space;
 mod mappings;
@@ -37,7 +38,7 @@ use std::sync::Arc;
 
 use libcontrol::settings::Separate;
 use libperf::procfs::{self, Module};
-use libperf::sampling::{Change, Mode, Name, PrivilegedExecs, Sample, Task};
+use libperf::sampling::{Change, GeneralRegisters, Mode, Name, PrivilegedExecs, Sample, Task};
 use libstore::{Cause, EventId, Stack, Time};
 
 pub(crate) use blind_spots::Scope;
@@ -95,6 +96,8 @@ pub(crate) struct Aggregator {
     kernel: KernelSpace,
     cgroups: Cgroups,
     summer: Summer,
+    /// Those of the sample in hand.
+    registers: Vec<u64>,
     slice: OpenSlice,
     /// The oldest first.
     ended: VecDeque<EndedSlice>,
@@ -123,6 +126,7 @@ impl Aggregator {
             kernel: KernelSpace::new(setup.kernel, setup.kernel_text),
             cgroups: Cgroups::new(setup.hierarchies),
             summer: Summer::new(setup.stacks),
+            registers: Vec::new(),
             slice: OpenSlice::new(0, setup.separate),
             ended: VecDeque::new(),
             horizon: 0,
@@ -149,6 +153,8 @@ impl Aggregator {
             Reply::Unwind { code, table, bias } => {
                 self.summer.stacks.tables.insert(code, table, bias, now)
             }
+            Reply::DumpRules(code, rules) => self.summer.stacks.tables.dumps.add(&code, rules),
+            Reply::DumpRead(code, time) => self.summer.stacks.tables.note_dump_read(&code, time),
             Reply::Kernel(layout) => self.kernel.set_layout(layout),
             Reply::Process(process) => self.updates.push((process.time, Update::Process(process))),
             Reply::Details(details, user) => {
@@ -183,8 +189,9 @@ impl Aggregator {
             {
                 by_next_time.pop();
                 let info = streams[index].info();
-                let next =
-                    streams[index].read_before(limit, |sample| aggregator.add_sample(sample, info));
+                let next = streams[index].read_before(limit, |sample, registers| {
+                    aggregator.add_sample(sample, registers, info)
+                });
                 by_next_time.extend(next.map(|time| Reverse((time, index))));
             }
         };
@@ -217,6 +224,7 @@ impl Aggregator {
             }
         };
         let gained_privileges = self.execs.observe(&change);
+        self.summer.stacks.tables.observe(&change);
         match change {
             Change::GapBegins => {
                 self.open_gaps += 1;
@@ -270,7 +278,7 @@ impl Aggregator {
     }
 
     #[inline]
-    fn add_sample(&mut self, sample: &Sample<'_>, stream: StreamInfo) {
+    fn add_sample(&mut self, sample: &Sample, registers: GeneralRegisters, stream: StreamInfo) {
         let event = EventId(stream.channel as u32);
         let Channel { is_clock, counts_kernel } = self.channels[stream.channel];
         let Sample { time, task, mode, period, .. } = *sample;
@@ -284,8 +292,13 @@ impl Aggregator {
             return slice.lose(event, Cause::MappingsLost);
         }
         let process = self.processes.sampled(task.pid, time);
-        let mapped =
-            MappedSample { sample, kernel: &self.kernel, memory: &process.memory, counts_kernel };
+        let mapped = MappedSample {
+            sample,
+            registers: &[],
+            kernel: &self.kernel,
+            memory: &process.memory,
+            counts_kernel,
+        };
         let Some(leaf) = mapped.leaf(slice) else {
             self.processes.rescan(task.pid, time);
             let is_recovering = self.recovering_since.is_some();
@@ -299,7 +312,12 @@ impl Aggregator {
             (0, _) => slice.add(weight, leaf, &[], Stack::NotRecorded),
             (_, false) => slice.add(weight, leaf, &[], Stack::Shed),
             _ if self.open_gaps > 0 => slice.add(weight, leaf, &[], Stack::Failed),
-            _ => self.summer.add_with_stack(mapped, weight, leaf, slice),
+            _ => {
+                self.registers.clear();
+                self.registers.extend(registers.by_dwarf_number());
+                let mapped = MappedSample { registers: &self.registers, ..mapped };
+                self.summer.add_with_stack(mapped, weight, leaf, slice);
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use libperf::procfs::{self, Details};
-use libperf::sampling::{Change, Name, Sample};
+use libperf::sampling::{Change, GeneralRegisters, Name, Sample};
 use libstore::{DetailedSlice, Process};
 
 use super::tests::{exec, mapping, sample, task};
@@ -21,10 +21,14 @@ impl SampleStream for &[Sample<'_>] {
         StreamInfo { channel: 0, cpu: 0, has_stacks: false }
     }
 
-    fn read_before(&mut self, limit: u64, each: impl FnMut(&Sample<'_>)) -> Option<u64> {
+    fn read_before(
+        &mut self,
+        limit: u64,
+        mut each: impl FnMut(&Sample, GeneralRegisters),
+    ) -> Option<u64> {
         let due;
         (due, *self) = self.split_at(self.partition_point(|sample| sample.time < limit));
-        due.iter().for_each(each);
+        due.iter().for_each(|sample| each(sample, GeneralRegisters::default()));
         self.first().map(|sample| sample.time)
     }
 }

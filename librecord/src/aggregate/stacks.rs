@@ -3,15 +3,21 @@
 use std::cell::Cell;
 use std::mem;
 
-use libimage::{Code as Place, Registers, StackEnd, StackWalker};
+use libimage::{Code as Place, Registers, StackEnd, StackWalker, Thread};
 use libperf::sampling::{Address, Mode, Sample, UserStack};
 use libstore::{Caveat, Frame, Stack};
+use rustc_hash::FxHashSet;
 
 use super::address_space::Region;
 use super::frames::MappedSample;
 use super::open_slice::OpenSlice;
-use super::unwind_tables::UnwindTables;
-use crate::model::{CodeId, Request};
+use super::unwind_tables::{Needed, UnwindTables};
+use crate::model::{CodeId, Lookup, Request};
+
+/// In one slice. Further stacks with untouched pages wait for the next.
+const MOST_HOLES: usize = 128;
+/// One request serves for this much of a stack.
+const HOLE_SPACING: u64 = 64 << 10;
 
 /// How stacks are recorded.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,12 +33,18 @@ pub(crate) struct StackLimits {
 /// The unwind table of this code has yet to arrive.
 pub(super) struct Awaiting(pub(super) CodeId);
 
+fn call_before(return_address: u64) -> Address {
+    Address(return_address.wrapping_sub(1))
+}
+
 pub(super) struct Stacks {
     pub(super) limits: StackLimits,
     pub(super) tables: UnwindTables,
     walker: Option<StackWalker>,
     callers: Vec<Frame>,
     chains_cut: u64,
+    /// The threads and the parts of their stacks that were asked to be mapped in this slice.
+    holes: FxHashSet<(u32, u64)>,
 }
 
 impl Stacks {
@@ -43,6 +55,7 @@ impl Stacks {
             walker: None,
             callers: Vec::new(),
             chains_cut: 0,
+            holes: FxHashSet::default(),
         }
     }
 
@@ -53,7 +66,7 @@ impl Stacks {
         slice: &mut OpenSlice,
     ) -> Result<(&[Frame], Stack), Awaiting> {
         let Sample { kernel_chain, user_chain, user_stack, mode, .. } = *mapped.sample;
-        let call_site = |word: &[u8; 8]| Address(u64::from_ne_bytes(*word).wrapping_sub(1));
+        let call_site = |word: &[u8; 8]| call_before(u64::from_ne_bytes(*word));
         self.callers.clear();
         if mode == Mode::Guest {
             // The registers are the guest's, and the host's stack did not lead to them.
@@ -77,9 +90,12 @@ impl Stacks {
                 self.cut_by_kernel()
             }
             _ if entry == Some(None) => Stack::Failed,
-            Some(user_stack) => self.unwind(mapped, user_stack, slice)?,
-            None if user_chain.is_empty() && mode == Mode::Kernel => Stack::Complete,
-            None => {
+            Some(user_stack) if self.limits.copy > 0 => self.unwind(mapped, user_stack, slice)?,
+            _ if user_chain.is_empty() && mode == Mode::Kernel => Stack::Complete,
+            _ => {
+                if let Some(registers) = user_stack {
+                    self.add_linked_caller(mapped, registers, slice)?;
+                }
                 let before = self.callers.len();
                 let frames = user_chain
                     .iter()
@@ -101,6 +117,55 @@ impl Stacks {
             stack = Stack::TooDeep;
         }
         Ok((&self.callers, stack))
+    }
+
+    /// On aarch64 the kernel's chain skips the caller of a function that has no frame record.
+    fn add_linked_caller(
+        &mut self,
+        mapped: MappedSample<'_>,
+        registers: UserStack<'_>,
+        slice: &mut OpenSlice,
+    ) -> Result<(), Awaiting> {
+        /// Above these bits is the code that authenticates a return address.
+        const ADDRESS: u64 = u64::MAX >> 16;
+        let address = Address(registers.ip);
+        let Some(region) = mapped.memory.space.find(address) else { return Ok(()) };
+        match self.tables.place(mapped, region, address) {
+            Err(needed) => return Err(self.await_table(*needed, mapped.sample.time, slice)),
+            Ok(Place::Table(table, offset))
+                if self.walker.get_or_insert_default().returns_by_link_register(table, offset) =>
+            {
+                self.callers.extend(mapped.user_frame(call_before(registers.lr & ADDRESS), slice));
+            }
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+
+    fn await_table(
+        &mut self,
+        Needed(code, sighting): Needed,
+        time: u64,
+        slice: &mut OpenSlice,
+    ) -> Awaiting {
+        let awaiting = Awaiting(code.id);
+        if self.tables.await_table(&code, time) {
+            slice.questions.requests.push(Request::Unwind(code, sighting));
+        }
+        awaiting
+    }
+
+    /// A copy that is not full has met a page that its thread never touched.
+    fn note_hole(&mut self, tid: u32, sp: u64, slice: &mut OpenSlice) {
+        if self.holes.len() < MOST_HOLES && self.holes.insert((tid, sp / HOLE_SPACING)) {
+            slice.questions.lookups.push(Lookup::StackPages { tid, sp: Address(sp) });
+        }
+    }
+
+    /// Between slices.
+    pub(super) fn tidy(&mut self, now: u64) {
+        self.tables.tidy(now);
+        self.holes.clear();
     }
 
     /// Counts a full chain, if the kernel's own limit made it shorter than was asked for.
@@ -133,12 +198,10 @@ impl Stacks {
                 return Place::Unmapped;
             };
             located.set(Some(region));
-            self.tables
-                .place(&region.code, region.offset_of(address), mapped.sample.time)
-                .unwrap_or_else(|| {
-                    missing = Some((region, address));
-                    Place::Unmapped
-                })
+            self.tables.place(mapped, region, address).unwrap_or_else(|needed| {
+                missing = Some(needed);
+                Place::Unmapped
+            })
         };
         let room = self.limits.depth.saturating_sub(self.callers.len());
         let visit = |address| {
@@ -147,21 +210,23 @@ impl Stacks {
             );
         };
         let walker = self.walker.get_or_insert_default();
-        let end = walker.walk(Registers { ip, sp, fp, lr }, bytes, room, locate, visit);
+        let mut thread = Thread::new(Registers { ip, sp, fp, lr }, bytes);
+        (thread.general, thread.chain) = (mapped.registers, mapped.sample.user_chain);
+        let end = walker.walk_thread(thread, room, locate, visit);
 
-        if let Some((region, address)) = missing {
-            if self.tables.await_table(&region.code, mapped.sample.time) {
-                let sighting = mapped.sighting(region, address);
-                slice.questions.requests.push(Request::Unwind(region.code.clone(), sighting));
-            }
-            return Err(Awaiting(region.code.id));
+        if let Some(needed) = missing {
+            return Err(self.await_table(*needed, mapped.sample.time, slice));
         }
         Ok(match end {
             StackEnd::Complete => Stack::Complete,
             StackEnd::TooDeep => Stack::TooDeep,
             // A larger copy would not have helped if the kernel could not fill this one.
             StackEnd::CopyEnded if bytes.len() >= self.limits.copy => Stack::CopyEnded,
-            StackEnd::CopyEnded | StackEnd::Failed => Stack::Failed,
+            StackEnd::CopyEnded => {
+                self.note_hole(mapped.sample.task.tid, sp, slice);
+                Stack::Failed
+            }
+            StackEnd::Failed => Stack::Failed,
         })
     }
 }

@@ -40,8 +40,13 @@ impl Summer {
         for waiting in self.waiting.take(slice.number, |code| !self.stacks.tables.is_awaited(code))
         {
             let (sample, memory) = (&waiting.sample(), &waiting.memory);
-            let mapped =
-                MappedSample { sample, kernel, memory, counts_kernel: waiting.counts_kernel };
+            let mapped = MappedSample {
+                sample,
+                registers: &waiting.registers,
+                kernel,
+                memory,
+                counts_kernel: waiting.counts_kernel,
+            };
             self.add_with_stack(mapped, waiting.weight, waiting.leaf, slice);
         }
     }

@@ -4,9 +4,13 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use libimage::{Code as Place, FileOffset, UnwindTable};
+use libperf::sampling::{Address, Change};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Code, CodeId, Origin};
+use super::address_space::Region;
+use super::frames::MappedSample;
+use super::generated_rules::{Dumps, SealedRegions};
+use crate::model::{Code, CodeId, Origin, Sighting};
 
 /// Past either, the tables that have gone unused longest are dropped, and read again if need be.
 /// Those of the last seconds stay in any case.
@@ -19,14 +23,22 @@ const PATIENCE: u64 = 3_000_000_000;
 
 struct Entry {
     table: Option<Arc<UnwindTable>>,
+    /// It is asked for again in the next slice.
+    is_makeshift: bool,
     bias: u64,
     used_at: Cell<u64>,
 }
 
+/// The code whose table has yet to come, and where it is to be found.
+pub(super) struct Needed(pub(super) Arc<Code>, pub(super) Sighting);
+
 #[derive(Default)]
 pub(super) struct UnwindTables {
     entries: FxHashMap<CodeId, Entry>,
-    asked_at: FxHashMap<CodeId, u64>,
+    /// When, and whether it is a binary's.
+    asked_at: FxHashMap<CodeId, (u64, bool)>,
+    sealed: SealedRegions,
+    pub(super) dumps: Dumps,
     /// At least the memory of all tables; pieces of code may share one.
     memory: usize,
     /// What was in memory after the last eviction, which may have been over the limits.
@@ -34,12 +46,63 @@ pub(super) struct UnwindTables {
 }
 
 impl UnwindTables {
-    /// What the walker needs to know of a place; `None` until its table has arrived.
+    /// What the walker needs to know of an address in `region`.
     #[inline]
-    pub(super) fn place(&self, code: &Code, offset: u64, time: u64) -> Option<Place<'_>> {
-        if !matches!(code.origin, Origin::File { .. } | Origin::Copy { .. } | Origin::Vdso) {
-            return Some(Place::NoTable);
+    pub(super) fn place(
+        &self,
+        mapped: MappedSample<'_>,
+        region: &Region<Arc<Code>>,
+        address: Address,
+    ) -> Result<Place<'_>, Box<Needed>> {
+        match region.code.origin {
+            Origin::File { .. } | Origin::Copy { .. } | Origin::Vdso => self
+                .place_in(&region.code, region.offset_of(address), mapped.sample.time)
+                .ok_or_else(|| {
+                    Needed(region.code.clone(), mapped.sighting(region, address)).into()
+                }),
+            Origin::Anonymous { .. } => self.generated_place(mapped, region, address),
+            _ => Ok(Place::NoTable),
         }
+    }
+
+    /// A JIT may hold its dump back in a buffer until it ends, and then its memory is gone. So the
+    /// memory is asked first, and one of the two can always tell.
+    fn generated_place(
+        &self,
+        mapped: MappedSample<'_>,
+        region: &Region<Arc<Code>>,
+        address: Address,
+    ) -> Result<Place<'_>, Box<Needed>> {
+        let (pid, time) = (mapped.sample.task.pid, mapped.sample.time);
+        let (mut by_code, mut unchanged_since) = (Place::NoTable, time);
+        if let Some((sealed, first_sampled)) = self.sealed.code_of(pid, &region.range, time) {
+            let needed = || Needed(sealed.clone(), mapped.sighting(region, address));
+            by_code = self.place_in(&sealed, address.0, time).ok_or_else(needed)?;
+            match by_code {
+                Place::NoTable => self.sealed.refuse(pid, sealed.id),
+                _ => unchanged_since = first_sampled,
+            }
+        }
+        let dumps = mapped.memory.jitdump_of(region.code.id).into_iter();
+        for dump in dumps.flat_map(|dump| dump.lineage()) {
+            let time = time.min(dump.until);
+            if self.dumps.is_behind(&dump.code, time.min(unchanged_since)) {
+                // A dump has an entry only once it was given up on.
+                if self.entries.contains_key(&dump.code.id) {
+                    break;
+                }
+                return Err(Needed(dump.code.clone(), dump.sighting.clone()).into());
+            }
+            if let Some((table, offset)) = self.dumps.place(&dump.code, address, time) {
+                return Ok(Place::Table(table, offset));
+            }
+        }
+        Ok(by_code)
+    }
+
+    /// `None` until the table has arrived.
+    #[inline]
+    fn place_in(&self, code: &Code, offset: u64, time: u64) -> Option<Place<'_>> {
         let entry = self.entries.get(&code.id)?;
         entry.used_at.set(time);
         let offset = FileOffset(offset.wrapping_add(entry.bias));
@@ -49,7 +112,8 @@ impl UnwindTables {
     /// Returns whether the table has yet to be asked for.
     pub(super) fn await_table(&mut self, code: &Code, now: u64) -> bool {
         let is_new = !self.asked_at.contains_key(&code.id);
-        self.asked_at.entry(code.id).or_insert(now);
+        let is_binary = !matches!(code.origin, Origin::Sealed | Origin::JitDump(_));
+        self.asked_at.entry(code.id).or_insert((now, is_binary));
         is_new
     }
 
@@ -66,7 +130,8 @@ impl UnwindTables {
     ) {
         self.asked_at.remove(&code);
         self.memory += table.as_ref().map_or(0, |table| table.memory());
-        self.entries.insert(code, Entry { table, bias, used_at: Cell::new(now) });
+        let is_makeshift = table.is_none();
+        self.entries.insert(code, Entry { table, is_makeshift, bias, used_at: Cell::new(now) });
         if self.memory > MEMORY_LIMIT.max(self.kept.0 / 4 * 5)
             || self.entries.len() > MOST_ENTRIES.max(self.kept.1) / 4 * 5
         {
@@ -74,15 +139,40 @@ impl UnwindTables {
         }
     }
 
+    pub(super) fn note_dump_read(&mut self, dump: &Arc<Code>, time: u64) {
+        self.asked_at.remove(&dump.id);
+        self.dumps.note_read(dump, time);
+    }
+
+    /// Forgets the rules that `change` outdates.
+    pub(super) fn observe(&mut self, change: &Change) {
+        match change {
+            Change::Map(task, mapping) => self.sealed.forget(task.pid, &mapping.range),
+            Change::Exec(task, _) => self.sealed.forget_process(task.pid),
+            Change::Fork { child, parent } if child.pid != parent.pid => {
+                self.sealed.forget_process(child.pid);
+            }
+            Change::GapEnds => self.sealed = SealedRegions::default(),
+            _ => {}
+        }
+    }
+
     pub(super) fn give_up_on_late(&mut self, now: u64) {
-        let late = self.asked_at.iter().filter(|&(_, &asked_at)| asked_at + PATIENCE < now);
-        let late: Vec<CodeId> = late.map(|(&code, _)| code).collect();
-        late.into_iter().for_each(|code| self.insert(code, None, 0, now));
+        let late = self.asked_at.iter().filter(|(_, (asked_at, _))| asked_at + PATIENCE < now);
+        for (code, is_binary) in
+            Vec::from_iter(late.map(|(&code, &(_, is_binary))| (code, is_binary)))
+        {
+            // In a binary, frame pointers could skip a caller.
+            self.insert(code, is_binary.then(|| UnwindTable::without_rules().into()), 0, now);
+            self.entries.entry(code).and_modify(|entry| entry.is_makeshift = true);
+        }
     }
 
     /// Between slices. A file that could not be reached is tried again in the next.
     pub(super) fn tidy(&mut self, now: u64) {
-        self.entries.retain(|_, entry| entry.table.is_some() && entry.used_at.get() + UNUSED > now);
+        self.entries.retain(|_, entry| !entry.is_makeshift && entry.used_at.get() + UNUSED > now);
+        self.sealed.tidy();
+        self.dumps.tidy();
         self.evict(now);
     }
 

@@ -20,11 +20,13 @@ pub(super) struct WaitingSample {
     pub(super) leaf: Frame,
     pub(super) memory: Memory,
     pub(super) counts_kernel: bool,
+    pub(super) registers: Vec<u64>,
     /// The number of the slice in which it was taken, and to which it is added.
     slice: u64,
     awaits: CodeId,
     sample: Sample<'static>,
     kernel_chain: Vec<[u8; 8]>,
+    user_chain: Vec<[u8; 8]>,
     stack: Vec<u8>,
 }
 
@@ -32,11 +34,13 @@ impl WaitingSample {
     pub(super) fn sample(&self) -> Sample<'_> {
         let user_stack =
             self.sample.user_stack.map(|stack| UserStack { bytes: &self.stack, ..stack });
-        Sample { kernel_chain: &self.kernel_chain, user_stack, ..self.sample }
+        let (kernel_chain, user_chain) = (&self.kernel_chain, &self.user_chain);
+        Sample { kernel_chain, user_chain, user_stack, ..self.sample }
     }
 
     fn bytes(&self) -> usize {
-        size_of::<Self>() + 8 * self.kernel_chain.len() + self.stack.len()
+        let words = self.kernel_chain.len() + self.user_chain.len() + self.registers.len();
+        size_of::<Self>() + 8 * words + self.stack.len()
     }
 }
 
@@ -61,7 +65,8 @@ impl WaitingSamples {
         slice: u64,
         awaits: CodeId,
     ) {
-        let Sample { time, task, address, mode, kernel_chain, user_stack, .. } = *mapped.sample;
+        let Sample { time, task, address, mode, kernel_chain, user_chain, user_stack, .. } =
+            *mapped.sample;
         let registers = user_stack.map(|UserStack { ip, sp, fp, lr, is_32_bit, .. }| UserStack {
             ip,
             sp,
@@ -75,6 +80,7 @@ impl WaitingSamples {
             leaf,
             memory: mapped.memory.clone(),
             counts_kernel: mapped.counts_kernel,
+            registers: mapped.registers.to_vec(),
             slice,
             awaits,
             sample: Sample {
@@ -86,6 +92,7 @@ impl WaitingSamples {
                 ..Sample::default()
             },
             kernel_chain: kernel_chain.to_vec(),
+            user_chain: user_chain.to_vec(),
             stack: user_stack.map(|stack| stack.bytes.to_vec()).unwrap_or_default(),
         };
         self.bytes += waiting.bytes();

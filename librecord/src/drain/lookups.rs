@@ -17,6 +17,7 @@ use crate::pool::{Pool, Work};
 const MOST_REPLIES: usize = 256;
 /// A lookup that takes longer is no longer waited for. Its reply is still used.
 pub(super) const PATIENCE: u64 = 30_000_000_000;
+const LARGEST_STACK_COPY: u64 = 64 << 10;
 
 pub(super) struct Lookups {
     pool: Pool<Caches>,
@@ -102,6 +103,10 @@ impl Reader {
             Lookup::ChangeableDetails(pid) => {
                 self.send_details(Details::read_changeable, pid, &mut caches.users);
             }
+            Lookup::StackPages { tid, sp } if self.has_our_pids => {
+                procfs::map_stack_pages(tid, sp, LARGEST_STACK_COPY);
+            }
+            Lookup::StackPages { .. } => {}
             Lookup::Cgroups => self.send(Reply::Cgroups(cgroups::list())),
             Lookup::Cgroup(query) => {
                 if let Some(path) = caches.cgroups.find(&query) {

@@ -66,7 +66,10 @@ impl Drain {
             stacks: StackLimits {
                 depth: plan.depth.into(),
                 longest_chain: sampler.longest_chain(),
-                copy: settings.stack_size.get().min(60 << 10) as usize,
+                copy: match settings.unwind {
+                    Unwind::Dwarf => settings.stack_size.get().min(60 << 10) as usize,
+                    Unwind::Fp => 0,
+                },
             },
             kernel: kernel.clone(),
             kernel_text: settings.kernel_range.as_ref().map(KernelRange::get),

@@ -43,6 +43,8 @@ pub(crate) enum Origin {
     },
     /// The file in which a JIT describes each function as it places it.
     JitDump(Backing),
+    /// One region of anonymous code until it is mapped anew. It has rules, and no samples of its own.
+    Sealed,
     Vdso,
     /// The running kernel, which has this key.
     Kernel(ImageKey),
@@ -112,7 +114,7 @@ impl Code {
     pub(crate) fn image(&self) -> Image {
         let kind = match self.origin {
             Origin::File { .. } | Origin::Member { .. } => ImageKind::Binary,
-            Origin::Anonymous { .. } | Origin::Copy { .. } => ImageKind::Anonymous,
+            Origin::Anonymous { .. } | Origin::Copy { .. } | Origin::Sealed => ImageKind::Anonymous,
             Origin::JitDump(_) => ImageKind::Jit,
             Origin::Vdso => ImageKind::Vdso,
             Origin::Kernel(_) => ImageKind::Kernel,

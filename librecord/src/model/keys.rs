@@ -22,9 +22,11 @@ pub(super) fn of(label: &Path, origin: &Origin, serial: u64) -> ImageKey {
         // No other process, on this boot or another, has the same code.
         Origin::Anonymous { .. } | Origin::JitDump(_) => format!("{} {serial}", time_of_day()),
         Origin::Module(module, kernel) => module_of_kernel(module, kernel),
-        Origin::Copy { .. } | Origin::Vdso | Origin::Generated(_) | Origin::Nameless(_) => {
-            "()".into()
-        }
+        Origin::Copy { .. }
+        | Origin::Sealed
+        | Origin::Vdso
+        | Origin::Generated(_)
+        | Origin::Nameless(_) => "()".into(),
     };
     let label = quoted(label.as_os_str().as_encoded_bytes());
     ImageKey::of_circumstances(format!("{label} {circumstances}").as_bytes())

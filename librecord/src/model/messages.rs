@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use libimage::UnwindTable;
 use libperf::procfs;
+use libperf::sampling::Address;
 use serde::{Deserialize, Serialize};
 
 use super::{Code, CodeId, Sighting};
@@ -36,6 +37,8 @@ pub(crate) enum Lookup {
     Cgroups,
     /// Find the cgroup of a task whose sample did not give it.
     Cgroup(CgroupQuery),
+    /// Have the pages around a thread's stack pointer mapped, so that copies of them go further.
+    StackPages { tid: u32, sp: Address },
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -82,6 +85,10 @@ pub(crate) enum Reply {
         table: Option<Arc<UnwindTable>>,
         bias: u64,
     },
+    /// Some more of a jitdump.
+    DumpRules(Arc<Code>, DumpRules),
+    /// The answer to a request for a jitdump's rules: all that it held at this time has been sent.
+    DumpRead(Arc<Code>, u64),
     Kernel(KernelLayout),
     Process(procfs::Process),
     Details(procfs::Details, User),
@@ -92,6 +99,20 @@ pub(crate) enum Reply {
     },
     Cgroups(Vec<(u64, PathBuf)>),
     Cgroup(ProcessKey, Arc<Path>),
+}
+
+/// The functions that a part of a jitdump places, and their unwind rules.
+pub(crate) struct DumpRules {
+    pub(crate) table: Option<Arc<UnwindTable>>,
+    pub(crate) functions: Vec<PlacedFunction>,
+}
+
+pub(crate) struct PlacedFunction {
+    pub(crate) time: u64,
+    pub(crate) address: u64,
+    pub(crate) size: u64,
+    /// The offset in the table of its first byte, if it has rules.
+    pub(crate) rules_at: Option<u64>,
 }
 
 /// Where the kernel's code is on this boot.

@@ -10,7 +10,8 @@ mod slices;
 pub(crate) use clocks::Clocks;
 pub(crate) use code::{Basis, Code, CodeId, Origin, Sighting};
 pub(crate) use messages::{
-    CgroupQuery, Hierarchies, KernelLayout, Lookup, ProcessKey, Questions, Reply, Request, User,
+    CgroupQuery, DumpRules, Hierarchies, KernelLayout, Lookup, PlacedFunction, ProcessKey,
+    Questions, Reply, Request, User,
 };
 pub(crate) use samples::{SampleStream, StreamInfo};
 pub(crate) use slices::{ClosedSlice, FinishedSlice, Symbols, TimedSample};

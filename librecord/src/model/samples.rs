@@ -1,6 +1,6 @@
 //! Decoded samples, wherever they come from.
 
-use libperf::sampling::{Batch, Sample};
+use libperf::sampling::{Batch, GeneralRegisters, Sample};
 
 /// What all samples of a [`SampleStream`] have in common.
 #[derive(Clone, Copy)]
@@ -17,7 +17,11 @@ pub(crate) trait SampleStream {
     fn info(&self) -> StreamInfo;
 
     /// Passes on samples until one from `limit` or later is next, and gives that one's time.
-    fn read_before(&mut self, limit: u64, each: impl FnMut(&Sample<'_>)) -> Option<u64>;
+    fn read_before(
+        &mut self,
+        limit: u64,
+        each: impl FnMut(&Sample, GeneralRegisters),
+    ) -> Option<u64>;
 }
 
 impl SampleStream for Batch<'_> {
@@ -26,7 +30,11 @@ impl SampleStream for Batch<'_> {
     }
 
     #[inline]
-    fn read_before(&mut self, limit: u64, each: impl FnMut(&Sample<'_>)) -> Option<u64> {
-        Batch::read_before(self, limit, each)
+    fn read_before(
+        &mut self,
+        limit: u64,
+        each: impl FnMut(&Sample, GeneralRegisters),
+    ) -> Option<u64> {
+        self.read_with_registers_before(limit, each)
     }
 }

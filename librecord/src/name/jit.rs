@@ -159,18 +159,20 @@ impl Knowledge {
     ) -> bool {
         loop {
             let bookmark = self.with_jit(code, Jit::next_bookmark);
-            let (part, table) = match self.workers.parse(code, question(bookmark), file).await {
-                Ok((Answer::JitPart(part), table)) => (part, table),
-                Err(error) if error.is_final() => {
-                    self.with_jit(code, |jit| {
-                        jit.warn_once(code, &error.to_string());
-                        // Other functions may have taken these addresses since.
-                        jit.layout = JitLayout::default();
-                    });
-                    return true;
-                }
-                _ => return false,
-            };
+            let (mut part, mut table) =
+                match self.workers.parse(code, question(bookmark), file).await {
+                    Ok((Answer::JitPart(part), table)) => (part, table),
+                    Err(error) if error.is_final() => {
+                        self.with_jit(code, |jit| {
+                            jit.warn_once(code, &error.to_string());
+                            // Other functions may have taken these addresses since.
+                            jit.layout = JitLayout::default();
+                        });
+                        return true;
+                    }
+                    _ => return false,
+                };
+            self.take_rules(code, &mut part, &mut table);
             let (is_last, rejected_lines) = (part.is_last, part.rejected_lines);
             self.count_symbol_bytes(table.len());
             self.with(code, |findings| {

@@ -8,7 +8,7 @@ use libstore::{CallTree, Frame, ImageId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ClosedSlice, TimedSample};
+use crate::model::{ClosedSlice, PlacedFunction, TimedSample};
 
 /// Past this many functions of one jitdump, further ones stay unnamed.
 const MOST_FUNCTIONS: usize = 1 << 20;
@@ -20,10 +20,11 @@ const MOST_PASSED: usize = 256;
 /// A [`jit::Placement`], in a form that a parser can send.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Placement {
-    time: u64,
+    pub(super) time: u64,
     address: u64,
     size: u64,
     from: CodeSource,
+    has_rules: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,13 +35,21 @@ enum CodeSource {
 
 impl Placement {
     pub(crate) fn of(placement: jit::Placement) -> Option<Self> {
-        let jit::Placement { time, address, size, how, .. } = placement;
+        let jit::Placement { time, address, size, how, has_rules, .. } = placement;
         let from = match how {
             jit::Placed::Compiled { offset } => CodeSource::DumpOffset(offset),
             jit::Placed::Moved { from } => CodeSource::Address(from),
             _ => return None,
         };
-        Some(Self { time, address, size, from })
+        Some(Self { time, address, size, from, has_rules })
+    }
+
+    pub(super) fn function(&self) -> PlacedFunction {
+        let rules_at = match self.from {
+            CodeSource::DumpOffset(offset) if self.has_rules => Some(offset),
+            _ => None,
+        };
+        PlacedFunction { time: self.time, address: self.address, size: self.size, rules_at }
     }
 }
 
@@ -78,7 +87,7 @@ impl JitLayout {
 
     fn advance_to(&mut self, time: u64) {
         while let Some(placement) = self.ahead.pop_front_if(|next| next.time <= time) {
-            let Placement { time: since, address, size, from } = placement;
+            let Placement { time: since, address, size, from, .. } = placement;
             let function = match from {
                 CodeSource::DumpOffset(offset) => Some(Function { since, size, offset }),
                 CodeSource::Address(old) => self

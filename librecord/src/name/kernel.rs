@@ -1,7 +1,6 @@
 //! Names for the kernel, its modules, the code that it generates, and the vDSO.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,7 +8,6 @@ use std::sync::Arc;
 use libimage::{SymbolTable, build_id_in_notes};
 use libperf::procfs::{self, Module};
 use libstore::ImageKey;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::binary::Binary;
 use super::knowledge::Knowledge;
@@ -35,9 +33,7 @@ pub(super) fn own_vdso() -> Option<Opened> {
     let range = mappings.into_iter().find(|mapping| mapping.path == Path::new("[vdso]"))?.range;
     let mut code = vec![0; (range.end.0 - range.start.0) as usize];
     File::open("/proc/self/mem").ok()?.read_exact_at(&mut code, range.start.0).ok()?;
-    let mut copy = File::from(memfd_create("vdso", MFdFlags::MFD_CLOEXEC).ok()?);
-    copy.write_all(&code).ok()?;
-    Opened::reopen(&copy)
+    Opened::holding(&code)
 }
 
 impl Knowledge {

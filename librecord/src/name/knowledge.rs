@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use libimage::UnwindTable;
+use libperf::sampling::{self, CounterReading};
 use libstore::SavedSymbols;
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
@@ -75,7 +76,9 @@ pub(super) struct Knowledge {
     /// What was seen in the store before this time no longer counts.
     store_doubted_at: Cell<Instant>,
     symbol_bytes: Arc<AtomicUsize>,
-    reply: Box<dyn Fn(Reply)>,
+    /// With a later reading, it gives the rate of the CPU's counter.
+    pub(super) counter_at_start: CounterReading,
+    pub(super) reply: Box<dyn Fn(Reply)>,
 }
 
 /// The task for one piece of code. It is accounted for however it ends.
@@ -108,6 +111,7 @@ impl Knowledge {
             task_ended: Notify::new(),
             store_doubted_at: Cell::new(Instant::now()),
             symbol_bytes,
+            counter_at_start: CounterReading::now(),
             reply,
         });
         spawn_local(knowledge.clone().release_held_files());
@@ -219,6 +223,10 @@ impl Knowledge {
                 return;
             } else if work.kernel_layout {
                 (self.reply)(Reply::Kernel(self.read_kernel(code).await));
+            } else if work.unwind && matches!(code.origin, Origin::JitDump(_)) {
+                let began = sampling::now();
+                self.read_jitdump(code).await;
+                (self.reply)(Reply::DumpRead(code.clone(), began));
             } else if work.unwind {
                 let table = self.read(code, true).await;
                 let bias = self.sampled_member(code).map_or(self.settled(code).1, |(_, bias)| bias);
@@ -240,6 +248,7 @@ impl Knowledge {
                 return self.read_file(code, unwinds).await;
             }
             Origin::Copy { .. } => return self.read_copy(code, unwinds).await,
+            Origin::Sealed => return self.read_sealed_code(code).await,
             Origin::Anonymous { .. } => self.read_perf_map(code).await,
             Origin::JitDump(_) => self.read_jitdump(code).await,
             Origin::Kernel(_) | Origin::Module(..) | Origin::Generated(_) => {

@@ -9,6 +9,7 @@ mod copies;
 mod debug_files;
 mod files;
 mod finish;
+mod generated_rules;
 mod growing_table;
 mod identify;
 mod inheritance;

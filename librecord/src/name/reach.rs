@@ -2,6 +2,7 @@
 //! the process saw it. No symbolic link is followed, and nothing but a regular file is opened.
 
 use std::fs::{self, File, Metadata, OpenOptions};
+use std::io::Write;
 use std::iter;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -10,6 +11,7 @@ use std::path::{Component, Path, PathBuf};
 
 use libperf::sampling::{self, Backing};
 use nix::fcntl::{OFlag, openat};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::{Mode, major, minor};
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
 use nix::unistd::{SysconfVar, sysconf};
@@ -76,6 +78,13 @@ impl Opened {
         };
         let file = open(OFlag::O_NOATIME).or_else(|| open(OFlag::empty()))?;
         Some(Self { file, stamp: Stamp::of(&metadata), owner: metadata.uid() })
+    }
+
+    /// A file in memory, by which bytes can be handed to a parser.
+    pub(super) fn holding(bytes: &[u8]) -> Option<Self> {
+        let mut copy = File::from(memfd_create("code", MFdFlags::MFD_CLOEXEC).ok()?);
+        copy.write_all(bytes).ok()?;
+        Self::reopen(&copy)
     }
 
     /// Whether the content is as it was when the file was opened. It may have been unlinked.

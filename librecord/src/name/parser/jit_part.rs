@@ -2,6 +2,7 @@
 
 use std::fs::File;
 
+use libimage::UnwindSections;
 use libimage::jit::{self, Bookmark};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,10 @@ pub(in crate::name) struct JitPart {
     pub(in crate::name) next: [u64; 2],
     pub(in crate::name) rejected_lines: u64,
     pub(in crate::name) placements: Vec<Placement>,
+    /// Whether their times are the CPU's counter.
+    pub(in crate::name) has_counter_times: bool,
+    /// So many bytes after the symbols are an unwind table.
+    pub(in crate::name) rule_bytes: usize,
     /// Of a perf map, the pages in which functions begin.
     pub(in crate::name) pages: Vec<u64>,
 }
@@ -37,6 +42,8 @@ pub(super) fn of_perf_map(
         next: read.next.into(),
         rejected_lines: read.lines.rejected_lines,
         placements: Vec::new(),
+        has_counter_times: false,
+        rule_bytes: 0,
         pages,
     };
     Ok((Answer::JitPart(part), read.lines.table.encode_as_part()))
@@ -61,6 +68,7 @@ pub(super) fn of_jitdump(
     from: Bookmark,
 ) -> Result<(Answer, Vec<u8>), libimage::Error> {
     let read = jit::read_jitdump_part(file, from)?;
+    let rules = read.rules.map(UnwindSections::encode).unwrap_or_default();
     let part = JitPart {
         is_first: from == Bookmark::default(),
         is_last: read.is_last,
@@ -68,7 +76,9 @@ pub(super) fn of_jitdump(
         next: read.next.into(),
         rejected_lines: 0,
         placements: read.placements.into_iter().filter_map(Placement::of).collect(),
+        has_counter_times: read.has_counter_times,
+        rule_bytes: rules.len(),
         pages: Vec::new(),
     };
-    Ok((Answer::JitPart(part), read.table.encode_as_part()))
+    Ok((Answer::JitPart(part), [read.table.encode_as_part(), rules].concat()))
 }

@@ -62,6 +62,8 @@ pub(super) enum Question {
     /// The part after this bookmark.
     PerfMap([u64; 2]),
     JitDump([u64; 2]),
+    /// The unwind rules of a copy of the code at this address.
+    GeneratedRules(u64),
     /// The lines before the second bookmark. Those before the first were surely there at a fork.
     PerfMapAtFork([u64; 2], [u64; 2]),
     Kernel,
@@ -144,6 +146,9 @@ fn answer(
         Question::UnwindSections => (Answer::Table, UnwindSections::from_elf(file)?.encode()),
         Question::PerfMap(bookmark) => jit_part::of_perf_map(file, bookmark.into())?,
         Question::JitDump(bookmark) => jit_part::of_jitdump(file, bookmark.into())?,
+        Question::GeneratedRules(address) => {
+            (Answer::Table, UnwindSections::from_generated_code(file, address)?.encode())
+        }
         Question::Kernel => describe_kernel(kallsyms()?),
         Question::Module { name, start, size } => {
             (Answer::Table, kallsyms()?.module_table(&name, start, size).encode())
