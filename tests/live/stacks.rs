@@ -2,42 +2,8 @@
 
 use harness::{need, program, run};
 
+use crate::folded::{Stacks, is_whole};
 use crate::session::{CLOCK, Session, source};
-
-/// The stacks of one command.
-#[derive(Debug)]
-struct Stacks {
-    /// Outermost frame first, each with its samples.
-    rows: Vec<(String, u64)>,
-    /// They say why stacks were cut short.
-    notes: String,
-}
-
-impl Stacks {
-    fn of(session: &Session, command: &str) -> Self {
-        session.opcontrol(&["--dump"]).success();
-        let report = session.opreport(&["--format=folded", &format!("comm:{command}")]).success();
-        let rows = report.stdout.lines().map(|line| line.rsplit_once(' ').unwrap());
-        let rows = rows.map(|(stack, count)| (format!("{stack};"), count.parse().unwrap()));
-        Self { rows: rows.collect(), notes: report.stderr }
-    }
-
-    fn count(&self, holds: impl Fn(&str) -> bool) -> u64 {
-        self.rows.iter().filter(|(stack, _)| holds(stack)).map(|(_, count)| count).sum()
-    }
-
-    /// Asserts that 99% of the stacks are as `holds` wants them.
-    #[track_caller]
-    fn assert_nearly_all(&self, holds: impl Fn(&str) -> bool) {
-        let (right, all) = (self.count(&holds), self.count(|_| true));
-        let wrong = Vec::from_iter(self.rows.iter().filter(|(stack, _)| !holds(stack)).take(10));
-        assert!(
-            all > 200 && right * 100 >= all * 99,
-            "{right} of {all}; others: {wrong:#?}\n{}",
-            self.notes
-        );
-    }
-}
 
 /// A daemon that gives up no stack for want of CPU time, whatever else the machine does: it and its
 /// parsers go first, and its rings hold two seconds.
@@ -45,10 +11,6 @@ fn start_unhurried(session: &Session, depth: &str) {
     let opcontrol = env!("CARGO_BIN_EXE_opcontrol");
     let settings = ["--start", CLOCK, "--cpu-buffer-size=2000", depth];
     run(session.command("nice").args(["-n", "-15", opcontrol]).args(settings)).success();
-}
-
-fn is_whole(stack: &str) -> bool {
-    !stack.contains("[truncated]")
 }
 
 fn through(stack: &str, outer: &str) -> bool {

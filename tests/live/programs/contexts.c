@@ -1,0 +1,84 @@
+/* Stacks that begin or pass in unusual ways. The argument says which. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+#include "burn.h"
+#define KEPT __attribute__((noipa))
+#define FOR_MILLIS(millis) for (long end = cpu_ms() + (millis); cpu_ms() < end;)
+
+static volatile long sink;
+
+KEPT void spin(long millis) {
+    FOR_MILLIS(millis) for (int round = 0; round < 200000; round++) sink++;
+}
+
+#ifdef __GLIBC__
+KEPT void coroutine(void) { spin(300); sink++; }
+
+KEPT void run_coroutine(void) {
+    ucontext_t own, other;
+    getcontext(&other);
+    other.uc_stack = (stack_t){.ss_sp = malloc(1 << 16), .ss_size = 1 << 16};
+    other.uc_link = &own;
+    makecontext(&other, coroutine, 0);
+    swapcontext(&own, &other);
+}
+#endif
+
+KEPT void spawn(void) {
+    FOR_MILLIS(400) {
+        pid_t child = vfork();
+        if (child == 0) _exit(0);
+        waitpid(child, NULL, 0);
+    }
+}
+
+/* Most pages of its frame are never touched. It goes on until the file `enough` exists. */
+KEPT void *hollow(void *unused) {
+    volatile char frame[20000];
+    frame[0] = 1;
+    while (access("enough", F_OK) != 0) spin(20);
+    return (void *)(long)frame[0];
+}
+
+KEPT int compare(const void *one, const void *other) { return strcmp(one, other); }
+
+KEPT void *use_library(void *unused) {
+    static __thread char words[500][32];
+    FOR_MILLIS(500) {
+        for (int index = 0; index < 500; index++) snprintf(words[index], 32, "%g %x", index * 1.37, rand());
+        qsort(words, 500, 32, compare);
+        free(strdup(words[0]));
+    }
+    return NULL;
+}
+
+KEPT void touch_pages(size_t size) {
+    FOR_MILLIS(500) {
+        char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        munmap(memset(pages, 1, size), size);
+    }
+}
+
+KEPT void in_thread(void *(*function)(void *)) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, function, NULL);
+    pthread_join(thread, NULL);
+}
+
+int main(int count, char **words) {
+#ifdef __GLIBC__
+    if (!strcmp(words[1], "coroutine")) run_coroutine();
+#endif
+    if (!strcmp(words[1], "vfork")) spawn();
+    if (!strcmp(words[1], "faults")) touch_pages(1 << 20);
+    if (!strcmp(words[1], "hollow")) in_thread(hollow);
+    if (!strcmp(words[1], "library")) use_library(NULL), in_thread(use_library);
+    return 0;
+}
