@@ -73,6 +73,17 @@ fn a_build_that_takes_anothers_path_and_build_id_has_its_own_names() {
     }
 }
 
+#[test]
+fn a_build_that_comes_in_a_storm_of_execs_has_its_own_names_if_it_lasts() {
+    let session = need!(Session::as_root());
+    build_twin(&session, "app", &["-DHOT=first"]);
+    build_twin(&session, "renamed", &["-DHOT=other"]);
+    session.start(&[]);
+    session.shell("./app 100; for n in $(seq 20); do ./app 0; done; mv renamed app; ./app 2000");
+    let samples = session.profile(&[]).in_function(&session.image("app"), "other");
+    assert!(samples > 1000, "{samples}");
+}
+
 fn annotation(session: &Session, flag: &str, image: &str) -> harness::Outcome {
     let mut command = session.command(env!("CARGO_BIN_EXE_opannotate"));
     run(command.arg("--session-dir").arg(session.directory()).args([flag, &session.image(image)]))

@@ -3,7 +3,7 @@
 use std::iter;
 use std::sync::Arc;
 
-use libperf::sampling::{Address, Mapping, Name, Task};
+use libperf::sampling::{Address, Backing, Mapping, Name, Task};
 use rustc_hash::FxHashMap;
 
 use super::address_space::{AddressSpace, Region};
@@ -16,6 +16,9 @@ const SCAN_INTERVAL: u64 = 1_000_000_000;
 
 /// Generated code keeps the names of no more ancestors than this.
 const MOST_GENERATIONS: usize = 8;
+
+/// A process that is sampled at this age is no part of a storm of execs.
+const LASTING: u64 = 100_000_000;
 
 pub(super) type Space = AddressSpace<Arc<Code>>;
 
@@ -89,6 +92,8 @@ pub(super) struct Process {
     pub(super) anonymous: Option<Arc<Code>>,
     /// Whether it has mapped or inherited anonymous code.
     generates_code: bool,
+    /// Whether its files have had checks of their own.
+    has_checked_files: bool,
     pub(super) next_scan: u64,
     /// A sample from this time on has its details read again.
     pub(super) next_reading: u64,
@@ -137,6 +142,7 @@ impl Process {
         self.memory.ancestors.rotate_right(1);
         self.memory.ancestors[0] = parent.identity.key.pid;
         self.generates_code = parent.generates_code;
+        self.has_checked_files = parent.has_checked_files || parent.began + LASTING < self.began;
 
         let theirs = parent.anonymous.as_ref()?;
         let generations = iter::successors(Some(theirs), |code| code.parent()).count();
@@ -167,6 +173,24 @@ impl Process {
         });
         self.anonymous = Some(own.clone());
         Some(Request::Capture(own, Sighting { task, ..Sighting::default() }))
+    }
+
+    /// In a storm of execs, mappings are taken to be of the file that an earlier process had. One
+    /// that lasts has them checked after all, as they are sampled.
+    pub(super) fn check_files_if_lasting(&mut self, now: u64) {
+        let began = self.began;
+        if now < began + LASTING || std::mem::replace(&mut self.has_checked_files, true) {
+            return;
+        }
+        self.memory.space.replace_code(|code| match code.origin {
+            Origin::File { backing: ref backing @ Backing::BuildId(_), mapped_at, offset }
+                if mapped_at < began =>
+            {
+                let origin = Origin::File { backing: backing.clone(), mapped_at: began, offset };
+                Some(Code::new(&code.label, origin))
+            }
+            _ => None,
+        });
     }
 
     /// The request to watch its perf map, when it first maps anonymous code.

@@ -91,6 +91,9 @@ impl Readings {
         if !process.is_sampled && !self.spend(now) {
             return false;
         }
+        if process.is_sampled {
+            process.check_files_if_lasting(now);
+        }
         process.next_reading = now + age.clamp(SAMPLED_PAUSE, LONGEST_PAUSE);
         true
     }
