@@ -2,6 +2,7 @@
 
 use harness::{need, wait_until};
 
+use crate::folded::Stacks;
 use crate::profile::is_about;
 use crate::session::{NOBODY, Session};
 
@@ -77,4 +78,17 @@ fn a_debug_file_that_is_in_doubt_is_not_saved() {
     session.shell("rm *.sym");
     assert!(is_about(session.stored(&[]).unnamed(&session.image("")), 1500));
     assert_eq!(session.stored(&[]).matching(&session.image(""), "in_"), 0);
+}
+
+#[test]
+fn unwind_rules_come_from_the_debug_file() {
+    // Whether or not its symbols stay, the binary has no rules for its own functions.
+    for stripping in ["--strip-all", "--strip-debug"] {
+        let session = need!(Session::as_root());
+        session.build("layered.c", "app", &["-g", "-fno-asynchronous-unwind-tables", "-DOPAQUE"]);
+        session.shell(&format!(
+            "objcopy --only-keep-debug app app.sym; objcopy {stripping} --add-gnu-debuglink=app.sym app"
+        ));
+        Stacks::by_operf(&session, &[], &["./app", "400"]).assert_path("main;outer;inner;hot");
+    }
 }

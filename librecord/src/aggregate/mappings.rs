@@ -15,6 +15,10 @@ const MOST_FILES: usize = 4096;
 /// storm of execs that is done for a burst, and then once in this time.
 const CHECK_INTERVAL: u64 = 500_000_000;
 const CHECK_BURST: u64 = 4;
+/// Most execs map only what a package manager installed, and that is seldom replaced.
+const PACKAGED: [&str; 7] =
+    ["/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/bin", "/usr/sbin", "/lib", "/bin"];
+const PACKAGED_CHECK_INTERVAL: u64 = 20_000_000_000;
 
 pub(super) enum Kind {
     File,
@@ -99,10 +103,12 @@ impl SharedCode {
             Backing::Inode { .. } => return new(),
         }
         let key = (backing.clone(), path.clone(), *offset, range.end.0 - range.start.0);
-        let first = || Checked { code: new(), spent_until: mapped_at + CHECK_INTERVAL };
+        let is_packaged = PACKAGED.iter().any(|directory| path.starts_with(directory));
+        let interval = if is_packaged { PACKAGED_CHECK_INTERVAL } else { CHECK_INTERVAL };
+        let first = || Checked { code: new(), spent_until: mapped_at + interval };
         let again = |last: &mut Checked| {
-            if last.spent_until < mapped_at + CHECK_BURST * CHECK_INTERVAL {
-                let spent_until = last.spent_until.max(mapped_at) + CHECK_INTERVAL;
+            if last.spent_until < mapped_at + (CHECK_BURST - 1) * interval {
+                let spent_until = last.spent_until.max(mapped_at) + interval;
                 *last = Checked { code: new(), spent_until };
             }
         };

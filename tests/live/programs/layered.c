@@ -17,7 +17,16 @@ MANY(never_after)
 
 __attribute__((noipa)) static void inner(long ms) {
     volatile char room[200];
+#if defined OPAQUE && defined __x86_64__
+    /* A frame whose size only its rules tell. */
+    static volatile long more = 64;
+    register long size __asm__("rbx") = more;
+    __asm__ volatile("sub %0, %%rsp\n.cfi_adjust_cfa_offset 64" : "+r"(size) :: "memory");
     HOT(ms);
+    __asm__ volatile("add %0, %%rsp\n.cfi_adjust_cfa_offset -64" : "+r"(size) :: "memory");
+#else
+    HOT(ms);
+#endif
     room[0] = 0;
 }
 

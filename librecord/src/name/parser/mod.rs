@@ -143,7 +143,13 @@ fn answer(
             };
             (Answer::Table, table?.encode())
         }
-        Question::UnwindSections => (Answer::Table, UnwindSections::from_elf(file)?.encode()),
+        Question::UnwindSections => {
+            let sections = match debug {
+                Some(debug) => UnwindSections::from_elf_and_debug_file(file, debug),
+                None => UnwindSections::from_elf(file),
+            };
+            (Answer::Table, sections?.encode())
+        }
         Question::PerfMap(bookmark) => jit_part::of_perf_map(file, bookmark.into())?,
         Question::JitDump(bookmark) => jit_part::of_jitdump(file, bookmark.into())?,
         Question::GeneratedRules(address) => {
