@@ -59,6 +59,18 @@ fn assembly_is_shown_from_the_start_of_each_function() {
 }
 
 #[test]
+fn a_file_without_section_headers_is_disassembled_too() {
+    need!(program("llvm-objcopy"));
+    let session = Session::new();
+    let mut program = Program::build(session.path(), &["-no-pie", "-rdynamic"]);
+    shell(session.path(), "llvm-objcopy --strip-sections demo");
+    program.binary = recorded(&program.path);
+    session.write("current", [program.recording()]);
+    let listing = session.output("opannotate -a -i light");
+    assert!(listing.contains("\tret") && !listing.contains("not the start"), "{listing}");
+}
+
+#[test]
 fn a_table_of_an_earlier_version_is_completed_from_the_binary() {
     let (session, _) = stripped();
     let [heavy, light, _] = starts(&session);
@@ -67,7 +79,7 @@ fn a_table_of_an_earlier_version_is_completed_from_the_binary() {
     program.binary = recorded(&program.path);
     let table = program.binary.table.as_mut().unwrap();
     let mark = [[0xff; 9].as_slice(), &[1]].concat();
-    table.truncate(table.windows(10).position(|bytes| bytes == mark).unwrap());
+    table.truncate(table.windows(10).rposition(|bytes| bytes == mark).unwrap());
     assert_eq!(SymbolTable::decode(table.clone()).unwrap().stripping(), None);
     session.write("old", [program.recording()]);
     let rows = || session.rows("-l --unnamed=functions session:old");

@@ -5,9 +5,11 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::process::Command;
 
 use libimage::debug::Found;
+use libimage::{LinkAddress, SymbolTable};
 
 use crate::escape::label;
 
@@ -43,9 +45,23 @@ impl Objdump {
         binary: &Found,
         addresses: &Range<u64>,
     ) -> Result<Instructions, String> {
+        let instructions = self.with_any(binary, addresses, &[])?;
+        // Without section headers, objdump sees no code in an ELF file.
+        match instructions.is_empty().then(|| as_raw_code(binary, addresses.start)).flatten() {
+            Some(raw) => self.with_any(binary, addresses, &raw),
+            None => Ok(instructions),
+        }
+    }
+
+    fn with_any(
+        &self,
+        binary: &Found,
+        addresses: &Range<u64>,
+        more: &[String],
+    ) -> Result<Instructions, String> {
         let mut complaint = None;
         for program in &self.programs {
-            match self.run(program, binary, addresses) {
+            match self.run(program, binary, addresses, more) {
                 Ok(listing) => return Ok(parse(&listing)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => complaint = complaint.or(Some(error.to_string())),
@@ -64,11 +80,13 @@ impl Objdump {
         program: &OsString,
         binary: &Found,
         addresses: &Range<u64>,
+        more: &[String],
     ) -> io::Result<String> {
         let output = Command::new(program)
             .args(["--disassemble", "--disassemble-zeroes", "--no-show-raw-insn"])
             .arg(format!("--start-address={:#x}", addresses.start))
             .arg(format!("--stop-address={:#x}", addresses.end))
+            .args(more)
             .args(&self.arguments)
             .arg("/proc/self/fd/0")
             .stdin(binary.file.try_clone()?)
@@ -83,6 +101,23 @@ impl Objdump {
         }
         Ok(label(OsStr::from_bytes(&output.stdout)))
     }
+}
+
+/// The arguments that have binutils read the file as bare instructions, placed as at `address`.
+fn as_raw_code(binary: &Found, address: u64) -> Option<[String; 4]> {
+    let mut machine = [0; 2];
+    binary.file.read_exact_at(&mut machine, 18).ok()?;
+    let machine = match u16::from_le_bytes(machine) {
+        3 => "i386",
+        62 => "i386:x86-64",
+        183 => "aarch64",
+        _ => return None,
+    };
+    let table = SymbolTable::from_elf(&binary.file).ok()?;
+    let shift = address.checked_sub(table.segments().file_offset(LinkAddress(address))?.0)?;
+    let (machine, shift) =
+        (format!("--architecture={machine}"), format!("--adjust-vma={shift:#x}"));
+    Some(["--disassemble-all".into(), "--target=binary".into(), machine, shift])
 }
 
 fn parse(listing: &str) -> Instructions {
