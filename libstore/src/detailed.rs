@@ -4,7 +4,7 @@
 use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::call_tree::{Call, CallId};
 use crate::caveat::Caveats;
@@ -53,11 +53,22 @@ pub struct Process {
     /// Its arguments, the first included, with a NUL between each and the next. Empty when they are
     /// unknown or left out. A store keeps [`Self::COMMAND_LINE_LIMIT`] bytes.
     pub command_line: OsString,
+    pub(crate) link: PathBuf,
 }
 
 impl Process {
     /// The bytes of a command line that are kept.
     pub const COMMAND_LINE_LIMIT: usize = 4096;
+
+    /// The path or the name that it was started by, where that is not its executable's name.
+    pub fn link(&self) -> Option<&Path> {
+        Some(self.link.as_path()).filter(|link| !link.as_os_str().is_empty())
+    }
+
+    /// Sets or clears that.
+    pub fn set_link(&mut self, link: Option<&Path>) {
+        self.link = link.map(Into::into).unwrap_or_default();
+    }
 }
 
 /// What an event's periods measure.

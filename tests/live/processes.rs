@@ -132,3 +132,57 @@ fn a_reused_pid_or_address_brings_no_crossover() {
         profile.assert_burnt(&format!("/lib{name}.so"), &format!("{name}_library"), 300);
     }
 }
+
+#[test]
+fn a_program_answers_to_the_link_that_it_was_started_through() {
+    let session = need!(Session::as_root());
+    session.build("disguise.c", "multi", &[]);
+    session.build("disguise.c", "other", &[]);
+    session.build("burn.c", "interpreter", &[]);
+    session.shell(
+        "for name in elder server a-name-of-many-bytes-1 a-name-of-many-bytes-2; do ln -s multi $name; done
+         printf '#!%s 100\\n' $(pwd)/interpreter >script; chmod +x script",
+    );
+    let elder = session.hold("exec ./elder 200 title held");
+    session.start(&[]);
+    elder.release();
+    session.shell(
+        "./server 400 title; ./a-name-of-many-bytes-1 300 title; ./a-name-of-many-bytes-2 500 title
+         ./multi 200 server; ./other 200 server; ./script </dev/null; rm elder server a-name*",
+    );
+    let multi = format!("app:{}", session.path("multi").display());
+    session.profile(&[&multi]).assert_burnt("/multi", "hot", 1600);
+    for (name, millis) in
+        [("elder", 200), ("server", 400), ("a-name-of-many-bytes-1", 300), ("elder,server", 600)]
+    {
+        let profile = session.stored(&[&format!("app:{name}")]);
+        profile.assert_burnt("/multi", "hot", millis);
+        assert_eq!(profile.in_image("/other"), 0, "{name}");
+    }
+    for word in ["app:title", "app:script"] {
+        session.opreport(&[word]).refused("no samples");
+    }
+}
+
+#[test]
+fn a_program_that_the_dynamic_linker_starts_is_its_own_application() {
+    let session = need!(Session::as_root());
+    need!(program("musl-gcc"));
+    session.build("burn.c", "movable", &[]);
+    session.build("burn.c", "fixed", &["-no-pie"]);
+    session.shell(&format!("musl-gcc -O1 -o small {}", crate::session::source("burn.c").display()));
+    let names = ["movable", "fixed", "small"];
+    let command = |name| {
+        format!(r"$(readelf -l {name} | sed -n 's/.*interpreter: \(.*\)]/\1/p') ./{name} 200")
+    };
+    let elders = names.map(|name| session.hold(&format!("exec {} held", command(name))));
+    session.start(&[]);
+    for (name, elder) in names.into_iter().zip(elders) {
+        elder.release();
+        session.shell(&command(name));
+    }
+    for name in names {
+        let profile = session.profile(&[&format!("app:{}", session.path(name).display())]);
+        profile.assert_burnt(&format!("/{name}"), "hot", 400);
+    }
+}

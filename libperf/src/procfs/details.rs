@@ -1,9 +1,12 @@
 //! What tells a process from others that run the same program.
 
+use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::io::Read;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Stat, is_alive, threads};
@@ -26,28 +29,32 @@ pub struct Details {
     /// Its arguments, with a NUL between each and the next. A kernel thread has none, nor has a
     /// process that is ending or is in the middle of an exec.
     pub command_line: Vec<u8>,
+    exec_path: Option<PathBuf>,
 }
 
 impl Details {
     /// The kernel shows a process's start to this.
     pub const START_STEP: Duration = Duration::from_millis(10);
 
-    /// Reads them, with up to `limit` bytes of arguments. Unless that is 0, this can block for as
+    /// Reads them, with up to `limit` bytes of arguments. This can block for as
     /// long as the process waits for a page of its own.
     pub fn read(pid: u32, limit: usize) -> Option<Self> {
         let began = now();
         let stat = Stat::read(pid, pid)?;
-        let mut command_line = Vec::new();
-        if limit > 0 && !stat.is_kernel {
+        let (mut command_line, mut exec_path) = (Vec::new(), None);
+        if !stat.is_kernel {
             // A leader that has ended shows no memory, so ask a thread that lives.
             let tid = match stat.is_ending {
                 true => threads(pid).ok()?.into_iter().find(|&tid| is_alive(tid))?,
                 false => pid,
             };
-            command_line = read_command_line(tid, limit).unwrap_or_default();
+            if limit > 0 {
+                command_line = read_command_line(tid, limit).unwrap_or_default();
+            }
+            exec_path = read_exec_path(tid);
         }
         let (start, parent, uid) = (Some(stat.start), stat.parent, read_uid(pid)?);
-        Some(Self { pid, read_during: began..now(), start, parent, uid, command_line })
+        Some(Self { pid, read_during: began..now(), start, parent, uid, command_line, exec_path })
     }
 
     /// The same at half the cost, as it may leave out the start and the parent.
@@ -56,7 +63,21 @@ impl Details {
         let command_line = if limit > 0 { read_command_line(pid, limit) } else { Some(Vec::new()) };
         let Some(command_line) = command_line else { return Self::read(pid, limit) };
         let uid = read_uid(pid)?;
-        Some(Self { pid, read_during: began..now(), start: None, parent: 0, uid, command_line })
+        Some(Self {
+            pid,
+            read_during: began..now(),
+            start: None,
+            parent: 0,
+            uid,
+            command_line,
+            exec_path: None,
+        })
+    }
+
+    /// The path that its last exec was given, which may be relative, a link or a script. Only
+    /// [`Self::read`] looks for it.
+    pub fn exec_path(&self) -> Option<&Path> {
+        self.exec_path.as_deref()
     }
 }
 
@@ -72,6 +93,19 @@ fn read_command_line(tid: u32, limit: usize) -> Option<Vec<u8>> {
     // A program that rewrites its title pads it with NULs.
     let last = bytes[..length].iter().rposition(|&byte| byte != 0)?;
     Some(bytes[..=last].to_vec())
+}
+
+/// The kernel leaves it at the top of the stack, beyond what a program overwrites with its title.
+fn read_exec_path(tid: u32) -> Option<PathBuf> {
+    const AT_EXECFN: u64 = 31;
+    let mut bytes = [0; 4096];
+    let length = File::open(format!("/proc/{tid}/auxv")).ok()?.read(&mut bytes).ok()?;
+    let (words, _) = bytes[..length].as_chunks::<8>();
+    let entry = words.chunks_exact(2).find(|entry| entry[0] == AT_EXECFN.to_ne_bytes())?;
+    let address = u64::from_ne_bytes(entry[1]);
+    let length = File::open(format!("/proc/{tid}/mem")).ok()?.read_at(&mut bytes, address).ok()?;
+    let path = CStr::from_bytes_until_nul(&bytes[..length]).ok()?;
+    Some(OsStr::from_bytes(path.to_bytes()).into())
 }
 
 /// Whether `/proc` is that of this process's PID namespace, and so has the IDs that records have.

@@ -19,11 +19,12 @@ use super::{
 };
 use crate::Error;
 use crate::escape::label;
-use crate::select::{SampleAttributes, Unrecorded};
+use crate::select::{SampleAttributes, Selection, Unrecorded};
 
 /// Names and sums what a source gives it, as finely as the query asks. It selects nothing.
 pub struct ProfileBuilder<'a> {
     query: &'a Query,
+    selection: Selection,
     symbolizer: Symbolizer<'a>,
     files: ImageFiles,
     coverage: Coverage,
@@ -44,6 +45,7 @@ impl<'a> ProfileBuilder<'a> {
     pub(crate) fn new(query: &'a Query, saved_symbols: SymbolLookup<'a>, finder: Finder) -> Self {
         Self {
             query,
+            selection: query.selection.clone(),
             symbolizer: Symbolizer::new(query, saved_symbols),
             files: ImageFiles::new(finder),
             coverage: Coverage::default(),
@@ -59,6 +61,11 @@ impl<'a> ProfileBuilder<'a> {
             caveats: Caveats::default(),
             warnings: Vec::new(),
         }
+    }
+
+    /// Takes what the query's selection has turned out to mean, for those who select again.
+    pub(crate) fn widen_selection(&mut self, selection: &Selection) {
+        self.selection.clone_from(selection);
     }
 
     /// Takes the selected `spans` and the `extent` of the whole source, before any samples. Gives
@@ -200,7 +207,7 @@ impl<'a> ProfileBuilder<'a> {
         let losses =
             self.losses.iter().map(|(&(event, cause), &samples)| Loss { event, cause, samples });
         let mut profile = Profile {
-            selection: query.selection.clone(),
+            selection: self.selection,
             range: query.range.clone(),
             grain: self.symbolizer.grain,
             by: query.by,

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod event_name;
+mod links;
 mod pattern;
 mod process;
 mod selection;

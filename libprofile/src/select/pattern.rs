@@ -49,6 +49,11 @@ impl Patterns {
         self.0.extend(spellings.into_iter().flatten().map(|path| (label(path), None)));
     }
 
+    /// Adds one that matches only itself.
+    pub(crate) fn add_literal(&mut self, text: String) {
+        self.0.push((text, None));
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,4 +1,4 @@
-//! Choosing by process: `pid:`, `user:` and `cmdline:`.
+//! Choosing by process: `pid:`, `user:` and `cmdline:`, and `app:` where it names a link.
 
 use libstore::Process;
 
@@ -31,11 +31,16 @@ pub(crate) struct ProcessSelection {
     pub(super) pids: Vec<u64>,
     pub(crate) users: Patterns,
     pub(crate) command_lines: Patterns,
+    /// Executables, or the links that led to them.
+    pub(super) applications: Patterns,
 }
 
 impl ProcessSelection {
     pub(crate) fn is_empty(&self) -> bool {
-        self.pids.is_empty() && self.users.is_empty() && self.command_lines.is_empty()
+        self.pids.is_empty()
+            && self.users.is_empty()
+            && self.command_lines.is_empty()
+            && self.applications.is_empty()
     }
 
     pub(crate) fn judge(&self, process: Option<&Process>) -> Verdict {
@@ -43,13 +48,23 @@ impl ProcessSelection {
             return Verdict::Selected;
         }
         let Some(process) = process else { return Verdict::Undecided(Unrecorded::Process) };
-        if !self.pids.is_empty() && !self.pids.contains(&process.pid.into()) {
+        if !self.pids.is_empty() && !self.pids.contains(&process.pid.into())
+            || !self.admits_application(process)
+        {
             return Verdict::LeftOut;
         }
         match (self.judge_user(process), self.judge_command_line(process)) {
             (Verdict::Selected, verdict) | (_, verdict @ Verdict::LeftOut) => verdict,
             (verdict, _) => verdict,
         }
+    }
+
+    /// One without an executable is left to its context.
+    fn admits_application(&self, process: &Process) -> bool {
+        let mut paths = process.link().into_iter().chain([process.executable.as_path()]);
+        self.applications.is_empty()
+            || process.executable.as_os_str().is_empty()
+            || paths.any(|path| self.applications.matches_path(path))
     }
 
     fn judge_user(&self, process: &Process) -> Verdict {

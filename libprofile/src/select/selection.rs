@@ -79,7 +79,9 @@ pub struct Selection {
     images: Patterns,
     libraries: Patterns,
     excluded_images: Patterns,
-    applications: Patterns,
+    pub(super) applications: Patterns,
+    /// The same, as they were typed.
+    pub(super) application_words: Vec<String>,
     commands: Patterns,
     cgroups: Patterns,
     units: Patterns,
@@ -164,7 +166,10 @@ impl Selection {
             "image" => paths(&mut self.images),
             "lib-image" => paths(&mut self.libraries),
             "image-exclude" => paths(&mut self.excluded_images),
-            "app" => paths(&mut self.applications),
+            "app" => {
+                paths(&mut self.applications);
+                self.application_words.extend(list().map(String::from));
+            }
             "comm" => names(&mut self.commands),
             "cgroup" => names(&mut self.cgroups),
             "unit" => names(&mut self.units),

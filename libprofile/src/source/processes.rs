@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use libstore::{
     Context, ContextId, DetailedBlock, DetailedSample, HostId, Needs, Process, Snapshot, Time,
 };
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::WantedImages;
 use crate::Error;
@@ -62,6 +62,27 @@ impl Processes {
         Ok(processes)
     }
 
+    /// The selection that takes the links which `selection` names, if it names any.
+    pub(super) fn follow_links(
+        snapshots: &[Snapshot],
+        selection: &Selection,
+    ) -> Result<Option<Selection>, Error> {
+        if !selection.names_applications() {
+            return Ok(None);
+        }
+        let mut contexts = Vec::new();
+        for snapshot in snapshots {
+            let totals = snapshot.epoch_totals().into_iter().flatten();
+            let ids: FxHashSet<_> = totals.map(|total| total.context).collect();
+            contexts.extend(ids.into_iter().map(|id| snapshot.context(id)));
+        }
+        if !selection.may_name_links(&contexts) {
+            return Ok(None);
+        }
+        let all = Self::gather(snapshots, &selection.of_any_application())?;
+        Ok(selection.through_links(all.0.values().map(|(process, _)| process)))
+    }
+
     pub(crate) fn describe(&self, ProcessNumber(index): ProcessNumber) -> &Process {
         let (process, _) = &self.0[index];
         process
@@ -77,6 +98,7 @@ impl Processes {
 
 /// Takes what a `later` description knows.
 fn update(process: &mut Process, later: Process) {
+    process.set_link(later.link());
     if later.parent != 0 {
         process.parent = later.parent;
     }

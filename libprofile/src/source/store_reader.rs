@@ -32,6 +32,11 @@ pub(super) fn read(
     profile: &mut ProfileBuilder,
     progress: &mut dyn FnMut(f64),
 ) -> Result<(), Error> {
+    let query = &mut query.clone();
+    if let Some(wider) = Processes::follow_links(snapshots, &query.selection)? {
+        profile.widen_selection(&wider);
+        query.selection = wider;
+    }
     let mut spans = Vec::new();
     for snapshot in snapshots {
         for (slice, details) in snapshot.slices_with_details() {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use libperf::sampling::Name;
 use libstore::Time;
 
+use super::launch::{Launch, is_dynamic_linker};
 use crate::model::{Clocks, ProcessKey, User};
 
 /// What a process runs.
@@ -88,6 +89,7 @@ impl EarlierPrograms {
 pub(super) struct Identity {
     pub(super) key: ProcessKey,
     pub(super) program: Program,
+    pub(super) launch: Launch,
     pub(super) start: Start,
     /// 0 if it is unknown.
     pub(super) parent: u32,
@@ -105,10 +107,34 @@ pub(super) struct Identity {
 }
 
 impl Identity {
+    /// Takes a file that it has mapped as code. The first is its program, unless that is the dynamic
+    /// linker, which maps the real one before any library.
+    pub(super) fn note_mapped(&mut self, file: &Arc<Path>) {
+        match &self.program {
+            Program::Loading => {}
+            Program::File(first)
+                if matches!(self.launch, Launch::Named(_) | Launch::Read(_))
+                    && first != file
+                    && is_dynamic_linker(first) =>
+            {
+                self.launch = Launch::Plain;
+            }
+            _ => return,
+        }
+        self.program = Program::File(file.clone());
+    }
+
+    /// A forked child leaves that to its parent.
+    pub(super) fn has_doubtful_launch(&self) -> bool {
+        self.forked_from.is_none()
+            && matches!(&self.program, Program::File(path) if self.launch.is_in_doubt(path))
+    }
+
     /// Takes what a child has of its parent.
     pub(super) fn inherit_at_fork(&mut self, parent: &Self) {
         (self.parent, self.forked_from) = (parent.key.pid, Some(parent.key));
         (self.user, self.command_line) = (parent.user.clone(), parent.command_line.clone());
+        self.launch = parent.launch.clone();
     }
 
     /// Takes what outlasts an exec. The arguments do not, and many a program changes its user
@@ -133,7 +159,10 @@ impl Identity {
         match &self.program {
             Program::Unknown | Program::Loading => return None,
             Program::Hidden | Program::Kernel => {}
-            Program::File(path) => process.executable = path.to_path_buf(),
+            Program::File(path) => {
+                process.executable = path.to_path_buf();
+                process.set_link(self.launch.link(path));
+            }
         }
         self.start.fix(start);
         (process.boot, process.pid) = (boot, self.key.pid);

@@ -12,6 +12,7 @@ mod frames;
 mod generated_rules;
 mod identity;
 mod kernel_space;
+mod launch;
 mod mappings;
 mod open_slice;
 mod owners;

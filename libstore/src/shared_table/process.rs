@@ -13,13 +13,19 @@ pub(super) fn encode(process: &Process, out: &mut Vec<u8>) {
     put_all(out, [process.pid.into(), process.start as u64, process.parent.into(), uid]);
     put_bytes(out, process.user.as_bytes());
     put_bytes(out, process.executable.as_os_str().as_bytes());
-    put_bytes(out, process.command.as_bytes());
+    match process.link() {
+        // No command name holds a NUL, so the record keeps its fields.
+        Some(link) => {
+            put_bytes(out, &[process.command.as_bytes(), link.as_os_str().as_bytes()].join(&0))
+        }
+        None => put_bytes(out, process.command.as_bytes()),
+    }
     put_bytes(out, &command_line[..command_line.len().min(Process::COMMAND_LINE_LIMIT)]);
 }
 
 pub(super) fn decode(cursor: &mut Cursor<'_>) -> Option<Process> {
     let name = |cursor: &mut Cursor<'_>| Some(OsString::from(OsStr::from_bytes(cursor.bytes()?)));
-    Some(Process {
+    let mut process = Process {
         boot: cursor.take(16)?.try_into().ok()?,
         pid: cursor.u32()?,
         start: cursor.u64()? as i64,
@@ -29,5 +35,12 @@ pub(super) fn decode(cursor: &mut Cursor<'_>) -> Option<Process> {
         executable: name(cursor)?.into(),
         command: name(cursor)?,
         command_line: name(cursor)?,
-    })
+        link: Default::default(),
+    };
+    let names = process.command.as_bytes();
+    if let Some(end) = names.iter().position(|&byte| byte == 0) {
+        process.link = OsStr::from_bytes(&names[end + 1..]).into();
+        process.command = OsStr::from_bytes(&names[..end]).into();
+    }
+    Some(process)
 }

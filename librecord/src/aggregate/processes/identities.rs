@@ -9,6 +9,7 @@ use libperf::procfs::Details;
 
 use super::Processes;
 use crate::aggregate::identity::{Identity, Start};
+use crate::aggregate::launch::Launch;
 use crate::model::{Lookup, ProcessKey, User};
 
 /// A process of this age may outlive the recorder, and the next one takes its start from `/proc`.
@@ -46,7 +47,10 @@ impl Processes {
                     Start::Estimated(_) => now < process.began + LASTING,
                     Start::Fixed(_) => true,
                 };
-                let has_origin = has_start && parent != 0;
+                // One that cannot be read is not asked for ever.
+                let wants_launch =
+                    now < process.began + LASTING && process.identity.has_doubtful_launch();
+                let has_origin = has_start && parent != 0 && !wants_launch;
                 let lookup = if has_origin { Lookup::ChangeableDetails } else { Lookup::Details };
                 self.questions.lookups.push(lookup(key.pid));
             }
@@ -68,6 +72,7 @@ impl Processes {
         }
         let identity = &mut process.identity;
         identity.user = Some(user);
+        identity.launch.learn(&details);
         if identity.parent == 0 {
             identity.parent = details.parent;
         }
@@ -85,7 +90,12 @@ impl Processes {
     /// The process as a slice has it, unless too little is known.
     pub(in crate::aggregate) fn publish(&mut self, key: ProcessKey) -> Option<libstore::Process> {
         let boot = self.boot;
+        let parent = self.identity(key)?.forked_from.and_then(|parent| self.identity(parent));
+        let inherited = parent.map(|parent| parent.launch.clone()).filter(Launch::is_settled);
         let identity = self.identity_mut(key)?;
+        if let Some(launch) = inherited.filter(|_| !identity.launch.is_settled()) {
+            identity.launch = launch;
+        }
         let mut process = identity.publish(boot)?;
         // It may have been forked before its parent was read, and have gone before it was itself.
         if identity.command_line.is_none()

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::address_space::Region;
 use super::ended::EndedProcesses;
 use super::identity::{Program, Start};
+use super::launch::{Launch, is_dynamic_linker, loaded_program};
 use super::mappings::{Kind, SharedCode};
 use super::process::Process;
 use super::readings::Readings;
@@ -127,6 +128,7 @@ impl Processes {
         let mut process = Process::new(next_key(&mut self.last_serial, task.pid), time);
         process.name_thread(task.tid, name);
         process.identity.program = Program::Loading;
+        process.identity.launch = Launch::Named(name);
         if let Some(before) = self.by_pid.get(&task.pid) {
             process.memory.ancestors = before.memory.ancestors;
             process.identity.inherit_at_exec(&before.identity, before.is_sampled);
@@ -161,9 +163,7 @@ impl Processes {
                 let code = self.shared_code.file(mapping, time, false);
                 let sighting = process.memory.sighting(task, mapping);
                 requests.push(Request::Capture(code.clone(), sighting));
-                if process.identity.program == Program::Loading {
-                    process.identity.program = Program::File(code.label.clone());
-                }
+                process.identity.note_mapped(&code.label);
                 process.file_region(mapping, code)
             }
         };
@@ -223,6 +223,10 @@ impl Processes {
             process.identity.program = match seen.executable.as_deref() {
                 None => Program::Kernel,
                 Some(path) if path.as_os_str().is_empty() => Program::Hidden,
+                Some(path) if is_dynamic_linker(path) => {
+                    process.identity.launch = Launch::Plain;
+                    Program::File(loaded_program(&seen.mappings).unwrap_or(path).into())
+                }
                 Some(path) => Program::File(path.into()),
             };
         }
