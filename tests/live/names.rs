@@ -63,19 +63,30 @@ fn code_outside_every_symbol_is_unnamed_and_stubs_are_named() {
     session.build("loader.c", "loader", &[]);
     session.build("library.c", "libstripped.so", &[&SHARED[..], &["-DHIDDEN", "-s"]].concat());
     let hardened = if cfg!(target_arch = "x86_64") { "-Wl,-z,ibtplt" } else { "-Wl,-z,now" };
-    let kinds = [("lazy", "-Wl,-z,lazy"), ("now", "-Wl,-z,now"), ("hardened", hardened)];
+    let kinds = [
+        ("lazy", "-Wl,-z,lazy"),
+        ("now", "-Wl,-z,now"),
+        ("hardened", hardened),
+        ("global", "-Wl,-x"),
+    ];
     for (name, flag) in kinds {
         session.build("stubs.c", name, &["-L.", "-lstripped", "-Wl,-rpath,$ORIGIN", flag]);
     }
     session.start(&["--event=CPU_CLOCK:250751"]);
-    session.shell("./lazy & ./now & ./hardened & ./loader libraries ./libstripped.so; wait");
+    session.shell(
+        "./lazy & ./now & ./hardened & ./global & ./loader libraries ./libstripped.so; wait",
+    );
 
     let (profile, library) = (session.profile(&[]), at(&session, "libstripped.so"));
     assert!(is_about(profile.unnamed(&library), 1200));
     assert_eq!(profile.in_function(&library, "hot"), 0);
     for (name, _) in kinds {
         assert!(profile.in_function(&at(&session, name), "nothing@plt") > 0, "{name}");
-        assert!(is_about(profile.unnamed(&at(&session, name)), 800), "{name}");
+        // Only local symbols can vouch for the end of a function without a size.
+        let path = at(&session, name);
+        let (named, unnamed) = (profile.in_function(&path, "unsized"), profile.unnamed(&path));
+        assert!(is_about(named + unnamed, 800), "{name}");
+        assert!(if name == "global" { named == 0 } else { is_about(named, 800) }, "{name}");
     }
     assert!(profile.matching("[vdso]", "clock_getres") > 400);
     assert!(session.opreport(&["-l", &library]).stderr.contains("unnamed"));
