@@ -78,7 +78,7 @@ pub(crate) fn whole_stacks(directory: &Path) -> Outcome {
     Ok(())
 }
 
-fn share(stacks: impl Iterator<Item = (bool, u64)>) -> f64 {
+pub(crate) fn share(stacks: impl Iterator<Item = (bool, u64)>) -> f64 {
     let (whole, all) = stacks.fold((0, 0), |(whole, all), (is_whole, count)| {
         (whole + count * u64::from(is_whole), all + count)
     });

@@ -7,6 +7,7 @@
 
 mod hosts;
 mod machine;
+mod unwinding;
 mod weights;
 
 use std::process::Command;

@@ -50,6 +50,14 @@ fn known_stacks_are_whole_past_frameless_leaves_deep_frames_and_switches() {
 }
 
 #[test]
+fn by_frame_pointers_a_frameless_leaf_keeps_its_caller_too() {
+    let session = need!(Session::as_root());
+    build(&session, &need!(program("go")), false);
+    let stacks = Stacks::by_operf(&session, &["--unwind=fp"], &["./goroutines", "leaf"]);
+    stacks.assert_path(&format!("{FROM_MAIN};main.framed;main.frameless"));
+}
+
+#[test]
 fn c_that_keeps_frame_pointers_shows_under_the_goroutine_that_called_it() {
     let session = need!(Session::as_root());
     build(&session, &need!(compilers())[1], true);

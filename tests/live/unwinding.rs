@@ -101,6 +101,11 @@ fn stacks_reach_each_threads_entry_through_musl() {
         assert!(stacks.count(|stack| stack.contains(";main;use_library;")) > 200);
         assert!(stacks.count(|stack| !stack.contains(";main;")) > 200);
 
+        Stacks::by_operf(&session, &[], &["./contexts", "signal"])
+            .through("handler")
+            .assert_nearly_all(|stack| {
+                is_whole(stack) && stack.contains(";main;interrupted;raise;")
+            });
         let faults = ["--event=PAGE_FAULTS:1000hz"];
         Stacks::by_operf(&session, &faults, &["./contexts", "faults"]).assert_share(
             95,

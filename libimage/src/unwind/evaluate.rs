@@ -97,13 +97,20 @@ impl AllRegisters {
         Ok(caller)
     }
 
-    /// Those that aarch64's kernel saved for a signal. `struct rt_sigframe` has a `siginfo` of 128
-    /// bytes, then a `ucontext` whose registers start at byte 184, with the program counter last.
-    pub(super) fn before_arm_signal(&self, stack: Stack) -> Result<Self, StackEnd> {
-        let sp = self.few().sp;
-        let saved = |number: usize| stack.read(sp.wrapping_add(128 + 184 + 8 * number as u64));
+    /// Those that the kernel saved for a signal, in the `ucontext` at the stack pointer. On aarch64
+    /// a `siginfo` of 128 bytes comes first.
+    pub(super) fn before_signal(&self, stack: Stack) -> Result<Self, StackEnd> {
+        /// By DWARF number, the place in `gregs`.
+        const ON_X86: [usize; 17] = [13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16];
+        let saved = |number: usize| {
+            let offset = match self.architecture {
+                Architecture::X86_64 => 40 + 8 * ON_X86.get(number).ok_or(StackEnd::Failed)?,
+                Architecture::Aarch64 => 128 + 184 + 8 * number,
+            };
+            stack.read(self.few().sp.wrapping_add(offset as u64))
+        };
         let general = std::array::from_fn(|number| saved(number).ok());
-        Ok(Self { ip: saved(32)?, general, ..*self })
+        Ok(Self { ip: saved(self.architecture.register_count())?, general, ..*self })
     }
 }
 

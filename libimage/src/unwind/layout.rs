@@ -20,8 +20,8 @@ const MOST_SECTIONS: u64 = 4;
 pub(super) enum Mark {
     /// The PLT, for which only some linkers write rules.
     Stubs,
-    /// Where aarch64's vDSO returns from a signal, with the byte before.
-    ArmSigreturn,
+    /// Where a signal's handler returns to, with the byte before.
+    Sigreturn,
     /// Where the first function of a `makecontext` stack returns to, with the byte before.
     ContextStart,
     /// Go code that has left its goroutine's stack, where it has a frame record.
@@ -39,7 +39,7 @@ pub(super) enum Mark {
 impl Mark {
     const ALL: [Self; 8] = [
         Self::Stubs,
-        Self::ArmSigreturn,
+        Self::Sigreturn,
         Self::ContextStart,
         Self::StackSwitch,
         Self::FramelessSwitch,

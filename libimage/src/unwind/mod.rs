@@ -15,6 +15,7 @@ mod rules;
 mod sections;
 mod table;
 mod thread;
+mod walk;
 mod walker;
 
 pub use sections::UnwindSections;

@@ -27,8 +27,8 @@ pub(super) enum Rule {
     Signal,
     /// As `Signal`, for a function that Go's signal handler has made to look called.
     InjectedCall,
-    /// aarch64's signal frame, whose layout is the kernel's ABI.
-    ArmSignal,
+    /// A signal frame without rules, whose layout is the kernel's ABI.
+    KernelSignal,
     /// A PLT stub without rules: it has not touched the stack.
     Stub,
     /// There is no caller.
@@ -48,11 +48,11 @@ pub(super) enum Rule {
 impl Rule {
     /// Whether the frame's address is a return address that no call precedes.
     pub(super) fn is_planted(self) -> bool {
-        matches!(self, Self::Signal | Self::ArmSignal | Self::ContextStart)
+        matches!(self, Self::Signal | Self::KernelSignal | Self::ContextStart)
     }
 
     pub(super) fn interrupts_caller(self) -> bool {
-        matches!(self, Self::Signal | Self::ArmSignal | Self::InjectedCall)
+        matches!(self, Self::Signal | Self::KernelSignal | Self::InjectedCall)
     }
 }
 
@@ -117,7 +117,7 @@ impl<'a> Place<'a> {
 
     pub(super) fn rule(self, scratch: &mut Scratch) -> Rule {
         match (self.mark(), self.row(scratch)) {
-            (Some(Mark::ArmSigreturn), _) => Rule::ArmSignal,
+            (Some(Mark::Sigreturn), _) => Rule::KernelSignal,
             (Some(Mark::ContextStart), _) => Rule::ContextStart,
             (Some(Mark::StackSwitch), _) => Rule::StackSwitch,
             (Some(Mark::FramelessSwitch), _) => Rule::FramelessSwitch,

@@ -79,7 +79,7 @@ impl UnwindSections {
             debug_frame = Some(section).filter(|section| !section.entries.is_empty());
         }
         gaps.fill(derive::from_sframe(elf, &gaps, &mut writer));
-        derive::from_code(elf, &gaps, &mut writer);
+        layout.marks.extend(derive::from_code(elf, &gaps, &mut writer));
         derive::in_place_of_empty_entries(elf, functions, &mut writer);
 
         let derived = Section::new(Dialect::EhFrame, 0, writer.finish(), 8);

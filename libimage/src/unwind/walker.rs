@@ -2,15 +2,10 @@
 
 use std::hint::black_box;
 
-use gimli::RegisterRule;
-
-use super::chain::Chain;
-use super::evaluate::AllRegisters;
-use super::layout::Mark;
 use super::rules::{Rule, Scratch};
 use super::table::Place;
-use super::thread::Stack;
-use super::{Architecture, Registers, StackEnd, Thread, UnwindTable};
+use super::walk::Walk;
+use super::{Registers, StackEnd, Thread, UnwindTable};
 use crate::FileOffset;
 
 const CACHED_RULES: usize = 32_749;
@@ -32,7 +27,7 @@ pub enum Code<'a> {
 /// Walks stacks, with a cache of a fixed size that serves all processes.
 pub struct StackWalker {
     rules: Vec<(u64, Rule)>,
-    scratch: Box<Scratch>,
+    pub(super) scratch: Box<Scratch>,
 }
 
 impl Default for StackWalker {
@@ -72,280 +67,31 @@ impl StackWalker {
         // Each frame's address comes from the one before, so the walk's own misses cannot overlap.
         let warmed = thread.stack.iter().take(WARMED_BYTES).step_by(CACHE_LINE);
         black_box(warmed.fold(0, |all, byte| all ^ byte));
-        let mut walk = Walk {
-            walker: self,
-            thread,
-            stack: Stack { start: thread.registers.sp, bytes: thread.stack },
-            architecture: Architecture::NATIVE,
-            locate,
-            visit,
-            room: max_depth,
-            chain: Chain::new(thread.chain),
-            exact: None,
-        };
-        let Err(end) = walk.by_copy();
+        let Err(end) = Walk::new(self, thread, max_depth, locate, visit).by_copy();
         end
     }
 
-    /// Whether the function at this place has its return address in aarch64's link register, and
-    /// so no frame record that would name its caller.
-    pub fn returns_by_link_register(&mut self, table: &UnwindTable, offset: FileOffset) -> bool {
-        let Some(place) = table.place(offset) else { return false };
-        match self.rule(place) {
-            Rule::Stub => true,
-            Rule::Computed => place.row(&mut self.scratch).is_some_and(|row| {
-                matches!(row.return_address(), None | Some(RegisterRule::SameValue))
-            }),
-            _ => false,
-        }
+    /// The return address of the interrupted function, whose `code` this is, if it has no frame
+    /// record just now. Frame pointers then lead past its caller.
+    pub fn skipped_return_address(&mut self, thread: Thread, code: Code) -> Option<u64> {
+        let mut walk = Walk::new(self, thread, 0, |_| code, |_| {});
+        let leaf = walk.site(thread.registers.ip, true).ok()?;
+        let caller = match leaf.rule {
+            Rule::Ordinary(offsets) => {
+                offsets.caller(walk.architecture, thread.registers, walk.stack)
+            }
+            Rule::Computed | Rule::Stub => walk.exact_caller(0, leaf),
+            _ => return None,
+        };
+        caller.ok().filter(|caller| caller.fp == thread.registers.fp).map(|caller| caller.ip)
     }
 
     #[inline]
-    fn rule(&mut self, place: Place) -> Rule {
+    pub(super) fn rule(&mut self, place: Place) -> Rule {
         let slot = &mut self.rules[(place.key % CACHED_RULES as u64) as usize];
         if slot.0 != place.key {
             *slot = (place.key, place.rule(&mut self.scratch));
         }
         slot.1
     }
-}
-
-/// A frame's code.
-#[derive(Clone, Copy)]
-struct Site<'a> {
-    /// In the process; inside the call, unless the frame was interrupted.
-    address: u64,
-    place: Option<Place<'a>>,
-    rule: Rule,
-}
-
-impl Site<'_> {
-    /// Whether its function is sure to have a frame record here.
-    fn has_record(self) -> bool {
-        match self.rule {
-            Rule::Ordinary(offsets) => {
-                offsets.end > 8 && self.place.and_then(Place::mark) == Some(Mark::Go)
-            }
-            Rule::StackSwitch | Rule::InjectedCall => true,
-            _ => false,
-        }
-    }
-}
-
-/// A frame with all of its registers.
-#[derive(Clone, Copy)]
-struct ExactFrame {
-    depth: usize,
-    registers: AllRegisters,
-    is_interrupted: bool,
-}
-
-/// A walk goes on until it fails to find a caller, and its error says why.
-type Ended = Result<std::convert::Infallible, StackEnd>;
-
-struct Walk<'w, Locate, Visit> {
-    walker: &'w mut StackWalker,
-    thread: Thread<'w>,
-    stack: Stack<'w>,
-    architecture: Architecture,
-    locate: Locate,
-    visit: Visit,
-    /// How many more callers are wanted.
-    room: usize,
-    chain: Chain<'w>,
-    /// Restoring every register is slow, so this catches up only when a rule may need them.
-    exact: Option<ExactFrame>,
-}
-
-impl<'a, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'_, Locate, Visit> {
-    fn by_copy(&mut self) -> Ended {
-        let (mut registers, mut is_interrupted, mut depth) = (self.thread.registers, true, 0);
-        let (mut site, mut callee) = (self.site(registers.ip, true)?, None);
-        loop {
-            let caller = match site.rule {
-                Rule::Ordinary(offsets) => offsets.caller(self.architecture, registers, self.stack),
-                Rule::FramePointer => {
-                    follow_frame_pointer(self.architecture, registers, self.stack)
-                }
-                Rule::Outermost | Rule::ContextStart => return Err(StackEnd::Complete),
-                Rule::Missing => return Err(StackEnd::Failed),
-                Rule::StackSwitch | Rule::FramelessSwitch => {
-                    return self.by_chain(site, callee, StackEnd::Failed);
-                }
-                _ => self.exact_caller(depth, site),
-            };
-            let caller = match caller {
-                Err(StackEnd::CopyEnded) if !is_interrupted && site.has_record() => {
-                    return self.by_chain(site, callee, StackEnd::CopyEnded);
-                }
-                caller => caller?,
-            };
-            // Coroutines begin so. In an interrupted function a zero is more likely a wrong rule's.
-            if caller.ip == 0 && !is_interrupted {
-                return Err(StackEnd::Complete);
-            }
-            // Only a function that has not called yet may be without a frame of its own.
-            let least_sp = registers.sp.saturating_add(u64::from(!is_interrupted));
-            is_interrupted = site.rule.interrupts_caller();
-            if !is_interrupted && caller.sp < least_sp {
-                return Err(StackEnd::Failed);
-            }
-            self.chain.keep_up(self.architecture, registers, caller);
-            (registers, callee, depth) = (caller, Some(site), depth + 1);
-            site = self.visit_caller(registers.ip, is_interrupted)?;
-        }
-    }
-
-    /// Goes on through Go's frames by the kernel's chain. Ends with `otherwise` if that gives out.
-    #[cold]
-    fn by_chain(
-        &mut self,
-        mut site: Site<'a>,
-        mut callee: Option<Site<'a>>,
-        otherwise: StackEnd,
-    ) -> Ended {
-        loop {
-            let (ip, is_interrupted) = match site.rule {
-                Rule::Outermost => return Err(StackEnd::Complete),
-                Rule::FramelessSwitch => (switched_from(site, callee).ok_or(otherwise)?, false),
-                rule if site.has_record() => {
-                    (self.chain.next(self.architecture).ok_or(otherwise)?, rule.interrupts_caller())
-                }
-                _ => return Err(otherwise),
-            };
-            callee = Some(site);
-            site = self.visit_caller(ip, is_interrupted)?;
-        }
-    }
-
-    #[inline]
-    fn visit_caller(&mut self, ip: u64, is_interrupted: bool) -> Result<Site<'a>, StackEnd> {
-        self.room = self.room.checked_sub(1).ok_or(StackEnd::TooDeep)?;
-        let site = self.site(ip, is_interrupted)?;
-        (self.visit)(if site.rule.is_planted() { ip } else { site.address });
-        Ok(site)
-    }
-
-    #[inline]
-    fn site(&mut self, ip: u64, is_interrupted: bool) -> Result<Site<'a>, StackEnd> {
-        let address = ip.wrapping_sub(u64::from(!is_interrupted));
-        match (self.locate)(address) {
-            Code::Table(table, offset) => {
-                self.architecture = table.layout.architecture;
-                let place = table.place(offset);
-                let rule = place.map_or(Rule::Missing, |place| self.walker.rule(place));
-                Ok(Site { address, place, rule })
-            }
-            Code::NoTable => Ok(Site { address, place: None, rule: Rule::FramePointer }),
-            Code::Unmapped => Err(StackEnd::Failed),
-        }
-    }
-
-    /// The caller of the frame at `depth`, found with all registers restored on the way there.
-    fn exact_caller(&mut self, depth: usize, site: Site<'a>) -> Result<Registers, StackEnd> {
-        let Thread { registers, general, .. } = self.thread;
-        let mut frame = self.exact.unwrap_or_else(|| ExactFrame {
-            depth: 0,
-            registers: AllRegisters::new(self.architecture, registers, general),
-            is_interrupted: true,
-        });
-        while frame.depth <= depth {
-            let ip = frame.registers.few().ip;
-            let site =
-                if frame.depth < depth { self.site(ip, frame.is_interrupted)? } else { site };
-            frame = ExactFrame {
-                depth: frame.depth + 1,
-                registers: match self.restore_all(&frame.registers, site, None) {
-                    Err(StackEnd::Failed) if depth == 0 => {
-                        self.past_red_zone(&frame.registers, site)?
-                    }
-                    registers => registers?,
-                },
-                is_interrupted: site.rule.interrupts_caller(),
-            };
-        }
-        Ok(self.exact.insert(frame).registers.few())
-    }
-
-    /// OpenSSL's SHA-2 keeps its caller's stack pointer just below its own, and a second time in its
-    /// frame. That is the first pointer into the stack by which the rule finds a return address.
-    #[cold]
-    fn past_red_zone(&mut self, all: &AllRegisters, leaf: Site) -> Result<AllRegisters, StackEnd> {
-        const MOST_TRIED: usize = 8;
-        let found = self.stack.pointers_upwards().take(MOST_TRIED).find_map(|pointer| {
-            let caller = self.restore_all(all, leaf, Some(pointer)).ok()?;
-            let site = self.site(caller.few().ip, false).ok()?;
-            matches!(site.rule, Rule::Ordinary(_) | Rule::Computed).then_some(caller)
-        });
-        found.ok_or(StackEnd::Failed)
-    }
-
-    fn restore_all(
-        &mut self,
-        all: &AllRegisters,
-        site: Site,
-        red_zone: Option<u64>,
-    ) -> Result<AllRegisters, StackEnd> {
-        let (architecture, stack, few) = (self.architecture, self.stack, all.few());
-        match site.rule {
-            Rule::ArmSignal => all.before_arm_signal(stack),
-            Rule::Stub => Ok(all.with(return_from_stub(architecture, few, stack)?)),
-            Rule::FramePointer => {
-                let caller = follow_frame_pointer(architecture, few, stack)?;
-                Ok(AllRegisters::new(architecture, caller, &[]))
-            }
-            rule => {
-                let row = site.place.and_then(|place| place.row(&mut self.walker.scratch));
-                let caller = all.caller(&row.ok_or(StackEnd::Failed)?, stack, red_zone)?;
-                if rule != Rule::InjectedCall || architecture != Architecture::Aarch64 {
-                    return Ok(caller);
-                }
-                // The handler pushed the link register, to make room for the return address.
-                let few = caller.few();
-                Ok(caller.with(Registers {
-                    lr: stack.read(few.sp)?,
-                    sp: few.sp.wrapping_add(16),
-                    ..few
-                }))
-            }
-        }
-    }
-}
-
-/// The return address of the call to a switch that has no frame, which is known by what it runs.
-fn switched_from(switch: Site, callee: Option<Site>) -> Option<u64> {
-    let (place, callee) = (switch.place?, callee?.place?);
-    let mut calls = place.table.layout.switched_calls.iter();
-    let call = calls.find(|call| call.callee.contains(&callee.address))?;
-    let bias = switch.address.wrapping_sub(place.address);
-    std::ptr::eq(place.table, callee.table).then(|| call.site.wrapping_add(bias).wrapping_add(1))
-}
-
-/// A frame pointer of 0 says nothing: code without rules may use the register for data.
-fn follow_frame_pointer(
-    architecture: Architecture,
-    Registers { sp, fp, .. }: Registers,
-    stack: Stack,
-) -> Result<Registers, StackEnd> {
-    if fp % 8 != 0 || fp < sp {
-        return Err(StackEnd::Failed);
-    }
-    match architecture.strip(stack.read(fp.wrapping_add(8))?) {
-        0 => Err(StackEnd::Failed),
-        ip => Ok(Registers { ip, sp: fp.wrapping_add(16), fp: stack.read(fp)?, lr: ip }),
-    }
-}
-
-fn return_from_stub(
-    architecture: Architecture,
-    registers: Registers,
-    stack: Stack,
-) -> Result<Registers, StackEnd> {
-    let Registers { sp, lr, .. } = registers;
-    Ok(match architecture {
-        Architecture::X86_64 => {
-            Registers { ip: stack.read(sp)?, sp: sp.wrapping_add(8), ..registers }
-        }
-        Architecture::Aarch64 => Registers { ip: architecture.strip(lr), ..registers },
-    })
 }

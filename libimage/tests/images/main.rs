@@ -8,5 +8,6 @@ mod growing_files;
 mod kernel_and_jit;
 mod lines;
 mod mutation;
+mod rule_mutation;
 mod stacks;
 mod symbols;

@@ -19,7 +19,12 @@ use crate::kernel_and_jit::{KALLSYMS, PERF_MAP, file_of, jitdump};
 use crate::stacks::Snapshots;
 
 /// Passes `check` copies of `original` with runs of bytes overwritten within `area`, some cut short.
-fn mutate_within(original: &[u8], area: std::ops::Range<usize>, cases: u32, check: impl Fn(&[u8])) {
+pub(crate) fn mutate_within(
+    original: &[u8],
+    area: std::ops::Range<usize>,
+    cases: u32,
+    check: impl Fn(&[u8]),
+) {
     let value = prop_oneof![Just(0), Just(0xff), Just(0x7f), any::<u8>()];
     let edits = prop::collection::vec((any::<Index>(), value, 1..9_usize), 1..24);
     let damage = (edits, prop::option::weighted(0.1, any::<Index>()));
@@ -36,7 +41,7 @@ fn mutate_within(original: &[u8], area: std::ops::Range<usize>, cases: u32, chec
     outcome.expect("no case panics");
 }
 
-fn mutate(original: &[u8], cases: u32, check: impl Fn(&[u8])) {
+pub(crate) fn mutate(original: &[u8], cases: u32, check: impl Fn(&[u8])) {
     mutate_within(original, 0..original.len(), cases, check);
 }
 

@@ -17,6 +17,10 @@ use super::task_counts::TaskCounts;
 use crate::negotiate::{has_kvm, negotiate};
 use crate::{OpenError, open};
 
+/// Frame pointers skip the caller of a function without a frame record. So much of the stack is
+/// copied to find it.
+const LEAF_FRAME: u32 = 256;
+
 /// A counter for each attached task, or a single one for the system, and their ring.
 pub(super) struct Counters {
     pub(super) members: Vec<Counter>,
@@ -120,9 +124,8 @@ impl Opener {
     ) -> Layout {
         let copy = match stacks {
             Stacks::Copied(bytes) => Some(bytes),
-            // For the link register, which has the caller of a function without a frame record.
-            Stacks::FramePointers if cfg!(target_arch = "aarch64") => Some(0),
-            _ => None,
+            Stacks::FramePointers => Some(LEAF_FRAME),
+            Stacks::None => None,
         };
         let mut layout = Layout {
             fixed_period: None,

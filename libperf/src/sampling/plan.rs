@@ -25,9 +25,9 @@ pub enum Target {
 pub enum Stacks {
     /// Nothing.
     None,
-    /// The chain that the kernel finds by frame pointers.
+    /// The chain that the kernel finds by frame pointers, the registers and the top of the stack.
     FramePointers,
-    /// That chain, the general registers, and a copy of this many bytes of the user stack.
+    /// The same, with a copy of this many bytes of the user stack.
     Copied(u32),
 }
 

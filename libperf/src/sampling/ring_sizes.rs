@@ -85,7 +85,7 @@ impl RingSizes {
         // A ring must hold a few of the largest records.
         let (record, samples, smallest) = match stacks {
             Stacks::None => (40, rate, 4 * KIB),
-            Stacks::FramePointers => (512, rate, 16 * KIB),
+            Stacks::FramePointers => (KIB, rate, 16 * KIB),
             Stacks::Copied(bytes) => (bytes as usize + 256, rate / 2, 4 * (bytes as usize + KIB)),
         };
         // So that the largest copies leave the reader as much time as the usual ones.

@@ -37,6 +37,13 @@ fn call_before(return_address: u64) -> Address {
     Address(return_address.wrapping_sub(1))
 }
 
+fn thread<'a>(mapped: MappedSample<'a>, stack: UserStack<'a>) -> Thread<'a> {
+    let UserStack { ip, sp, fp, lr, bytes, .. } = stack;
+    let mut thread = Thread::new(Registers { ip, sp, fp, lr }, bytes);
+    (thread.general, thread.chain) = (mapped.registers, mapped.sample.user_chain);
+    thread
+}
+
 pub(super) struct Stacks {
     pub(super) limits: StackLimits,
     pub(super) tables: UnwindTables,
@@ -93,8 +100,8 @@ impl Stacks {
             Some(user_stack) if self.limits.copy > 0 => self.unwind(mapped, user_stack, slice)?,
             _ if user_chain.is_empty() && mode == Mode::Kernel => Stack::Complete,
             _ => {
-                if let Some(registers) = user_stack {
-                    self.add_linked_caller(mapped, registers, slice)?;
+                if let Some(stack) = user_stack.filter(|stack| !stack.is_32_bit) {
+                    self.add_skipped_caller(mapped, stack, slice)?;
                 }
                 let before = self.callers.len();
                 let frames = user_chain
@@ -119,26 +126,22 @@ impl Stacks {
         Ok((&self.callers, stack))
     }
 
-    /// On aarch64 the kernel's chain skips the caller of a function that has no frame record.
-    fn add_linked_caller(
+    /// The kernel's chain skips the caller of a function that has no frame record.
+    fn add_skipped_caller(
         &mut self,
         mapped: MappedSample<'_>,
-        registers: UserStack<'_>,
+        stack: UserStack<'_>,
         slice: &mut OpenSlice,
     ) -> Result<(), Awaiting> {
-        /// Above these bits is the code that authenticates a return address.
-        const ADDRESS: u64 = u64::MAX >> 16;
-        let address = Address(registers.ip);
+        let address = Address(stack.ip);
         let Some(region) = mapped.memory.space.find(address) else { return Ok(()) };
-        match self.tables.place(mapped, region, address) {
+        let code = match self.tables.place(mapped, region, address) {
+            Ok(code) => code,
             Err(needed) => return Err(self.await_table(*needed, mapped.sample.time, slice)),
-            Ok(Place::Table(table, offset))
-                if self.walker.get_or_insert_default().returns_by_link_register(table, offset) =>
-            {
-                self.callers.extend(mapped.user_frame(call_before(registers.lr & ADDRESS), slice));
-            }
-            Ok(_) => {}
-        }
+        };
+        let walker = self.walker.get_or_insert_default();
+        let skipped = walker.skipped_return_address(thread(mapped, stack), code);
+        self.callers.extend(skipped.and_then(|ip| mapped.user_frame(call_before(ip), slice)));
         Ok(())
     }
 
@@ -186,7 +189,7 @@ impl Stacks {
         stack: UserStack<'_>,
         slice: &mut OpenSlice,
     ) -> Result<Stack, Awaiting> {
-        let UserStack { ip, sp, fp, lr, is_32_bit, bytes } = stack;
+        let UserStack { sp, is_32_bit, bytes, .. } = stack;
         if is_32_bit {
             return Ok(Stack::Failed);
         }
@@ -210,9 +213,7 @@ impl Stacks {
             );
         };
         let walker = self.walker.get_or_insert_default();
-        let mut thread = Thread::new(Registers { ip, sp, fp, lr }, bytes);
-        (thread.general, thread.chain) = (mapped.registers, mapped.sample.user_chain);
-        let end = walker.walk_thread(thread, room, locate, visit);
+        let end = walker.walk_thread(thread(mapped, stack), room, locate, visit);
 
         if let Some(needed) = missing {
             return Err(self.await_table(*needed, mapped.sample.time, slice));

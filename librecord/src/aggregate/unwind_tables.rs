@@ -1,7 +1,7 @@
 //! The unwind tables that are in memory, and those that are on their way.
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use libimage::{Code as Place, FileOffset, UnwindTable};
 use libperf::sampling::{Address, Change};
@@ -21,10 +21,10 @@ const UNUSED: u64 = 300_000_000_000;
 /// A table that takes longer than this is done without.
 const PATIENCE: u64 = 3_000_000_000;
 
+static NO_RULES: LazyLock<UnwindTable> = LazyLock::new(UnwindTable::without_rules);
+
 struct Entry {
     table: Option<Arc<UnwindTable>>,
-    /// It is asked for again in the next slice.
-    is_makeshift: bool,
     bias: u64,
     used_at: Cell<u64>,
 }
@@ -35,8 +35,7 @@ pub(super) struct Needed(pub(super) Arc<Code>, pub(super) Sighting);
 #[derive(Default)]
 pub(super) struct UnwindTables {
     entries: FxHashMap<CodeId, Entry>,
-    /// When, and whether it is a binary's.
-    asked_at: FxHashMap<CodeId, (u64, bool)>,
+    asked_at: FxHashMap<CodeId, u64>,
     sealed: SealedRegions,
     pub(super) dumps: Dumps,
     /// At least the memory of all tables; pieces of code may share one.
@@ -54,12 +53,19 @@ impl UnwindTables {
         region: &Region<Arc<Code>>,
         address: Address,
     ) -> Result<Place<'_>, Box<Needed>> {
+        let in_table = || {
+            let place = self.place_in(&region.code, region.offset_of(address), mapped.sample.time);
+            place.ok_or_else(|| {
+                Box::new(Needed(region.code.clone(), mapped.sighting(region, address)))
+            })
+        };
         match region.code.origin {
-            Origin::File { .. } | Origin::Copy { .. } | Origin::Vdso => self
-                .place_in(&region.code, region.offset_of(address), mapped.sample.time)
-                .ok_or_else(|| {
-                    Needed(region.code.clone(), mapped.sighting(region, address)).into()
-                }),
+            Origin::File { .. } | Origin::Vdso => Ok(match in_table()? {
+                // In a binary, frame pointers could skip a caller.
+                Place::NoTable => Place::Table(&NO_RULES, FileOffset::default()),
+                place => place,
+            }),
+            Origin::Copy { .. } => in_table(),
             Origin::Anonymous { .. } => self.generated_place(mapped, region, address),
             _ => Ok(Place::NoTable),
         }
@@ -112,8 +118,7 @@ impl UnwindTables {
     /// Returns whether the table has yet to be asked for.
     pub(super) fn await_table(&mut self, code: &Code, now: u64) -> bool {
         let is_new = !self.asked_at.contains_key(&code.id);
-        let is_binary = !matches!(code.origin, Origin::Sealed | Origin::JitDump(_));
-        self.asked_at.entry(code.id).or_insert((now, is_binary));
+        self.asked_at.entry(code.id).or_insert(now);
         is_new
     }
 
@@ -130,8 +135,7 @@ impl UnwindTables {
     ) {
         self.asked_at.remove(&code);
         self.memory += table.as_ref().map_or(0, |table| table.memory());
-        let is_makeshift = table.is_none();
-        self.entries.insert(code, Entry { table, is_makeshift, bias, used_at: Cell::new(now) });
+        self.entries.insert(code, Entry { table, bias, used_at: Cell::new(now) });
         if self.memory > MEMORY_LIMIT.max(self.kept.0 / 4 * 5)
             || self.entries.len() > MOST_ENTRIES.max(self.kept.1) / 4 * 5
         {
@@ -158,19 +162,14 @@ impl UnwindTables {
     }
 
     pub(super) fn give_up_on_late(&mut self, now: u64) {
-        let late = self.asked_at.iter().filter(|(_, (asked_at, _))| asked_at + PATIENCE < now);
-        for (code, is_binary) in
-            Vec::from_iter(late.map(|(&code, &(_, is_binary))| (code, is_binary)))
-        {
-            // In a binary, frame pointers could skip a caller.
-            self.insert(code, is_binary.then(|| UnwindTable::without_rules().into()), 0, now);
-            self.entries.entry(code).and_modify(|entry| entry.is_makeshift = true);
-        }
+        let late = self.asked_at.iter().filter(|&(_, &asked_at)| asked_at + PATIENCE < now);
+        let late: Vec<CodeId> = late.map(|(&code, _)| code).collect();
+        late.into_iter().for_each(|code| self.insert(code, None, 0, now));
     }
 
     /// Between slices. A file that could not be reached is tried again in the next.
     pub(super) fn tidy(&mut self, now: u64) {
-        self.entries.retain(|_, entry| !entry.is_makeshift && entry.used_at.get() + UNUSED > now);
+        self.entries.retain(|_, entry| entry.table.is_some() && entry.used_at.get() + UNUSED > now);
         self.sealed.tidy();
         self.dumps.tidy();
         self.evict(now);

@@ -1,6 +1,7 @@
 /* Stacks that begin or pass in unusual ways. The argument says which. */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,6 +67,14 @@ KEPT void touch_pages(size_t size) {
     }
 }
 
+KEPT void handler(int signal) { spin(300); sink++; }
+
+KEPT void interrupted(void) {
+    signal(SIGUSR1, handler);
+    raise(SIGUSR1);
+    sink++;
+}
+
 KEPT void in_thread(void *(*function)(void *)) {
     pthread_t thread;
     pthread_create(&thread, NULL, function, NULL);
@@ -78,6 +87,7 @@ int main(int count, char **words) {
 #endif
     if (!strcmp(words[1], "vfork")) spawn();
     if (!strcmp(words[1], "faults")) touch_pages(1 << 20);
+    if (!strcmp(words[1], "signal")) interrupted();
     if (!strcmp(words[1], "hollow")) in_thread(hollow);
     if (!strcmp(words[1], "library")) use_library(NULL), in_thread(use_library);
     return 0;

@@ -18,42 +18,62 @@ pub(in crate::unwind) fn landmarks(
     architecture: Architecture,
     functions: &[Entry],
 ) -> Vec<(Range<u64>, Mark)> {
-    // A return address is looked up one byte early.
-    let with_byte_before = |range: Range<u64>| range.start.saturating_sub(1)..range.end;
-    let stubs = [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|name| elf.section(name));
+    let stubs =
+        [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| elf.section(name));
     let stubs =
         stubs.map(|plt| (plt.sh_addr..plt.sh_addr.saturating_add(plt.sh_size), Mark::Stubs));
-    let sigreturn = (architecture == Architecture::Aarch64).then(|| sigreturn(elf)).flatten();
     let context_start = context_start(elf, architecture, functions);
-    let sigreturn = sigreturn.map(|range| (with_byte_before(range), Mark::ArmSigreturn));
     let context_start = context_start.map(|range| (with_byte_before(range), Mark::ContextStart));
-    stubs.chain(sigreturn).chain(context_start).collect()
+    let in_vdso = (architecture == Architecture::Aarch64).then(|| sigreturn_in_vdso(elf)).flatten();
+    stubs.chain(context_start).chain(in_vdso).collect()
 }
 
-/// Finds `mov x8, #139; svc #0` in a file as small as the vDSO, which has no rules for it.
-fn sigreturn(elf: &Elf) -> Option<Range<u64>> {
-    const CODE: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
+/// A return address is looked up one byte early.
+fn with_byte_before(range: Range<u64>) -> Range<u64> {
+    range.start.saturating_sub(1)..range.end
+}
+
+/// Finds the system call `rt_sigreturn`, which a signal's handler returns to.
+pub(super) fn sigreturn(
+    architecture: Architecture,
+    (address, code): (u64, &[u8]),
+) -> Option<(Range<u64>, Mark)> {
+    let spellings: &[&[u8]] = match architecture {
+        // mov $15, %rax or %eax; syscall
+        Architecture::X86_64 => &[b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", b"\xb8\x0f\0\0\0\x0f\x05"],
+        // mov x8, #139; svc #0
+        Architecture::Aarch64 => &[b"\x68\x11\x80\xd2\x01\0\0\xd4"],
+    };
+    spellings.iter().find_map(|spelling| {
+        let start = address.checked_add(memchr::memmem::find(code, spelling)? as u64)?;
+        Some((with_byte_before(start..start.checked_add(spelling.len() as u64)?), Mark::Sigreturn))
+    })
+}
+
+/// In a file as small as aarch64's vDSO, whose rules for it are missing or incomplete.
+fn sigreturn_in_vdso(elf: &Elf) -> Option<(Range<u64>, Mark)> {
     let bytes = elf.source.read("content", 0, elf.source.length(), 128 << 10).ok()?;
-    let offset = memchr::memmem::find(&bytes, &CODE)?;
-    let start = elf.segments().link_address(FileOffset(offset as u64))?.0;
-    Some(start..start.checked_add(CODE.len() as u64)?)
+    sigreturn(Architecture::Aarch64, (elf.segments().link_address(FileOffset(0))?.0, &bytes))
 }
 
 /// glibc's `__start_context`. It has no exported symbol, and rules that promise a caller.
 fn context_start(elf: &Elf, architecture: Architecture, functions: &[Entry]) -> Option<Range<u64>> {
     const LONGEST: u64 = 48;
     const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
-    const BTI_C: &[u8] = &[0x5f, 0x24, 0x03, 0xd5];
     // Both begin by loading the context that follows, and testing it.
     let is_context_start = |code: &[u8]| match architecture {
         Architecture::X86_64 => code
             .strip_prefix(ENDBR64)
             .unwrap_or(code)
             .starts_with(&[0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24, 0x48, 0x85, 0xff]),
-        Architecture::Aarch64 => matches!(
-            code.strip_prefix(BTI_C).unwrap_or(code),
-            [0xe0, 0x03, 0x13, 0xaa, _, _, _, 0xb4 | 0xb5, ..]
-        ),
+        Architecture::Aarch64 => {
+            let is_hint = |word: &&[u8; 4]| matches!(word, [_, _, 0x03, 0xd5]);
+            let mut words = code.as_chunks().0.iter().skip_while(is_hint);
+            matches!(
+                (words.next(), words.next()),
+                (Some([0xe0, 0x03, 0x13, 0xaa]), Some([.., 0xb4 | 0xb5]))
+            )
+        }
     };
     if !may_hold_makecontext(elf) {
         return None;

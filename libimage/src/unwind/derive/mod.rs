@@ -17,6 +17,7 @@ use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
 use goblin::elf::sym::STT_FUNC;
 
 use super::entries::{self, SECTION_LIMIT};
+use super::layout::Mark;
 use crate::LinkAddress;
 use crate::elf::Elf;
 use code::Entry;
@@ -53,8 +54,14 @@ pub(super) fn from_sframe(elf: &Elf, gaps: &Gaps, writer: &mut RuleWriter) -> Ve
     sframe::write_rules((address, &bytes), |addresses| gaps.holds(addresses), writer)
 }
 
-/// Writes the rules that the instructions in `gaps` prove.
-pub(super) fn from_code(elf: &Elf, gaps: &Gaps, writer: &mut RuleWriter) {
+/// Writes the rules that the instructions in `gaps` prove. Gives where signal handlers return to, if
+/// that is among them.
+pub(super) fn from_code(
+    elf: &Elf,
+    gaps: &Gaps,
+    writer: &mut RuleWriter,
+) -> Option<(Range<u64>, Mark)> {
+    let mut sigreturn = None;
     let (entries, mut room) = (entries_in(elf, gaps), MOST_CODE);
     let entries_before = |address| entries.partition_point(|&(entry, _)| entry < address);
     for Range { mut start, end: gap_end } in gaps.0.iter().cloned() {
@@ -71,10 +78,13 @@ pub(super) fn from_code(elf: &Elf, gaps: &Gaps, writer: &mut RuleWriter) {
             if end - start >= SMALLEST_GAP || !inside.is_empty() {
                 let code = read_code(elf, &(start..end)).unwrap_or_default();
                 code::write_rules((start, &code), inside, writer);
+                sigreturn =
+                    sigreturn.or_else(|| landmarks::sigreturn(writer.architecture, (start, &code)));
             }
             (start, room) = (end, room.saturating_sub(end - start));
         }
     }
+    sigreturn
 }
 
 /// Assembly often opens an entry for a function and says nothing in it, whatever the function pushes.

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use super::frame_rule::{FrameRule, RuleWriter};
 use crate::unwind::Architecture;
-use blocks::Code;
+use blocks::{Block, Code};
 use instruction::Flow;
 use state::State;
 use trial::{Guess, Trial};
@@ -94,6 +94,10 @@ impl Analysis<'_> {
             };
             match guess.filter(|_| !is_jumped_to[index] && block.flow != Flow::Stop) {
                 _ if self.proven[index].is_some() => {}
+                // A function that only passes a call on has no return by which to prove it.
+                Some(_) if self.is_thunk(index, flow_before) => {
+                    self.prove(index, State::at_entry(self.architecture), Guess::None);
+                }
                 Some(guess) => self.try_guesses(index, guess),
                 None if block.entry > Entry::Unknown => self.try_guesses(index, Guess::Entry),
                 None => {}
@@ -103,6 +107,14 @@ impl Analysis<'_> {
             }
             flow_before = block.flow;
         }
+    }
+
+    /// Whether a block is one indirect jump whose address is taken, and stands apart after a function.
+    fn is_thunk(&self, block: usize, flow_before: Flow) -> bool {
+        let Block { entry, flow, .. } = self.code.blocks[block];
+        (entry, flow) == (Entry::AddressTaken, Flow::IndirectJump)
+            && matches!(flow_before, Flow::Return | Flow::Call(_))
+            && self.code.is_padded(block)
     }
 
     /// Tries a block as a case of the indirect jumps before it, and then as the start of a function.

@@ -1,5 +1,7 @@
 //! What is known at an instruction of where the caller's registers are, and the rule that follows.
 
+use std::borrow::Cow;
+
 use super::instruction::{Effect, Register};
 use crate::unwind::Architecture;
 use crate::unwind::derive::frame_rule::{FrameEnd, FrameRule, Relative, Saved};
@@ -58,7 +60,8 @@ impl Value {
 #[derive(Clone, Debug)]
 pub(super) struct State {
     architecture: Architecture,
-    registers: [Value; 32],
+    /// Boxed, since states are moved far more often than they are made.
+    registers: Box<[Value; 32]>,
     /// The words of the stack whose value matters. Stores through other pointers are taken not to
     /// hit them: the code itself could not return if they did.
     slots: Vec<(Place, Value)>,
@@ -71,7 +74,7 @@ impl State {
     pub(super) fn at_entry(architecture: Architecture) -> Self {
         let mut state = Self {
             architecture,
-            registers: [Value::Unknown; 32],
+            registers: Box::new([Value::Unknown; 32]),
             slots: Vec::new(),
             has_made_system_call: false,
             is_outermost: false,
@@ -117,15 +120,19 @@ impl State {
         slot.map_or(Value::Unknown, |&(_, value)| value)
     }
 
-    /// Whether a return from here would go to the caller, and leave its stack as it was.
-    pub(super) fn is_balanced(&self) -> bool {
+    /// Whether a return from here would go to the caller. It may have taken the arguments off.
+    pub(super) fn returns_to_caller(&self) -> bool {
         let found = match self.architecture {
-            Architecture::X86_64 => self.load(Some(self.entry_top())),
+            Architecture::X86_64 => self.load(self.get(self.sp()).place()),
             Architecture::Aarch64 => self.get(self.return_address()),
         };
-        !self.is_outermost
-            && self.get(self.sp()) == Value::Stack(self.entry_top())
-            && found == Value::Callers(self.return_address())
+        let is_on_top = self.architecture == Architecture::X86_64 || self.frame_size() == Some(0);
+        !self.is_outermost && is_on_top && found == Value::Callers(self.return_address())
+    }
+
+    /// Whether all is as it was at the function's start.
+    pub(super) fn is_balanced(&self) -> bool {
+        self.get(self.sp()) == Value::Stack(self.entry_top()) && self.returns_to_caller()
     }
 
     /// Whether a call from here is as the ABI wants it. Code in the middle of a function, taken for
@@ -225,7 +232,7 @@ impl State {
         // knows which ones its own subroutines use.
         let keeps_pointers = self.frame_size().is_none();
         let (sp, preserved) = (self.architecture.stack_pointer(), self.architecture.preserved());
-        for (number, value) in (0..).zip(&mut self.registers) {
+        for (number, value) in (0..).zip(self.registers.iter_mut()) {
             let register = gimli::Register(number);
             let is_kept = keeps_pointers && value.place().is_some();
             if register != sp && !is_kept && !preserved.contains(&register) {
@@ -238,16 +245,16 @@ impl State {
 
     /// Keeps only what `other` knows too, where both enter `block`. Returns whether that is less.
     pub(super) fn merge(&mut self, other: &Self, block: u32) -> bool {
-        let mut other = other.clone();
+        let mut other = Cow::Borrowed(other);
         let top = self.get(self.sp());
         let mut has_changed = other.has_made_system_call && !self.has_made_system_call;
         self.has_made_system_call |= other.has_made_system_call;
         if top != other.get(self.sp()) {
             self.rebase(Base::Block(block));
-            other.rebase(Base::Block(block));
+            other.to_mut().rebase(Base::Block(block));
             has_changed |= top != self.get(self.sp());
         }
-        for (own, others) in self.registers.iter_mut().zip(other.registers) {
+        for (own, &others) in self.registers.iter_mut().zip(other.registers.iter()) {
             if *own != others && *own != Value::Unknown {
                 (*own, has_changed) = (Value::Unknown, true);
             }

@@ -94,7 +94,7 @@ impl<'a> Trial<'a> {
         self.code.run(block, &mut state, |_, _| {});
         let (flow, target) = (self.code.blocks[block].flow, self.code.blocks[block].target);
         self.endings.remove(&block);
-        match (flow, state.is_balanced()) {
+        match (flow, state.returns_to_caller()) {
             (Flow::Return, true) => drop(self.endings.insert(block, Ending::Sound)),
             (Flow::Return, false) => drop(self.endings.insert(block, Ending::Unsound)),
             (Flow::IndirectJump | Flow::Jump(_), true) if target.is_none() => {
