@@ -54,7 +54,12 @@ fn by_frame_pointers_a_frameless_leaf_keeps_its_caller_too() {
     let session = need!(Session::as_root());
     build(&session, &need!(program("go")), false);
     let stacks = Stacks::by_operf(&session, &["--unwind=fp"], &["./goroutines", "leaf"]);
-    stacks.assert_path(&format!("{FROM_MAIN};main.framed;main.frameless"));
+    let in_leaf = stacks.count(|stack| stack.ends_with(";main.frameless;"));
+    let path = format!(";{FROM_MAIN};main.framed;main.frameless;");
+    assert!(
+        in_leaf > 100 && stacks.count(|stack| stack.ends_with(&path)) == in_leaf,
+        "{stacks:#?}"
+    );
 }
 
 #[test]
