@@ -15,7 +15,7 @@ pub(super) struct Summer {
 
 impl Summer {
     pub(super) fn new(limits: StackLimits) -> Self {
-        Self { stacks: Stacks::new(limits), waiting: WaitingSamples::default() }
+        Self { stacks: Stacks::new(limits), waiting: WaitingSamples::new(limits.copy) }
     }
 
     /// Adds a sample with its callers, now or once their unwind tables have come.

@@ -11,6 +11,9 @@ use crate::model::CodeId;
 
 /// Past this, samples are kept without their stacks.
 const MEMORY_LIMIT: usize = 16 << 20;
+/// Copies past the usual size are for codecs and BLAS, whose rules take long to derive.
+const USUAL_COPY: usize = 32 << 10;
+const LIMIT_FOR_LARGE_COPIES: usize = 64 << 20;
 /// The samples of one table may take this many times the room that they leave free, so that a slow
 /// table does not cost other programs their stacks.
 const TAKEN_TO_FREE: usize = 5;
@@ -44,17 +47,23 @@ impl WaitingSample {
     }
 }
 
-#[derive(Default)]
 pub(super) struct WaitingSamples {
+    limit: usize,
     samples: Vec<WaitingSample>,
     bytes: usize,
     bytes_by_code: FxHashMap<CodeId, usize>,
 }
 
 impl WaitingSamples {
+    /// For stack copies of this size.
+    pub(super) fn new(copy: usize) -> Self {
+        let limit = if copy > USUAL_COPY { LIMIT_FOR_LARGE_COPIES } else { MEMORY_LIMIT };
+        Self { limit, samples: Vec::new(), bytes: 0, bytes_by_code: FxHashMap::default() }
+    }
+
     pub(super) fn has_room_for(&self, code: CodeId) -> bool {
         let taken = self.bytes_by_code.get(&code).copied().unwrap_or(0);
-        taken < TAKEN_TO_FREE * MEMORY_LIMIT.saturating_sub(self.bytes)
+        taken < TAKEN_TO_FREE * self.limit.saturating_sub(self.bytes)
     }
 
     pub(super) fn push(
