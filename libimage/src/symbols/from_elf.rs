@@ -99,8 +99,7 @@ fn unwound_functions(elf: &Elf) -> Vec<Range<u64>> {
     }
     let mut functions = function_bounds(elf);
     // Some linkers leave the entry of a function that they have dropped, at address 0.
-    functions.retain(|function| function.start != 0 && !function.is_empty());
-    functions.sort_unstable_by_key(|function| function.start);
+    functions.retain(|function| function.start != 0);
     functions
 }
 

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CallFrameInstruction, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice,
-    LittleEndian, UnwindSection,
+    BaseAddresses, CallFrameInstruction, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame,
+    EhFrameHdr, EndianSlice, LittleEndian, UnwindOffset, UnwindSection,
 };
 use goblin::elf::program_header::PT_GNU_EH_FRAME;
 
@@ -12,6 +12,9 @@ use crate::Error;
 use crate::elf::Elf;
 
 pub(super) const SECTION_LIMIT: u64 = 64 << 20;
+
+/// With its padding.
+const LONGEST_EMPTY_ENTRY: usize = 28;
 
 pub(super) type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -39,7 +42,7 @@ pub(super) struct Section {
     /// Where it was linked.
     pub(super) address: u64,
     pub(super) bytes: Vec<u8>,
-    /// Up to its end, or its first damaged entry.
+    /// By address, up to its end or its first damaged entry.
     pub(super) entries: Vec<Entry>,
 }
 
@@ -79,18 +82,29 @@ impl Section {
 }
 
 fn list<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<Entry> {
+    // Thousands of functions in a row share their common entry, which is slow to parse.
+    let mut last: Option<CommonInformationEntry<Bytes>> = None;
+    let mut common = |section: &S, bases: &BaseAddresses, offset: S::Offset| match &last {
+        Some(known) if known.offset() == UnwindOffset::into(offset) => Ok(known.clone()),
+        _ => Ok(last.insert(section.cie_from_offset(bases, offset)?).clone()),
+    };
     let (mut listed, mut entries) = (Vec::new(), section.entries(bases));
     while let Ok(Some(entry)) = entries.next() {
         if let CieOrFde::Fde(partial) = entry
-            && let Ok(function) = partial.parse(S::cie_from_offset)
+            && let Ok(function) = partial.parse(&mut common)
             && function.initial_address() < function.end_address()
         {
             let addresses = function.initial_address()..function.end_address();
-            let first = function.instructions(section, bases).next();
-            let is_empty = matches!(first, Ok(None | Some(CallFrameInstruction::Nop)));
+            let is_empty = function.entry_len() <= LONGEST_EMPTY_ENTRY
+                && matches!(
+                    function.instructions(section, bases).next(),
+                    Ok(None | Some(CallFrameInstruction::Nop))
+                );
             listed.push(Entry { addresses, offset: function.offset() as u32, is_empty });
         }
     }
+    // They come in a few long runs, which this sort merges.
+    listed.sort_by_key(|entry| entry.addresses.start);
     listed
 }
 
@@ -108,7 +122,7 @@ fn eh_frame_in_segment(elf: &Elf) -> Option<(u64, u64, u64)> {
     })
 }
 
-/// The link-time addresses of each function in `.eh_frame`, in no order. Stripping leaves these.
+/// The link-time addresses of each function in `.eh_frame`, in order. Stripping leaves these.
 pub(crate) fn function_bounds(elf: &Elf) -> Vec<Range<u64>> {
     let entries = Section::eh_frame(elf).ok().flatten().into_iter().flat_map(|it| it.entries);
     entries.map(|entry| entry.addresses).collect()

@@ -24,14 +24,20 @@ pub(super) struct AllRegisters {
 }
 
 impl AllRegisters {
-    /// `general` may be empty.
-    pub(super) fn new(architecture: Architecture, registers: Registers, general: &[u64]) -> Self {
-        let mut all = Self { architecture, ip: 0, general: [None; 32] };
-        for (known, &value) in all.general[..architecture.register_count()].iter_mut().zip(general)
-        {
-            *known = Some(value);
-        }
-        all.with(registers)
+    /// `sampled` is as in [`Thread::general`](super::Thread::general).
+    pub(super) fn new(
+        architecture: Architecture,
+        registers: Registers,
+        sampled: &[[u8; 8]],
+    ) -> Self {
+        /// By DWARF number, the place in a sample.
+        const ON_X86: [usize; 16] = [0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16];
+        let general = std::array::from_fn(|number| {
+            let place =
+                if architecture == Architecture::X86_64 { *ON_X86.get(number)? } else { number };
+            sampled.get(place).copied().map(u64::from_ne_bytes)
+        });
+        Self { architecture, ip: 0, general }.with(registers)
     }
 
     /// The same, but for these.

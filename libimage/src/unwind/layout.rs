@@ -118,11 +118,13 @@ impl Layout {
     }
 
     fn index(&self, section: &Section) -> Vec<u8> {
-        let mut pairs = Vec::from_iter(section.entries.iter().filter_map(|entry| {
-            Some([u32::try_from(entry.addresses.start.checked_sub(self.base)?).ok()?, entry.offset])
-        }));
-        pairs.sort_unstable();
-        pairs.into_iter().flatten().flat_map(u32::to_le_bytes).collect()
+        let mut index = Vec::with_capacity(8 * section.entries.len());
+        for entry in &section.entries {
+            if let Ok(start) = u32::try_from(entry.addresses.start.wrapping_sub(self.base)) {
+                index.extend_from_slice([start, entry.offset].map(u32::to_le_bytes).as_flattened());
+            }
+        }
+        index
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Option<(Self, Vec<StoredSection>)> {

@@ -10,11 +10,15 @@ use crate::{Error, FileOffset, Segments};
 /// keyed by those, so they are shared by all processes that run a binary, and never go stale.
 const SPAN: u64 = 1 << 32;
 static NEXT_KEYS: AtomicU64 = AtomicU64::new(SPAN);
+const SIGNPOST_SPACING: usize = 32;
 
 /// One binary's unwind rules.
 pub struct UnwindTable {
     pub(super) layout: Layout,
     sections: Vec<StoredSection>,
+    /// For each section, the first address of each stretch of its index. A search of the whole
+    /// index would wait for memory at nearly every step.
+    signposts: Vec<Vec<u32>>,
     bytes: Vec<u8>,
     first_key: u64,
 }
@@ -34,13 +38,23 @@ impl UnwindTable {
     pub fn decode(bytes: Vec<u8>) -> Result<Self, Error> {
         let (layout, sections) = Layout::decode(&bytes).ok_or(Error::Damaged("unwind table"))?;
         let first_key = NEXT_KEYS.fetch_add(SPAN, Ordering::Relaxed);
-        Ok(Self { layout, sections, bytes, first_key })
+        let signposts = Vec::from_iter(sections.iter().map(|section| {
+            let (index, _) = bytes[section.index.clone()].as_chunks();
+            index.iter().step_by(SIGNPOST_SPACING).map(start_in).collect()
+        }));
+        Ok(Self { layout, sections, signposts, bytes, first_key })
     }
 
     /// A table for a binary whose rules are not to be had. A stack ends in its first frame there.
     pub fn without_rules() -> Self {
         let layout = Layout::new(Architecture::NATIVE, Segments::default(), 0);
-        Self { layout, sections: Vec::new(), bytes: Vec::new(), first_key: 0 }
+        Self {
+            layout,
+            sections: Vec::new(),
+            signposts: Vec::new(),
+            bytes: Vec::new(),
+            first_key: 0,
+        }
     }
 
     /// The bytes that it occupies.
@@ -61,12 +75,18 @@ impl UnwindTable {
         address: u64,
     ) -> impl Iterator<Item = (&StoredSection, &[u8], usize)> {
         let relative = address.wrapping_sub(self.layout.base);
-        self.sections.iter().filter_map(move |section| {
+        self.sections.iter().zip(&self.signposts).filter_map(move |(section, signposts)| {
+            let stretch = signposts.partition_point(|&start| u64::from(start) <= relative);
             let (index, _) = self.bytes[section.index.clone()].as_chunks();
-            let pair = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes);
-            let after = index.partition_point(|bytes| u64::from(pair(bytes) as u32) <= relative);
-            let offset = pair(&index[after.checked_sub(1)?]) >> 32;
+            let stretch = index.chunks(SIGNPOST_SPACING).nth(stretch.checked_sub(1)?)?;
+            let before =
+                stretch.iter().filter(|pair| u64::from(start_in(pair)) <= relative).count();
+            let offset = u64::from_le_bytes(stretch[before.checked_sub(1)?]) >> 32;
             Some((section, &self.bytes[section.bytes.clone()], offset as usize))
         })
     }
+}
+
+fn start_in(pair: &[u8; 8]) -> u32 {
+    u64::from_le_bytes(*pair) as u32
 }

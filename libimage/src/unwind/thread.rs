@@ -26,8 +26,9 @@ pub struct Thread<'a> {
     pub registers: Registers,
     /// The bytes from the stack pointer upwards.
     pub stack: &'a [u8],
-    /// Its general registers by their DWARF numbers, as far as they were sampled.
-    pub general: &'a [u64],
+    /// Its general registers as the kernel samples them, with the instruction pointer and on x86
+    /// without the flags and the segments. They may be missing.
+    pub general: &'a [[u8; 8]],
     /// The instruction pointer, and the return addresses to which frame pointers led the kernel.
     /// Unlike the copy, they reach into a goroutine's stack from the one that it has switched to.
     pub chain: &'a [[u8; 8]],

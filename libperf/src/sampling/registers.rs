@@ -1,4 +1,4 @@
-//! A thread's general registers, in the kernel's order and in DWARF's.
+//! A thread's general registers, as a sample has them.
 
 const IS_ARM: bool = cfg!(target_arch = "aarch64");
 
@@ -17,10 +17,8 @@ impl<'a> GeneralRegisters<'a> {
         self.0.get(if IS_ARM { 29 } else { 6 }..).unwrap_or_default().as_flattened()
     }
 
-    /// Their values, in the order of their DWARF numbers.
-    pub fn by_dwarf_number(self) -> impl Iterator<Item = u64> + use<'a> {
-        const ON_X86: [usize; 16] = [0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16];
-        let position = |number| if IS_ARM { Some(number) } else { ON_X86.get(number).copied() };
-        (0..32).map_while(move |number| Some(u64::from_ne_bytes(*self.0.get(position(number)?)?)))
+    /// Their values, in the order of the kernel's `perf_regs`.
+    pub fn words(self) -> &'a [[u8; 8]] {
+        self.0
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use libimage::debug::Finder;
@@ -19,12 +19,18 @@ pub(super) fn debug_package(image: &libstore::Image) -> Option<String> {
 }
 
 fn from_dpkg(path: &Path) -> Option<String> {
-    let format = "--showformat=${Package} ${source:Package} ${Version}";
-    let owner = dpkg_owner(path)?;
-    let answer = output(Command::new("dpkg-query").args(["--show", format, "--", &owner]))?;
-    let &[package, source, version] = &answer.split(' ').collect::<Vec<_>>()[..] else {
-        return None;
-    };
+    let database = std::env::var_os("DPKG_ADMINDIR").unwrap_or_else(|| "/var/lib/dpkg".into());
+    let owner = dpkg_owner(database.as_ref(), path)?;
+    let status = fs::read_to_string(Path::new(&database).join("status")).ok()?;
+    let (package, architecture) = owner.split_once(':').unwrap_or((&owner, ""));
+    let first_line = format!("Package: {package}\n");
+    let entry = status.split("\n\n").find(|entry| {
+        entry.starts_with(&first_line)
+            && (architecture.is_empty() || field(entry, "Architecture") == Some(architecture))
+    })?;
+    let source =
+        field(entry, "Source").and_then(|source| source.split(' ').next()).unwrap_or(package);
+    let version = field(entry, "Version")?;
     let has_version = |stem| {
         let rest = source.strip_prefix(stem);
         rest.is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()))
@@ -41,18 +47,30 @@ fn from_dpkg(path: &Path) -> Option<String> {
     })
 }
 
-/// `dpkg-query --search` would load every list in full, which takes longer than most reports.
-fn dpkg_owner(path: &Path) -> Option<String> {
-    let database = std::env::var_os("DPKG_ADMINDIR").unwrap_or_else(|| "/var/lib/dpkg".into());
+fn field<'a>(entry: &'a str, name: &str) -> Option<&'a str> {
+    entry.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+}
+
+/// `dpkg-query` would load the whole database, which takes longer than most reports.
+fn dpkg_owner(database: &Path, path: &Path) -> Option<String> {
+    let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
+    let built = modified(path);
+    let files = fs::read_dir(database.join("info")).ok()?.flatten().map(|entry| entry.path());
+    let lists = files.filter(|file| file.extension().is_some_and(|extension| extension == "list"));
+    // A package's files mostly have the time of its checksums, so that list is read first.
+    let (likely, others): (Vec<_>, Vec<_>) =
+        lists.partition(|list| modified(&list.with_extension("md5sums")) == built);
+
     let path = path.as_os_str().as_bytes();
     // A package may list under `/lib` what a link leads to under `/usr/lib`.
     let spellings = [path, path.strip_prefix(b"/usr").unwrap_or(path)];
     let lines = spellings.map(|path| [b"\n", path, b"\n"].concat());
-    fs::read_dir(Path::new(&database).join("info")).ok()?.flatten().find_map(|entry| {
-        let package = entry.file_name().to_str()?.strip_suffix(".list")?.to_owned();
-        let list = fs::read(entry.path()).ok()?;
-        lines.iter().any(|line| memchr::memmem::find(&list, line).is_some()).then_some(package)
-    })
+    let lists_it = |list: &PathBuf| {
+        let holds =
+            |list: Vec<u8>| lines.iter().any(|line| memchr::memmem::find(&list, line).is_some());
+        fs::read(list).is_ok_and(holds)
+    };
+    Some(likely.into_iter().chain(others).find(lists_it)?.file_stem()?.to_str()?.into())
 }
 
 fn from_rpm(path: &Path) -> Option<String> {

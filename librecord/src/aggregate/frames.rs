@@ -15,8 +15,8 @@ use crate::model::{Code, Sighting};
 #[derive(Clone, Copy)]
 pub(super) struct MappedSample<'a> {
     pub(super) sample: &'a Sample<'a>,
-    /// Its thread's general registers by DWARF number, if it has a stack.
-    pub(super) registers: &'a [u64],
+    /// Its thread's general registers, if it has a stack.
+    pub(super) registers: &'a [[u8; 8]],
     pub(super) kernel: &'a KernelSpace,
     pub(super) memory: &'a Memory,
     /// Whether its event occurs in kernel mode too. If not, a sample there is skid.

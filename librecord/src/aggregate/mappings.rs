@@ -62,6 +62,10 @@ pub(super) fn is_plainly_binary(mapping: &Mapping) -> bool {
             == Some(b"so")
 }
 
+pub(super) fn is_packaged(path: &Path) -> bool {
+    PACKAGED.iter().any(|directory| path.starts_with(directory))
+}
+
 /// The code that processes share.
 #[derive(Default)]
 pub(super) struct SharedCode {
@@ -103,11 +107,14 @@ impl SharedCode {
             Backing::Inode { .. } => return new(),
         }
         let key = (backing.clone(), path.clone(), *offset, range.end.0 - range.start.0);
-        let is_packaged = PACKAGED.iter().any(|directory| path.starts_with(directory));
-        let interval = if is_packaged { PACKAGED_CHECK_INTERVAL } else { CHECK_INTERVAL };
+        let (interval, burst) = if is_packaged(path) {
+            (PACKAGED_CHECK_INTERVAL, 1)
+        } else {
+            (CHECK_INTERVAL, CHECK_BURST)
+        };
         let first = || Checked { code: new(), spent_until: mapped_at + interval };
         let again = |last: &mut Checked| {
-            if last.spent_until < mapped_at + (CHECK_BURST - 1) * interval {
+            if last.spent_until < mapped_at + (burst - 1) * interval {
                 let spent_until = last.spent_until.max(mapped_at) + interval;
                 *last = Checked { code: new(), spent_until };
             }

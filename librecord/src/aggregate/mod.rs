@@ -97,8 +97,6 @@ pub(crate) struct Aggregator {
     kernel: KernelSpace,
     cgroups: Cgroups,
     summer: Summer,
-    /// Those of the sample in hand.
-    registers: Vec<u64>,
     slice: OpenSlice,
     /// The oldest first.
     ended: VecDeque<EndedSlice>,
@@ -127,7 +125,6 @@ impl Aggregator {
             kernel: KernelSpace::new(setup.kernel, setup.kernel_text),
             cgroups: Cgroups::new(setup.hierarchies),
             summer: Summer::new(setup.stacks),
-            registers: Vec::new(),
             slice: OpenSlice::new(0, setup.separate),
             ended: VecDeque::new(),
             horizon: 0,
@@ -295,7 +292,7 @@ impl Aggregator {
         let process = self.processes.sampled(task.pid, time);
         let mapped = MappedSample {
             sample,
-            registers: &[],
+            registers: registers.words(),
             kernel: &self.kernel,
             memory: &process.memory,
             counts_kernel,
@@ -313,12 +310,7 @@ impl Aggregator {
             (0, _) => slice.add(weight, leaf, &[], Stack::NotRecorded),
             (_, false) => slice.add(weight, leaf, &[], Stack::Shed),
             _ if self.open_gaps > 0 => slice.add(weight, leaf, &[], Stack::Failed),
-            _ => {
-                self.registers.clear();
-                self.registers.extend(registers.by_dwarf_number());
-                let mapped = MappedSample { registers: &self.registers, ..mapped };
-                self.summer.add_with_stack(mapped, weight, leaf, slice);
-            }
+            _ => self.summer.add_with_stack(mapped, weight, leaf, slice),
         }
     }
 

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::address_space::{AddressSpace, Region};
 use super::identity::{Identity, Program};
-use super::mappings::is_plainly_binary;
+use super::mappings::{is_packaged, is_plainly_binary};
 use crate::model::{Basis, Code, CodeId, Lookup, Origin, ProcessKey, Request, Sighting};
 
 /// A process's mappings are looked up in `/proc` at most this often.
@@ -184,7 +184,7 @@ impl Process {
         }
         self.memory.space.replace_code(|code| match code.origin {
             Origin::File { backing: ref backing @ Backing::BuildId(_), mapped_at, offset }
-                if mapped_at < began =>
+                if mapped_at < began && !is_packaged(&code.label) =>
             {
                 let origin = Origin::File { backing: backing.clone(), mapped_at: began, offset };
                 Some(Code::new(&code.label, origin))

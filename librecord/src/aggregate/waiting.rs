@@ -23,7 +23,7 @@ pub(super) struct WaitingSample {
     pub(super) leaf: Frame,
     pub(super) memory: Memory,
     pub(super) counts_kernel: bool,
-    pub(super) registers: Vec<u64>,
+    pub(super) registers: Vec<[u8; 8]>,
     /// The number of the slice in which it was taken, and to which it is added.
     slice: u64,
     awaits: CodeId,

@@ -36,7 +36,10 @@ const LARGEST_PIECE: u64 = 4 << 20;
 const MOST_CODE: u64 = 64 << 20;
 /// So many of the functions with empty entries are looked at, the longest first. Nearly all of them
 /// are a compiler's small leaves.
-const MOST_EMPTY_ENTRIES: usize = 512;
+const MOST_EMPTY_ENTRIES: usize = 256;
+const LONGEST_EMPTY: u64 = 64 << 10;
+/// Such a function is taken to make its frame within so many bytes, if at all.
+const PROLOGUE: u64 = 32;
 
 fn read_code(elf: &Elf, addresses: &Range<u64>) -> Option<Vec<u8>> {
     let offset = elf.segments().file_offset(LinkAddress(addresses.start))?;
@@ -95,18 +98,18 @@ pub(super) fn in_place_of_empty_entries(
 ) {
     let mut empty =
         Vec::from_iter(functions.iter().filter(|it| it.is_empty).map(|it| &it.addresses));
-    empty.sort_unstable_by_key(|addresses| Reverse(addresses.end - addresses.start));
-    let mut room = LARGEST_PIECE;
-    for addresses in empty.into_iter().take(MOST_EMPTY_ENTRIES) {
-        let Some(left) = room.checked_sub(addresses.end - addresses.start) else { continue };
-        room = left;
-        let code = read_code(elf, addresses).unwrap_or_default();
-        if code::makes_frame(writer.architecture, &code) {
-            code::write_rules(
-                (addresses.start, &code),
-                &[(addresses.start, Entry::Certain)],
-                writer,
-            );
+    let length = |addresses: &Range<u64>| addresses.end - addresses.start;
+    if empty.len() > MOST_EMPTY_ENTRIES {
+        empty
+            .select_nth_unstable_by_key(MOST_EMPTY_ENTRIES, |addresses| Reverse(length(addresses)));
+        empty.truncate(MOST_EMPTY_ENTRIES);
+    }
+    for addresses in empty.into_iter().filter(|addresses| length(addresses) <= LONGEST_EMPTY) {
+        let start = addresses.start;
+        let prologue = read_code(elf, &(start..start + length(addresses).min(PROLOGUE)));
+        if code::makes_frame(writer.architecture, &prologue.unwrap_or_default()) {
+            let code = read_code(elf, addresses).unwrap_or_default();
+            code::write_rules((start, &code), &[(start, Entry::Certain)], writer);
         }
     }
 }
