@@ -6,9 +6,8 @@
 use std::io::{BufRead, Read};
 use std::ops::Range;
 
-use crate::cursor::string_at;
 use crate::elf::TABLE_LIMIT;
-use crate::symbols::{Binding, Builder, Overlap};
+use crate::symbols::{Binding, Encoder};
 use crate::{Error, Segments, SymbolTable};
 
 const KERNEL: u16 = 0;
@@ -28,6 +27,7 @@ pub struct Kallsyms {
 struct Entry {
     address: u64,
     name: u32,
+    name_length: u16,
     owner: u16,
     /// False for data and padding, which only end the function before them.
     is_function: bool,
@@ -49,16 +49,18 @@ impl Kallsyms {
     }
 
     fn add(&mut self, line: &[u8]) -> Option<()> {
-        let (line, mut start) = (line.trim_ascii_end(), 0);
-        let ends = memchr::memchr2_iter(b' ', b'\t', line).chain([line.len()]);
-        let fields = ends.map(|end| &line[std::mem::replace(&mut start, end + 1)..end]);
-        let mut fields = fields.filter(|field| !field.is_empty());
-        let address = u64::from_str_radix(str::from_utf8(fields.next()?).ok()?, 16).ok();
+        let (digits, rest) = line.split_at(line.iter().position(u8::is_ascii_whitespace)?);
+        let address = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
         let address = address.filter(|&address| address != 0)?;
-        let (kind, name) = (fields.next()?, fields.next()?);
-        let owner = match fields.next() {
-            Some(owner) => self.owner(owner.strip_prefix(b"[")?.strip_suffix(b"]")?)?,
-            None => KERNEL,
+        let (kind, rest) = rest.trim_ascii().split_at_checked(1)?;
+        let rest =
+            rest.first().is_some_and(u8::is_ascii_whitespace).then(|| rest.trim_ascii_start())?;
+        let (name, owner) = match rest.strip_suffix(b"]") {
+            Some(rest) => {
+                let (name, owner) = rest.split_at(rest.iter().rposition(|&byte| byte == b'[')?);
+                (name.trim_ascii_end(), self.owner(&owner[1..])?)
+            }
+            None => (rest, KERNEL),
         };
         match (owner, name) {
             (KERNEL, b"_text") => self.text_start = Some(address),
@@ -74,10 +76,10 @@ impl Kallsyms {
             _ if owner == KERNEL => return None,
             _ => false,
         };
-        self.entries.push(Entry { address, name: self.names.len() as u32, owner, is_function });
+        let (name_at, name_length) = (self.names.len() as u32, name.len().try_into().ok()?);
+        self.entries.push(Entry { address, name: name_at, name_length, owner, is_function });
         if is_function {
             self.names.extend_from_slice(name);
-            self.names.push(0);
         }
         Some(())
     }
@@ -109,11 +111,11 @@ impl Kallsyms {
     /// The addresses of the kernel's functions whose names begin with one of `prefixes`.
     pub fn addresses_by_prefix(&self, prefixes: &[&str]) -> Vec<u64> {
         let has_prefix = |entry: &&Entry| {
-            let name = &self.names[entry.name as usize..];
+            let name = if entry.is_function { self.name(entry) } else { &[] };
             let is_prefix = |prefix: &&str| {
                 name.first() == prefix.as_bytes().first() && name.starts_with(prefix.as_bytes())
             };
-            entry.is_function && prefixes.iter().any(is_prefix)
+            prefixes.iter().any(is_prefix)
         };
         self.entries_of(KERNEL.into())
             .iter()
@@ -140,7 +142,7 @@ impl Kallsyms {
     }
 
     fn name(&self, entry: &Entry) -> &[u8] {
-        string_at(&self.names, entry.name.into())
+        &self.names[entry.name as usize..][..entry.name_length.into()]
     }
 
     fn entries_of(&self, owner: usize) -> &[Entry] {
@@ -149,23 +151,30 @@ impl Kallsyms {
     }
 
     fn table(&self, entries: &[Entry], image: Range<u64>) -> SymbolTable {
-        let mut builder = Builder::default();
+        let mut encoder = Encoder::default();
         let mut places = entries.chunk_by(|a, b| a.address == b.address).peekable();
         while let Some(aliases) = places.next() {
             let start = aliases[0].address;
             let end = places.peek().map_or(image.end, |next| next[0].address.min(image.end));
             let functions = aliases.iter().filter(|entry| entry.is_function);
             // A section marker such as `__sched_text_start` yields to the function beside it.
-            let name = functions.map(|entry| self.name(entry)).min_by_key(|name| {
-                (
-                    name.ends_with(b"_start") || name.ends_with(b"_end"),
-                    Binding::Exported.preference(name),
-                )
-            });
-            if let Some(name) = name.filter(|_| image.contains(&start)) {
-                builder.add(start - image.start, end - start, name, Binding::Exported);
+            let mut names = functions.map(|entry| self.name(entry));
+            let name = if aliases.len() == 1 {
+                names.next()
+            } else {
+                names.min_by_key(|name| {
+                    (
+                        name.ends_with(b"_start") || name.ends_with(b"_end"),
+                        Binding::Exported.preference(name),
+                    )
+                })
+            };
+            let is_sound = |name: &&[u8]| !name.is_empty() && memchr::memchr(0, name).is_none();
+            if let Some(name) = name.filter(|_| image.contains(&start)).filter(is_sound) {
+                let function = start - image.start..end - image.start;
+                encoder.push(function.clone(), function, name);
             }
         }
-        builder.finish(&Segments::default(), Overlap::Innermost)
+        encoder.finish(&Segments::default())
     }
 }

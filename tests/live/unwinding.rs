@@ -38,6 +38,10 @@ fn code_without_rules_is_crossed_where_its_instructions_prove_the_frame() {
     let functions =
         ["zeroes_fp", "aligns_by_slot", "aligns_by_register", "dispatches", "says_nothing"];
     assert_whole_through(&session, &functions);
+    assert_whole_through(&session, &["threads_code"]);
+    let stacks = Stacks::by_operf(&session, &[], &["./handwritten", "has_cold_part"]);
+    let in_cold_part = stacks.through("has_cold_part.cold");
+    in_cold_part.assert_share(99, 20, |stack| stack.contains(";main;driver;has_cold_part.cold;"));
 }
 
 #[test]
@@ -64,6 +68,18 @@ fn a_coroutines_stack_is_whole_at_its_first_function() {
         let session = need!(Session::as_root());
         session.build("contexts.c", "contexts", &[link]);
         Stacks::by_operf(&session, &[], &["./contexts", "coroutine"]).assert_path("coroutine;spin");
+    }
+}
+
+#[test]
+fn a_return_address_that_was_planted_names_no_caller() {
+    for rules in ["-fasynchronous-unwind-tables", "-fno-asynchronous-unwind-tables"] {
+        for alignment in ["-falign-functions=1", "-falign-functions=64"] {
+            let session = need!(Session::as_root());
+            session.build("contexts.c", "contexts", &[rules, alignment]);
+            let stacks = Stacks::by_operf(&session, &[], &["./contexts", "fiber"]).through("fiber");
+            stacks.assert_share(100, 50, |stack| stack.starts_with("contexts;[truncated];fiber;"));
+        }
     }
 }
 

@@ -10,5 +10,6 @@ mod unnamed;
 
 pub(crate) use builder::{Binding, Builder, Overlap};
 pub use from_elf::{find_function, names_digest, symbol_address};
+pub(crate) use table::Encoder;
 pub use table::{Symbol, SymbolTable};
 pub use unnamed::Stripping;

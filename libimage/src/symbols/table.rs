@@ -213,7 +213,7 @@ impl Unpacked {
 
 /// Writes a table from ranges that ascend and do not overlap.
 #[derive(Default)]
-pub(super) struct Encoder {
+pub(crate) struct Encoder {
     compressor: zstd::bulk::Compressor<'static>,
     blocks: Vec<u8>,
     total: u64,
@@ -225,7 +225,7 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub(super) fn push(&mut self, range: Range<u64>, function: Range<u64>, name: &[u8]) {
+    pub(crate) fn push(&mut self, range: Range<u64>, function: Range<u64>, name: &[u8]) {
         if self.count == 0 {
             (self.first, self.position) = (range.start, range.start);
         }
@@ -270,7 +270,7 @@ impl Encoder {
         self.blocks.extend(packed);
     }
 
-    pub(super) fn finish(mut self, segments: &Segments) -> SymbolTable {
+    pub(crate) fn finish(mut self, segments: &Segments) -> SymbolTable {
         self.close_block();
         let mut bytes = Vec::new();
         push_varint(&mut bytes, VERSION);

@@ -3,18 +3,16 @@
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CallFrameInstruction, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame,
-    EhFrameHdr, EndianSlice, LittleEndian, UnwindOffset, UnwindSection,
+    BaseAddresses, CallFrameInstruction, CieOrFde, DW_CFA_nop, DW_EH_PE_pcrel, DW_EH_PE_sdata4,
+    DebugFrame, EhFrame, EhFrameHdr, EndianSlice, LittleEndian, UnwindSection,
 };
 use goblin::elf::program_header::PT_GNU_EH_FRAME;
 
 use crate::Error;
+use crate::cursor::Cursor;
 use crate::elf::Elf;
 
 pub(super) const SECTION_LIMIT: u64 = 64 << 20;
-
-/// With its padding.
-const LONGEST_EMPTY_ENTRY: usize = 28;
 
 pub(super) type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -49,11 +47,13 @@ pub(super) struct Section {
 impl Section {
     pub(super) fn new(dialect: Dialect, address: u64, bytes: Vec<u8>, address_size: u8) -> Self {
         let bases = BaseAddresses::default().set_eh_frame(address);
-        let entries = match dialect {
+        let mut entries = match dialect {
             Dialect::EhFrame => {
                 let mut section = EhFrame::new(&bytes, LittleEndian);
                 section.set_address_size(address_size);
-                list(&section, &bases)
+                let usual =
+                    (address_size == 8).then(|| list_usual(&section, &bases, address, &bytes));
+                usual.flatten().unwrap_or_else(|| list(&section, &bases))
             }
             Dialect::DebugFrame => {
                 let mut section = DebugFrame::new(&bytes, LittleEndian);
@@ -61,6 +61,9 @@ impl Section {
                 list(&section, &bases)
             }
         };
+        entries.retain(|entry| !entry.addresses.is_empty());
+        // They come in a few long runs, which this sort merges.
+        entries.sort_by_key(|entry| entry.addresses.start);
         Self { dialect, address, bytes, entries }
     }
 
@@ -82,30 +85,48 @@ impl Section {
 }
 
 fn list<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<Entry> {
-    // Thousands of functions in a row share their common entry, which is slow to parse.
-    let mut last: Option<CommonInformationEntry<Bytes>> = None;
-    let mut common = |section: &S, bases: &BaseAddresses, offset: S::Offset| match &last {
-        Some(known) if known.offset() == UnwindOffset::into(offset) => Ok(known.clone()),
-        _ => Ok(last.insert(section.cie_from_offset(bases, offset)?).clone()),
-    };
     let (mut listed, mut entries) = (Vec::new(), section.entries(bases));
     while let Ok(Some(entry)) = entries.next() {
         if let CieOrFde::Fde(partial) = entry
-            && let Ok(function) = partial.parse(&mut common)
-            && function.initial_address() < function.end_address()
+            && let Ok(function) = partial.parse(S::cie_from_offset)
         {
             let addresses = function.initial_address()..function.end_address();
-            let is_empty = function.entry_len() <= LONGEST_EMPTY_ENTRY
-                && matches!(
-                    function.instructions(section, bases).next(),
-                    Ok(None | Some(CallFrameInstruction::Nop))
-                );
+            let first = function.instructions(section, bases).next();
+            let is_empty = matches!(first, Ok(None | Some(CallFrameInstruction::Nop)));
             listed.push(Entry { addresses, offset: function.offset() as u32, is_empty });
         }
     }
-    // They come in a few long runs, which this sort merges.
-    listed.sort_by_key(|entry| entry.addresses.start);
     listed
+}
+
+/// The same much faster, for a table whose addresses all have the form that compilers
+/// give them: four bytes, counted from where they stand.
+fn list_usual(
+    section: &EhFrame<Bytes>,
+    bases: &BaseAddresses,
+    address: u64,
+    bytes: &[u8],
+) -> Option<Vec<Entry>> {
+    let (mut listed, mut cursor, mut usual_commons) = (Vec::new(), Cursor(bytes), Vec::new());
+    loop {
+        let offset = bytes.len() - cursor.0.len();
+        let Some(length @ 1..) = cursor.u32() else { return Some(listed) };
+        let mut entry = Cursor(cursor.take(length.into())?);
+        let back_to_common @ 1.. = entry.u32()? else { continue };
+        let common = (offset + 4).checked_sub(back_to_common as usize)?;
+        if !usual_commons.iter().rev().take(4).any(|&known| known == common) {
+            let encoding =
+                section.cie_from_offset(bases, common.into()).ok()?.fde_address_encoding()?;
+            (encoding == DW_EH_PE_pcrel | DW_EH_PE_sdata4).then(|| usual_commons.push(common))?;
+        }
+        let here = address.wrapping_add(offset as u64 + 8);
+        let start = here.wrapping_add_signed(entry.u32()?.cast_signed().into());
+        let addresses = start..start.checked_add(entry.u32()?.into())?;
+        let augmentation = entry.varint()?;
+        entry.take(augmentation)?;
+        let is_empty = entry.0.first().is_none_or(|&first| first == DW_CFA_nop.0);
+        listed.push(Entry { addresses, offset: offset as u32, is_empty });
+    }
 }
 
 /// Without section headers, the table runs from where the loader is told to its segment's end.

@@ -1,5 +1,7 @@
 //! The rule at an address: a few offsets that can be cached, or else a row to evaluate.
 
+use std::ops::Range;
+
 use gimli::{
     BaseAddresses, CfaRule, DebugFrame, EhFrame, FrameDescriptionEntry, LittleEndian, RegisterRule,
     UnwindContext, UnwindSection, UnwindTableRow, Vendor,
@@ -7,7 +9,7 @@ use gimli::{
 
 use super::entries::{Bytes, Dialect};
 use super::layout::Mark;
-use super::table::Place;
+use super::table::{Candidate, Place};
 use super::thread::Stack;
 use super::{Architecture, Registers, StackEnd};
 
@@ -49,6 +51,17 @@ impl Rule {
     /// Whether the frame's address is a return address that no call precedes.
     pub(super) fn is_planted(self) -> bool {
         matches!(self, Self::Signal | Self::KernelSignal | Self::ContextStart)
+    }
+
+    /// Whether it may be that of a function's last instruction, or of padding.
+    #[inline]
+    pub(super) fn may_lack_frame(self) -> bool {
+        match self {
+            Self::Ordinary(offsets) => offsets.end == 8 && !offsets.is_from_fp,
+            // On aarch64 a function without a frame has a computed rule.
+            Self::Computed => cfg!(target_arch = "aarch64"),
+            rule => matches!(rule, Self::Missing | Self::Stub),
+        }
     }
 
     pub(super) fn interrupts_caller(self) -> bool {
@@ -115,8 +128,14 @@ impl<'a> Place<'a> {
         self.table.layout.mark_at(self.address)
     }
 
-    pub(super) fn rule(self, scratch: &mut Scratch) -> Rule {
-        match (self.mark(), self.row(scratch)) {
+    /// With whether the rule holds for all of `around`.
+    pub(super) fn rule(self, scratch: &mut Scratch, around: Range<u64>) -> (Rule, bool) {
+        let (mark, row) = (self.mark(), self.row(scratch));
+        let covers = |row: &RuleRow| {
+            row.rules.start_address() <= around.start && around.end <= row.rules.end_address()
+        };
+        let is_uniform = row.as_ref().is_some_and(covers) && self.table.is_uniform(&around);
+        let rule = match (mark, row) {
             (Some(Mark::Sigreturn), _) => Rule::KernelSignal,
             (Some(Mark::ContextStart), _) => Rule::ContextStart,
             (Some(Mark::StackSwitch), _) => Rule::StackSwitch,
@@ -126,7 +145,8 @@ impl<'a> Place<'a> {
             (Some(Mark::Stubs), None) => Rule::Stub,
             (Some(Mark::Generated), None) => Rule::FramePointer,
             (_, None) => Rule::Missing,
-        }
+        };
+        (rule, is_uniform)
     }
 
     pub(super) fn row<'s>(self, scratch: &'s mut Scratch) -> Option<RuleRow<'s>>
@@ -147,15 +167,16 @@ impl<'a> Place<'a> {
             debug_frame.set_vendor(vendor);
             (eh_frame, debug_frame)
         };
-        let (dialect, section, bases, function) =
-            self.table.candidates(address).find_map(|(stored, bytes, offset)| {
+        let (dialect, section, bases, function) = self.table.candidates(address).find_map(
+            |Candidate { section: stored, bytes, offset, .. }| {
                 let bases = BaseAddresses::default().set_eh_frame(stored.address);
                 let function = match (stored.dialect, sections(bytes)) {
                     (Dialect::EhFrame, (section, _)) => entry_at(&section, &bases, offset),
                     (Dialect::DebugFrame, (_, section)) => entry_at(&section, &bases, offset),
                 };
                 Some((stored.dialect, bytes, bases, function.filter(|it| it.contains(address))?))
-            })?;
+            },
+        )?;
         let rules = match (dialect, sections(section)) {
             (Dialect::EhFrame, (section, _)) => {
                 function.unwind_info_for_address(&section, &bases, scratch, address)

@@ -1,5 +1,6 @@
 //! One binary's unwind rules, ready for walking.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Architecture;
@@ -31,6 +32,15 @@ pub(super) struct Place<'a> {
     pub(super) address: u64,
     /// What its rule is cached under.
     pub(super) key: u64,
+}
+
+/// An entry that may cover an address.
+pub(super) struct Candidate<'a> {
+    pub(super) section: &'a StoredSection,
+    /// Those of the section.
+    pub(super) bytes: &'a [u8],
+    start: u64,
+    pub(super) offset: usize,
 }
 
 impl UnwindTable {
@@ -69,11 +79,21 @@ impl UnwindTable {
         Some(Place { table: self, address, key: self.first_key + relative })
     }
 
-    /// Of each section, its bytes and the offset of the last entry that begins at or before `address`.
-    pub(super) fn candidates(
-        &self,
-        address: u64,
-    ) -> impl Iterator<Item = (&StoredSection, &[u8], usize)> {
+    /// Whether no mark begins or ends within `addresses`, and no derived rule can overrule another.
+    pub(super) fn is_uniform(&self, addresses: &Range<u64>) -> bool {
+        let is_within = |address| addresses.start < address && address < addresses.end;
+        let first_section = || self.candidates(addresses.end - 1).next();
+        !self.layout.marks.iter().any(|(mark, _)| is_within(mark.start) || is_within(mark.end))
+            && first_section().is_none_or(|entry| !is_within(entry.start))
+    }
+
+    /// Whether an entry begins at this link-time address.
+    pub(super) fn has_entry_at(&self, address: u64) -> bool {
+        self.candidates(address).any(|candidate| candidate.start == address)
+    }
+
+    /// Of each section, the last entry that begins at or before `address`.
+    pub(super) fn candidates(&self, address: u64) -> impl Iterator<Item = Candidate<'_>> {
         let relative = address.wrapping_sub(self.layout.base);
         self.sections.iter().zip(&self.signposts).filter_map(move |(section, signposts)| {
             let stretch = signposts.partition_point(|&start| u64::from(start) <= relative);
@@ -81,8 +101,13 @@ impl UnwindTable {
             let stretch = index.chunks(SIGNPOST_SPACING).nth(stretch.checked_sub(1)?)?;
             let before =
                 stretch.iter().filter(|pair| u64::from(start_in(pair)) <= relative).count();
-            let offset = u64::from_le_bytes(stretch[before.checked_sub(1)?]) >> 32;
-            Some((section, &self.bytes[section.bytes.clone()], offset as usize))
+            let pair = &stretch[before.checked_sub(1)?];
+            Some(Candidate {
+                section,
+                bytes: &self.bytes[section.bytes.clone()],
+                start: self.layout.base.wrapping_add(start_in(pair).into()),
+                offset: (u64::from_le_bytes(*pair) >> 32) as usize,
+            })
         })
     }
 }

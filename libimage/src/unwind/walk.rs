@@ -18,6 +18,13 @@ pub(super) struct Site<'a> {
 }
 
 impl Site<'_> {
+    /// Whether a function begins just after it. A return address that points there was not left by
+    /// a call: a fiber's stack is seeded so, and a wrong rule may pick up a pointer to a function.
+    #[cold]
+    fn precedes_function(self) -> bool {
+        self.place.is_some_and(|place| place.table.has_entry_at(place.address.wrapping_add(1)))
+    }
+
     /// Whether its function is sure to have a frame record here.
     fn has_record(self) -> bool {
         match self.rule {
@@ -132,6 +139,9 @@ impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'w, Locate,
     fn visit_caller(&mut self, ip: u64, is_interrupted: bool) -> Result<Site<'a>, StackEnd> {
         self.room = self.room.checked_sub(1).ok_or(StackEnd::TooDeep)?;
         let site = self.site(ip, is_interrupted)?;
+        if !is_interrupted && site.rule.may_lack_frame() && site.precedes_function() {
+            return Err(StackEnd::Failed);
+        }
         (self.visit)(if site.rule.is_planted() { ip } else { site.address });
         Ok(site)
     }

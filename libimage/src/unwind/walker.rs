@@ -9,6 +9,9 @@ use super::{Registers, StackEnd, Thread, UnwindTable};
 use crate::FileOffset;
 
 const CACHED_RULES: usize = 32_749;
+const BLOCK: u64 = 128;
+/// Tells the key of a block from that of an address.
+const OF_BLOCK: u64 = 1 << 63;
 /// Most frames lie within this much of a stack's copy.
 const WARMED_BYTES: usize = 2048;
 const CACHE_LINE: usize = 64;
@@ -88,10 +91,35 @@ impl StackWalker {
 
     #[inline]
     pub(super) fn rule(&mut self, place: Place) -> Rule {
-        let slot = &mut self.rules[(place.key % CACHED_RULES as u64) as usize];
-        if slot.0 != place.key {
-            *slot = (place.key, place.rule(&mut self.scratch));
+        match self.slot(place.key) {
+            &mut (key, rule) if key == place.key => rule,
+            _ => self.uncached_rule(place),
         }
-        slot.1
+    }
+
+    #[inline]
+    fn slot(&mut self, key: u64) -> &mut (u64, Rule) {
+        &mut self.rules[(key % CACHED_RULES as u64) as usize]
+    }
+
+    /// Samples fall all over a function, and its body has one rule. So that is also kept for the
+    /// whole block around an address.
+    fn uncached_rule(&mut self, place: Place) -> Rule {
+        let within = place.key % BLOCK;
+        let (block_key, start) =
+            ((place.key - within) | OF_BLOCK, place.address.saturating_sub(within));
+        let rule = match *self.slot(block_key) {
+            (key, rule) if key == block_key => rule,
+            _ => {
+                let (rule, is_uniform) =
+                    place.rule(&mut self.scratch, start..start.saturating_add(BLOCK));
+                if is_uniform {
+                    *self.slot(block_key) = (block_key, rule);
+                }
+                rule
+            }
+        };
+        *self.slot(place.key) = (place.key, rule);
+        rule
     }
 }

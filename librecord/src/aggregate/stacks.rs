@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::mem;
 
-use libimage::{Code as Place, Registers, StackEnd, StackWalker, Thread};
+use libimage::{Code as Place, FileOffset, Registers, StackEnd, StackWalker, Thread};
 use libperf::sampling::{Address, Mode, Sample, UserStack};
 use libstore::{Caveat, Frame, Stack};
 use rustc_hash::FxHashSet;
@@ -193,24 +193,39 @@ impl Stacks {
         if is_32_bit {
             return Ok(Stack::Failed);
         }
-        let (located, mut missing) = (Cell::new(None), None);
-        let locate = |address| {
-            let address = Address(address);
-            let near = located.get().filter(|last: &&Region<_>| last.range.contains(&address));
-            let Some(region) = near.or_else(|| mapped.memory.space.find(address)) else {
+        // Frames come in runs within one region, so what was found for the last is tried first.
+        let (located, mut missing) = (Cell::<Option<&Region<_>>>::new(None), None);
+        let mut last_table = None;
+        let locate = |address: u64| {
+            let near = located.get().filter(|last| last.range.contains(&Address(address)));
+            if let Some((table, bias)) = last_table.filter(|_| near.is_some()) {
+                return Place::Table(table, FileOffset(address.wrapping_add(bias)));
+            }
+            let Some(region) = near.or_else(|| mapped.memory.space.find(Address(address))) else {
                 return Place::Unmapped;
             };
             located.set(Some(region));
-            self.tables.place(mapped, region, address).unwrap_or_else(|needed| {
-                missing = Some(needed);
-                Place::Unmapped
-            })
+            let place = self.tables.place(mapped, region, Address(address));
+            let place = place.map_err(|needed| missing = Some(needed)).unwrap_or(Place::Unmapped);
+            last_table = match place {
+                // Each function of a jitdump may have another.
+                Place::Table(table, offset) if !region.code.is_growing() => {
+                    Some((table, offset.0.wrapping_sub(address)))
+                }
+                _ => None,
+            };
+            place
         };
         let room = self.limits.depth.saturating_sub(self.callers.len());
+        let mut last_image = None;
         let visit = |address| {
-            self.callers.extend(
-                located.get().map(|region| mapped.frame_in(region, Address(address), slice)),
-            );
+            let Some(region) = located.get() else { return };
+            let image = match last_image {
+                Some((code, image)) if code == region.code.id => image,
+                _ => mapped.frame_in(region, Address(address), slice).image,
+            };
+            last_image = Some((region.code.id, image));
+            self.callers.push(Frame { image, offset: region.offset_of(Address(address)) });
         };
         let walker = self.walker.get_or_insert_default();
         let end = walker.walk_thread(thread(mapped, stack), room, locate, visit);

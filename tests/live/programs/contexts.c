@@ -32,6 +32,19 @@ KEPT void run_coroutine(void) {
 }
 #endif
 
+#ifdef __x86_64__
+KEPT void fiber(void) { spin(200); sink++; }
+KEPT void fiber_exit(void) { exit(0); }
+
+/* Seeds a stack so that the fiber returns to the first byte of a function. */
+KEPT void run_fiber(void) {
+    void **top = (void **)calloc(1, 1 << 16) + 4096;
+    *--top = fiber_exit;
+    *--top = fiber;
+    __asm__ volatile("mov %0, %%rsp; ret" : : "r"(top) : "memory");
+}
+#endif
+
 KEPT void spawn(void) {
     FOR_MILLIS(400) {
         pid_t child = vfork();
@@ -84,6 +97,9 @@ KEPT void in_thread(void *(*function)(void *)) {
 int main(int count, char **words) {
 #ifdef __GLIBC__
     if (!strcmp(words[1], "coroutine")) run_coroutine();
+#endif
+#ifdef __x86_64__
+    if (!strcmp(words[1], "fiber")) run_fiber();
 #endif
     if (!strcmp(words[1], "vfork")) spawn();
     if (!strcmp(words[1], "faults")) touch_pages(1 << 20);

@@ -64,6 +64,45 @@ FUNCTION(dispatches)
     ret
 END(dispatches)
 
+/* Like an interpreter's, its blocks jump from one to the next by a table. */
+FUNCTION(threads_code)
+    push %rbx
+    mov %rdi, %rbx
+    jmp *handlers(%rip)
+leave_it:
+    pop %rbx
+    ret
+spin_it:
+    SPIN
+    jmp *handlers + 8(%rip)
+    .p2align 4
+call_it:
+    call *%rbx
+    jmp *handlers + 16(%rip)
+END(threads_code)
+
+/* Its work is in a part with a symbol of its own, beyond a function with rules. */
+FUNCTION(has_cold_part.cold)
+    SPIN
+    jmp 1f
+END(has_cold_part.cold)
+
+FUNCTION(in_between)
+    .cfi_startproc
+    ret
+    .cfi_endproc
+END(in_between)
+
+FUNCTION(has_cold_part)
+    push %rbx
+    test %rdi, %rdi
+    jnz has_cold_part.cold
+1:  SPIN
+    call *%rdi
+    pop %rbx
+    ret
+END(has_cold_part)
+
 /* Its instructions do not tell the size of its frame, and the frame pointer skips its caller. */
 FUNCTION(unprovable)
     push %rbx
@@ -161,4 +200,5 @@ END(uses_red_zone)
 
     .data
 sixty_four: .quad 64
+handlers: .quad spin_it, call_it, leave_it
     .section .note.GNU-stack, "", @progbits

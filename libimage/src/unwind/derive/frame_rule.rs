@@ -69,7 +69,7 @@ impl FrameRule {
     }
 }
 
-/// Finding a rule means reading its entry from the start, so no entry has more than this many.
+/// Finding a rule means reading its entry from the start, so an entry ends after about this many.
 const MOST_RULES_IN_ENTRY: usize = 32;
 
 /// The entry that is being written.
@@ -106,10 +106,13 @@ impl RuleWriter {
     /// Gives these addresses a rule. Neighbours that are added in their order share an entry.
     pub(super) fn add(&mut self, start: u64, length: u32, rule: &FrameRule) {
         let Some(end) = start.checked_add(length.into()).filter(|_| length > 0) else { return };
+        // An entry that begins without a frame is taken for a function.
+        let is_frameless =
+            |rule: &FrameRule| rule.end == FrameRule::at_entry(self.architecture).end;
         let continues = |open: &OpenEntry| {
             open.end == start
                 && end - open.start <= u32::MAX.into()
-                && (open.rules < MOST_RULES_IN_ENTRY || open.rule == *rule)
+                && (open.rules < MOST_RULES_IN_ENTRY || open.rule == *rule || is_frameless(rule))
         };
         if !self.open.as_ref().is_some_and(continues) {
             self.close_entry();
@@ -139,7 +142,8 @@ impl RuleWriter {
         }
     }
 
-    fn close_entry(&mut self) {
+    /// The next rule begins an entry, as a function's first must.
+    pub(super) fn close_entry(&mut self) {
         let Some(OpenEntry { start, end, instructions, .. }) = self.open.take() else { return };
         let mut entry = FrameDescriptionEntry::new(Address::Constant(start), (end - start) as u32);
         for (at, instruction) in instructions {

@@ -31,6 +31,9 @@ pub(super) use landmarks::landmarks;
 const PT_GNU_SFRAME: u32 = 0x6474_e554;
 /// A smaller gap is the padding between two functions, unless a symbol says otherwise.
 const SMALLEST_GAP: u64 = 16;
+/// So much code with rules is read along with that around it. A program's start has rules, and lies
+/// between its functions and their cold parts.
+const LONGEST_BRIDGE: u64 = 128;
 /// So much code is decoded at once, which bounds the memory, and so much in all, the time.
 const LARGEST_PIECE: u64 = 4 << 20;
 const MOST_CODE: u64 = 64 << 20;
@@ -67,7 +70,16 @@ pub(super) fn from_code(
     let mut sigreturn = None;
     let (entries, mut room) = (entries_in(elf, gaps), MOST_CODE);
     let entries_before = |address| entries.partition_point(|&(entry, _)| entry < address);
-    for Range { mut start, end: gap_end } in gaps.0.iter().cloned() {
+    let holds_code = |gap: &Range<u64>| {
+        gap.end - gap.start >= SMALLEST_GAP || entries_before(gap.start) < entries_before(gap.end)
+    };
+    let mut stretches = Vec::from_iter(gaps.0.iter().cloned().filter(holds_code));
+    stretches.dedup_by(|next, stretch| {
+        let is_near = next.start - stretch.end <= LONGEST_BRIDGE;
+        stretch.end = if is_near { next.end } else { stretch.end };
+        is_near
+    });
+    for Range { mut start, end: gap_end } in stretches {
         while start < gap_end && room > 0 {
             let mut end = gap_end.min(start.saturating_add(LARGEST_PIECE));
             let mut inside = &entries[entries_before(start)..entries_before(end)];
@@ -78,12 +90,10 @@ pub(super) fn from_code(
             {
                 (end, inside) = (*last, others);
             }
-            if end - start >= SMALLEST_GAP || !inside.is_empty() {
-                let code = read_code(elf, &(start..end)).unwrap_or_default();
-                code::write_rules((start, &code), inside, writer);
-                sigreturn =
-                    sigreturn.or_else(|| landmarks::sigreturn(writer.architecture, (start, &code)));
-            }
+            let code = read_code(elf, &(start..end)).unwrap_or_default();
+            code::write_rules((start, &code), inside, |at| gaps.holds(&(at..at + 1)), writer);
+            sigreturn =
+                sigreturn.or_else(|| landmarks::sigreturn(writer.architecture, (start, &code)));
             (start, room) = (end, room.saturating_sub(end - start));
         }
     }
@@ -109,13 +119,13 @@ pub(super) fn in_place_of_empty_entries(
         let prologue = read_code(elf, &(start..start + length(addresses).min(PROLOGUE)));
         if code::makes_frame(writer.architecture, &prologue.unwrap_or_default()) {
             let code = read_code(elf, addresses).unwrap_or_default();
-            code::write_rules((start, &code), &[(start, Entry::Certain)], writer);
+            code::write_rules((start, &code), &[(start, Entry::Certain)], |_| true, writer);
         }
     }
 }
 
 pub(super) fn from_generated_code(code: (u64, &[u8]), writer: &mut RuleWriter) {
-    code::write_rules(code, &[], writer);
+    code::write_rules(code, &[], |_| true, writer);
 }
 
 /// Where the file says that functions begin, by address.

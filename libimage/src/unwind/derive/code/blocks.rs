@@ -32,6 +32,8 @@ pub(super) struct Block {
     /// That of its last instruction.
     pub(super) flow: Flow,
     pub(super) entry: Entry,
+    /// The first of its instructions that anything refers to.
+    first_entered: u32,
     /// Where it jumps or branches to, if that is in this code.
     pub(super) target: Option<usize>,
 }
@@ -111,11 +113,18 @@ impl Code {
             let flow = instruction.flow;
             if has_ended || entry.is_some() && !is_only_padding {
                 let instructions = index..index;
-                self.blocks.push(Block { instructions, flow, entry: Entry::Unknown, target: None });
+                self.blocks.push(Block {
+                    instructions,
+                    flow,
+                    entry: Entry::Unknown,
+                    first_entered: u32::MAX,
+                    target: None,
+                });
                 is_only_padding = true;
             }
             if let Some(block) = self.blocks.last_mut() {
                 (block.instructions.end, block.flow) = (index + 1, flow);
+                block.first_entered = block.first_entered.min(entry.map_or(u32::MAX, |_| index));
                 block.entry = block.entry.max(entry.unwrap_or_default());
             }
             is_only_padding &= flow == Flow::Padding;
@@ -143,6 +152,16 @@ impl Code {
 
     fn address_of(&self, instruction: u32) -> u64 {
         self.address + u64::from(self.instructions[instruction as usize].position)
+    }
+
+    /// The address of its first instruction that is not padding.
+    pub(super) fn start_of(&self, block: usize) -> u64 {
+        let mut indices = self.blocks[block].instructions.clone();
+        let last = indices.end - 1;
+        let is_real = |&index: &u32| self.instructions[index as usize].flow != Flow::Padding;
+        // A function may begin with instructions that do nothing, to be patched later.
+        let first_entered = self.blocks[block].first_entered;
+        self.address_of(indices.find(is_real).unwrap_or(last).min(first_entered))
     }
 
     pub(super) fn end_of(&self, block: usize) -> u64 {

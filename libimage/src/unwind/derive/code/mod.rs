@@ -50,8 +50,14 @@ struct Analysis<'a> {
     budget: usize,
 }
 
-/// Writes the rules of the `code` at an address. `entries` ascend.
-pub(super) fn write_rules(code: (u64, &[u8]), entries: &[(u64, Entry)], writer: &mut RuleWriter) {
+/// Writes the rules of the `code` at an address, for the blocks whose address `is_wanted`. `entries`
+/// ascend.
+pub(super) fn write_rules(
+    code: (u64, &[u8]),
+    entries: &[(u64, Entry)],
+    is_wanted: impl Fn(u64) -> bool,
+    writer: &mut RuleWriter,
+) {
     let (architecture, budget) = (writer.architecture, (code.1.len() + 64) * WORK_PER_BYTE);
     let code = &Code::decode(architecture, code, entries);
     let proven = vec![None; code.blocks.len()];
@@ -59,17 +65,30 @@ pub(super) fn write_rules(code: (u64, &[u8]), entries: &[(u64, Entry)], writer: 
     analysis.try_each_start();
 
     let blocks = analysis.proven.into_iter().enumerate();
-    for (block, mut state) in blocks.filter_map(|(block, state)| Some((block, state?))) {
-        let mut open: Option<(u64, FrameRule)> = None;
-        let mut change_at = |address: u64, rule: Option<FrameRule>| {
-            if let Some((start, rule)) = &open {
-                writer.add(*start, (address - start) as u32, rule);
-            }
-            open = rule.map(|rule| (address, rule));
-        };
-        code.run(block, &mut state, |address, state| change_at(address, state.rule()));
-        change_at(code.end_of(block), None);
+    for (block, state) in blocks.filter_map(|(block, state)| Some((block, state?))) {
+        if is_wanted(code.start_of(block)) {
+            write_block(code, block, state, writer);
+        }
     }
+}
+
+fn write_block(code: &Code, block: usize, mut state: State, writer: &mut RuleWriter) {
+    // Padding that nothing runs into stays without a rule, and what follows may be a function.
+    let is_apart = block.checked_sub(1).is_none_or(|before| code.blocks[before].flow.ends_path());
+    let first = if is_apart { code.start_of(block) } else { 0 };
+    if is_apart && state.is_balanced() {
+        writer.close_entry();
+    }
+    let mut open: Option<(u64, FrameRule)> = None;
+    let mut change_at = |address: u64, rule: Option<FrameRule>| {
+        let address = address.max(first);
+        if let Some((start, rule)) = &open {
+            writer.add(*start, (address - start) as u32, rule);
+        }
+        open = rule.map(|rule| (address, rule));
+    };
+    code.run(block, &mut state, |address, state| change_at(address, state.rule()));
+    change_at(code.end_of(block), None);
 }
 
 impl Analysis<'_> {
@@ -117,6 +136,19 @@ impl Analysis<'_> {
             && self.code.is_padded(block)
     }
 
+    /// Whether a block follows straight on one that began with the same frame as `state`.
+    fn adjoins_frame(&self, block: usize, state: &State) -> bool {
+        let Some(before) = block.checked_sub(1) else { return false };
+        let has_frame = |other: &State| other.frame_end() == state.frame_end();
+        match self.dispatches.get(&before) {
+            _ if self.proven[before].is_none() => false,
+            Some(dispatch) => has_frame(&dispatch.state),
+            None => {
+                !self.code.is_padded(block) && self.proven[before].as_ref().is_some_and(has_frame)
+            }
+        }
+    }
+
     /// Tries a block as a case of the indirect jumps before it, and then as the start of a function.
     fn try_guesses(&mut self, block: usize, as_entry: Guess) {
         let at_entry = State::at_entry(self.architecture);
@@ -124,7 +156,9 @@ impl Analysis<'_> {
         let mut dispatches: Vec<Dispatch> = before.map(|(_, dispatch)| dispatch.clone()).collect();
         dispatches.dedup_by_key(|dispatch| dispatch.state.frame_end());
         for Dispatch { state, unproven_entry } in dispatches.into_iter().take(DISPATCHES_TRIED) {
-            if self.prove(block, state, Guess::Case) {
+            let guess =
+                if self.adjoins_frame(block, &state) { Guess::AdjoiningCase } else { Guess::Case };
+            if self.prove(block, state, guess) {
                 if let Some(entry) = unproven_entry {
                     self.prove(entry, at_entry, Guess::None);
                 }
@@ -150,7 +184,7 @@ impl Analysis<'_> {
         for (jump, state) in dispatches {
             if self.proven[jump].is_some() {
                 self.dispatches.insert(jump, Dispatch { state, unproven_entry: None });
-            } else if !is_proven && guess != Guess::Case {
+            } else if !is_proven && !matches!(guess, Guess::Case | Guess::AdjoiningCase) {
                 self.dispatches
                     .entry(jump)
                     .or_insert(Dispatch { state, unproven_entry: Some(block) });

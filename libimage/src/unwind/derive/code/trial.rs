@@ -40,6 +40,8 @@ pub(super) enum Guess {
     EntryAfterCall,
     /// That an indirect jump with this state leads there.
     Case,
+    /// The same, for a block that lies among others with that frame.
+    AdjoiningCase,
 }
 
 pub(super) struct Trial<'a> {
@@ -196,7 +198,7 @@ impl<'a> Trial<'a> {
         proven.into_iter().map(|block| (block, self.states[&block].clone())).collect()
     }
 
-    /// Whether this is a function without a return, judged by its first calls.
+    /// Whether this is code without a return, judged by its first calls.
     fn never_returns(&self, guess: Guess) -> bool {
         let beginning = reachable([self.first], &self.edges, |_, edge| edge == Edge::Sure);
         let calls: Vec<bool> =
@@ -205,7 +207,15 @@ impl<'a> Trial<'a> {
         match guess {
             Guess::None => are_fit || self.states[&self.first].is_outermost,
             Guess::Entry | Guess::EntryAfterCall => are_fit && !calls.is_empty(),
-            Guess::Case => false,
+            // An interpreter's handlers only ever jump on to the next.
+            Guess::Case | Guess::AdjoiningCase => {
+                let frame_end = self.states[&self.first].frame_end();
+                let jumps_on = self.dispatches.values().any(|state| state.frame_end() == frame_end);
+                jumps_on
+                    && are_fit
+                    && guess == Guess::AdjoiningCase
+                    && self.code.blocks[self.first].entry < Entry::Certain
+            }
         }
     }
 }
