@@ -112,7 +112,7 @@ fn stacks_reach_each_threads_entry_through_musl() {
         let session = need!(Session::as_root());
         let mut compiler = session.command(need!(program("musl-gcc")));
         run(compiler.args(["-O2", link, "-o", "contexts"]).arg(source("contexts.c"))).success();
-        let stacks = Stacks::by_operf(&session, &[], &["./contexts", "library"]);
+        let stacks = Stacks::by_operf(&session, &[], &["./contexts", "library", "touched"]);
         stacks.assert_nearly_all(|stack| is_whole(stack) && stack.contains(";use_library;"));
         assert!(stacks.count(|stack| stack.contains(";main;use_library;")) > 200);
         assert!(stacks.count(|stack| !stack.contains(";main;")) > 200);

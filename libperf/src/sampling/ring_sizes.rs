@@ -5,7 +5,7 @@ use std::io;
 
 use libop::{Encoding, ResolvedEvent, Sampling};
 
-use super::plan::{Plan, SamplingError, Stacks, runs_on};
+use super::plan::{Plan, SamplingError, Stacks, Target, runs_on};
 use super::ring::page_size;
 
 const KIB: usize = 1024;
@@ -107,6 +107,10 @@ impl RingSizes {
         let is_ample = size < USUAL_RINGS[1].min(self.cap)
             && plan.ring_samples.is_none()
             && self.halvings == 0;
+        // A command is brief, and its stacks are cut at untouched pages until one has been read.
+        if plan.target != Target::System && matches!(plan.stacks, Stacks::Copied(_)) {
+            return size / 32;
+        }
         if is_ample { size / 2 } else { size / 4 }
     }
 

@@ -63,8 +63,17 @@ KEPT void *hollow(void *unused) {
 
 KEPT int compare(const void *one, const void *other) { return strcmp(one, other); }
 
+static int touches_stack;
+
+KEPT void touch_stack(void) {
+    volatile char frame[16384];
+    for (size_t at = 0; at < sizeof frame; at += 1024) frame[at] = 0;
+}
+
 KEPT void *use_library(void *unused) {
     static __thread char words[500][32];
+    /* Formatting a number takes a frame with untouched pages, which cut the first stacks. */
+    if (touches_stack) touch_stack();
     FOR_MILLIS(500) {
         for (int index = 0; index < 500; index++) snprintf(words[index], 32, "%g %x", index * 1.37, rand());
         qsort(words, 500, 32, compare);
@@ -105,6 +114,7 @@ int main(int count, char **words) {
     if (!strcmp(words[1], "faults")) touch_pages(1 << 20);
     if (!strcmp(words[1], "signal")) interrupted();
     if (!strcmp(words[1], "hollow")) in_thread(hollow);
+    touches_stack = count > 2;
     if (!strcmp(words[1], "library")) use_library(NULL), in_thread(use_library);
     return 0;
 }

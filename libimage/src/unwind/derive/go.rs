@@ -149,16 +149,17 @@ fn switched_calls(
     architecture: Architecture,
     systemstack: u64,
 ) -> Vec<SwitchedCall> {
-    let is_closure = |name: &[u8]| memchr::memmem::find(name, b".func").is_some();
     let in_runtime = |function: &GoFunction| function.name.starts_with(b"runtime.");
     let closures =
-        table.frames().filter(|function| in_runtime(function) && is_closure(function.name));
-    let closures = BTreeMap::from_iter(closures.map(|it| (it.addresses.start, it.addresses)));
-    // A closure that captures nothing is a constant word, which holds its code's address.
-    let closure_at = |address: u64| {
-        let word = || Cursor(&read_code(elf, &(address..address.checked_add(8)?))?).u64();
-        let is_closure = |start: &u64| closures.contains_key(start);
-        Some(address).filter(is_closure).or_else(|| word().filter(is_closure))
+        BTreeMap::from_iter(table.frames().filter(in_runtime).map(|it| (it.addresses.start, it)));
+    // A function as a value is a constant word that holds its address. A closure that captures
+    // anything is made on the stack, from the address itself.
+    let closure_at = |address: u64| match closures.get(&address) {
+        Some(function) => memchr::memmem::find(function.name, b".func").map(|_| address),
+        None => {
+            let word = Cursor(&read_code(elf, &(address..address.checked_add(8)?))?).u64();
+            word.filter(|start| closures.contains_key(start))
+        }
     };
     // By closure and then by calling function.
     let (mut sites, mut searched) = (BTreeMap::<u64, BTreeMap<u64, u64>>::new(), 0);
@@ -176,7 +177,7 @@ fn switched_calls(
     }
     let only_sites = sites.into_iter().filter_map(|(closure, callers)| {
         match Vec::from_iter(callers.into_values())[..] {
-            [site] => Some(SwitchedCall { callee: closures[&closure].clone(), site }),
+            [site] => Some(SwitchedCall { callee: closures[&closure].addresses.clone(), site }),
             _ => None,
         }
     });
