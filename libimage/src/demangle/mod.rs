@@ -43,7 +43,7 @@ pub(crate) fn qualified_name(symbol: &str) -> Option<String> {
 fn demangle_with(symbol: &str, is_whole: bool) -> Option<String> {
     match symbol.get(..2)? {
         "_Z" | "_R" => match rust_or_classic_cxx(symbol, is_whole) {
-            Some(name) if !has_lost_a_pack(&name) => Some(name),
+            Some(name) if !has_lost_a_pack(&name) && !may_be_garbled(&name) => Some(name),
             flawed => cxx::demangle(symbol, is_whole).or(flawed),
         },
         "_D" => d::demangle(symbol),
@@ -56,6 +56,14 @@ fn demangle_with(symbol: &str, is_whole: bool) -> Option<String> {
 /// `cpp_demangle` writes `f<int, >(&&)` where a parameter pack is empty.
 fn has_lost_a_pack(name: &str) -> bool {
     [", >", ", ,", "<, ", "(&&)", ", &&"].iter().any(|remains| name.contains(remains))
+}
+
+/// `cpp_demangle` misreads literal operators. It also moves a function's parameters into those of a
+/// lambda in its name, if one of these points to a function or an array.
+fn may_be_garbled(name: &str) -> bool {
+    let has_declarator = |rest: &str| ["(*", "(&", "::*"].iter().any(|sign| rest.contains(sign));
+    name.contains("operator \"\"")
+        || name.split_once("{lambda(").is_some_and(|(_, rest)| has_declarator(rest))
 }
 
 fn rust_or_classic_cxx(symbol: &str, is_whole: bool) -> Option<String> {

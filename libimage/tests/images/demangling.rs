@@ -10,7 +10,17 @@ use proptest::sample::{Index, select};
 use crate::fixtures::{directory, shell, table};
 
 /// As clang 22, GCC 12, OCaml 4.13 and 5.3, GDC 12 and gfortran 12 wrote them; flang's follow its manual.
-const KNOWN: [(&str, &str); 24] = [
+const KNOWN: [(&str, &str); 28] = [
+    ("_Zli2_ky", "operator\"\" _k(unsigned long long)"),
+    ("_ZN2nsli2_kEPKcm", "ns::operator\"\" _k(char const*, unsigned long)"),
+    (
+        "_ZZ4mainENKUlRAT0__T_E_clIiLi3EEEDaS1_",
+        "auto main::{lambda(auto:1 (&) [auto:2])#1}::operator()<int, 3>(int (&) [3]) const",
+    ),
+    (
+        "_ZZ4mainENKUlPFviEE_clES0_",
+        "main::{lambda(void (*)(int))#1}::operator()(void (*)(int)) const",
+    ),
     (
         "_ZNK2glMUlTyT_E_clIiEEDaS0_",
         "auto gl::{lambda<typename $T0>($T0)#1}::operator()<int>(int) const",
@@ -51,9 +61,9 @@ const KNOWN: [(&str, &str); 24] = [
 
 #[test]
 fn each_scheme() {
-    for (symbol, name) in KNOWN {
-        assert_eq!(demangle(symbol), name);
-    }
+    let shown = KNOWN.map(|(symbol, name)| (demangle(symbol), name));
+    let wrong = Vec::from_iter(shown.iter().filter(|(shown, name)| shown != name));
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
