@@ -115,6 +115,20 @@ fn a_binary_without_a_build_id_is_named_through_its_debuglink() {
 }
 
 #[test]
+fn the_note_speaks_of_no_debuglink_that_a_binary_lacks() {
+    let session = Session::new();
+    let mut program = Program::build(session.path(), &["-Wl,--build-id=none"]);
+    shell(session.path(), "strip demo");
+    program.binary = recorded(&program.path);
+    session.write("current", [program.recording()]);
+    let note = session.run("opreport -l").success().stderr;
+    assert!(
+        note.contains("record an unstripped build") && !note.contains("--image-path"),
+        "{note}"
+    );
+}
+
+#[test]
 fn the_sessions_that_are_offered_can_be_read() {
     let session = Session::of([workload(0, plain)]);
     shell(session.path(), "mkdir samples/unrelated kept; cp -r samples/current kept/monday");

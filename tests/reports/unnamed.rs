@@ -128,7 +128,8 @@ fn outside_symbols(binary: &Binary) -> Session {
 fn the_note_asks_for_a_debug_package_only_where_one_would_help() {
     let (session, _) = stripped();
     let note = session.run("opreport -l").success().stderr;
-    assert!(note.contains("its debug package") && note.contains("--unnamed=functions"), "{note}");
+    assert!(note.contains("an unstripped copy") && note.contains("--unnamed=functions"), "{note}");
+    assert!(!note.contains("debug package"), "no package owns it: {note}");
     let binary = recorded(&compile_c(session.path(), "whole", SOURCE, &["-Wl,--build-id"]));
     shell(session.path(), "rm whole");
     let note = outside_symbols(&binary).run("opreport -l").success().stderr;

@@ -1,6 +1,6 @@
 //! How far a profile can be trusted: what was lost, unnamed, cut short or not counted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use libstore::{Cause, ImageKind, Stack};
 use serde::Serialize;
@@ -209,7 +209,10 @@ fn copied(profile: &Profile) -> Option<String> {
         let other = other.filter(|_| image.stored.paths.len() > 1)?;
         Some(format!("{} and {}", printable(&image.path), printable(&other)))
     });
-    let copies: Vec<_> = copies.take(LISTED_IMAGES).collect();
+    // Several builds may have run from the same two paths.
+    let mut seen = BTreeSet::new();
+    let copies: Vec<_> =
+        copies.filter(|pair| seen.insert(pair.clone())).take(LISTED_IMAGES).collect();
     (!copies.is_empty()).then(|| {
         format!("copies of one binary are one image, which --by=app splits: {}", copies.join("; "))
     })

@@ -1,6 +1,9 @@
 //! Why an image's code is unnamed, and what would name it.
 
-use libimage::Stripping;
+use std::path::Path;
+
+use libimage::debug::Found;
+use libimage::{Identity, Layout, Stripping};
 use libstore::{ImageKey, ImageKind};
 
 use super::Image;
@@ -40,10 +43,13 @@ pub(super) fn remedy(image: &Image, percent: f64) -> String {
         _ if image.stripping == Some(Stripping::Locals) => {
             "it has no local symbols; record a build that keeps them"
         }
-        (_, ImageKey::Hash(_)) => {
-            "it has no build ID to know a copy by; give --image-path the file that its debuglink \
-             names, or record an unstripped build"
-        }
+        (_, ImageKey::Hash(_)) => match local_files(image).next() {
+            Some(found) if libimage::debug_link_name(&found.file).is_some() => {
+                "it has no build ID to know a copy by; give --image-path the file that its \
+                 debuglink names, or record an unstripped build"
+            }
+            _ => "it has no build ID to know a copy by; record an unstripped build",
+        },
         _ => return for_stripped(image, percent),
     };
     remedy.into()
@@ -51,6 +57,18 @@ pub(super) fn remedy(image: &Image, percent: f64) -> String {
 
 fn for_stripped(image: &Image, percent: f64) -> String {
     let package = (percent >= WORTH_ASKING).then(|| debug_package(&image.stored)).flatten();
+    if package.is_none()
+        && image.stored.kind == ImageKind::Binary
+        && !image.stored.paths.iter().any(|path| is_systems(path))
+    {
+        let lack = if image.has_symbols { "" } else { "it has no symbols here; " };
+        let is_unowned = percent >= WORTH_ASKING
+            && local_files(image).any(|found| has_build_id_of(image, &found));
+        // Otherwise the package manager was not asked, or could not tell.
+        let last =
+            if is_unowned { "" } else { "; if a package brought it, install its debug package" };
+        return format!("{lack}give --image-path an unstripped copy, or set DEBUGINFOD_URLS{last}");
+    }
     let package = package.as_deref().map_or("its debug package".into(), printable);
     if image.has_symbols {
         format!("install {package}, set DEBUGINFOD_URLS, or give --image-path an unstripped copy")
@@ -59,4 +77,20 @@ fn for_stripped(image: &Image, percent: f64) -> String {
             "it has no symbols here; install {package}, or give --image-path an unstripped copy"
         )
     }
+}
+
+/// Whether only a package would put a file there.
+fn is_systems(path: &Path) -> bool {
+    let directories = ["/usr", "/lib", "/lib32", "/lib64", "/bin", "/sbin"];
+    directories.iter().any(|it| path.starts_with(it)) && !path.starts_with("/usr/local")
+}
+
+/// What is now at the paths that it ran from. A member of an archive would have to be copied out.
+fn local_files(image: &Image) -> impl Iterator<Item = Found> {
+    image.stored.paths.iter().filter(|path| path.is_file()).cloned().filter_map(Found::open)
+}
+
+fn has_build_id_of(image: &Image, found: &Found) -> bool {
+    let ImageKey::BuildId(id) = &image.stored.key else { return false };
+    matches!(libimage::identify(&found.file), Ok(Identity::BuildId(own)) if own == Layout::unqualified(id))
 }
