@@ -118,3 +118,40 @@ fn a_rearranged_copy_has_the_lines_of_the_originals_debug_file() {
     let lines = session.opreport(&["-l", "-g", &session.image("bare-moved")]).success().stdout;
     assert!(lines.contains("layered.c:12 "), "{lines}");
 }
+
+#[test]
+fn stripped_builds_with_one_build_id_have_the_names_of_their_own_debug_files() {
+    for first in ["one", "one-whole"] {
+        let session = need!(Session::as_root());
+        build_twin(&session, "one", &["-DHOT=first"]);
+        build_twin(&session, "two", &["-DHOT=other"]);
+        session.shell(
+            "cp one one-whole; cp one one-packed
+             for name in one two one-packed; do objcopy --only-keep-debug $name $name.sym; done
+             objcopy --compress-debug-sections one-packed.sym
+             for name in one two one-packed; do objcopy -S --add-gnu-debuglink=$name.sym $name; done",
+        );
+        session.start(&[]);
+        session.shell(&format!("./{first} 300"));
+        session.opcontrol(&["--shutdown"]).success();
+        session.start(&[]);
+        session.shell("./two 300; ./one-packed 300; ./one-whole 300");
+        let (profile, directory) = (session.profile(&[]), session.image(""));
+        profile.assert_burnt(&directory, "first", 900);
+        profile.assert_burnt(&directory, "other", 300);
+        assert_eq!(profile.identities(&directory), 2);
+    }
+}
+
+#[test]
+fn the_note_on_copies_names_a_pair_once() {
+    let session = need!(Session::as_root());
+    build_twin(&session, "one", &[]);
+    build_twin(&session, "two", &["-DSWAPPED"]);
+    session.start(&[]);
+    session.shell("for build in one two; do cp $build app; cp app copy; ./app 200; ./copy 200; sleep 1; rm app copy; done");
+    session.opcontrol(&["--dump"]).success();
+    let notes = session.opreport(&[&session.image("*")]).success().stderr;
+    let note = notes.lines().find(|note| note.contains("copies of one binary")).expect(&notes);
+    assert_eq!(note.matches("/copy").count(), 1, "{note}");
+}

@@ -24,6 +24,8 @@ pub(super) struct Binary {
     pub(super) debug: DebugSearch,
     /// Of two tables with one key, the one of higher rank is kept.
     pub(super) rank: Cell<u64>,
+    /// It is stripped, and has the rank of the unstripped build for as long as it has a debug file.
+    pub(super) is_ranked_by_debug_file: bool,
     /// That of the store's table, when it was last asked.
     pub(super) saved_rank: Cell<u64>,
     /// Held while its file is parsed, so that this happens once.
@@ -52,6 +54,7 @@ impl Binary {
             layout: None,
             debug: DebugSearch::default(),
             rank: Cell::new(rank),
+            is_ranked_by_debug_file: false,
             saved_rank: Cell::default(),
             parsing: tokio::sync::Mutex::default(),
             unsaved: RefCell::default(),

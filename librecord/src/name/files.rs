@@ -262,7 +262,9 @@ impl Knowledge {
         lacks_own: bool,
     ) -> Result<(), Unusable> {
         let keep = |table: Option<Vec<u8>>, bonus| {
-            if binary.rank.get() < UNSTRIPPED {
+            if binary.is_ranked_by_debug_file && bonus == 0 {
+                binary.rank.set(file.stamp.size);
+            } else if binary.rank.get() < UNSTRIPPED {
                 binary.rank.set(binary.rank.get() & !WITH_DEBUG_FILE | bonus);
             }
             self.keep_symbols(binary, table.map(Arc::new));

@@ -2,6 +2,7 @@
 //! with it. Another layout has the ID with a qualifier, and other names have the file's hash.
 
 use std::cell::RefCell;
+use std::ffi::OsStr;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -93,7 +94,7 @@ impl Knowledge {
 
     pub(super) async fn identify(
         &self,
-        code: &Code,
+        code: &Arc<Code>,
         file: &OpenFile,
     ) -> Result<Rc<Binary>, Unusable> {
         if let Some(binary) = self.identities.of(file) {
@@ -105,7 +106,12 @@ impl Knowledge {
                 let mut binary = match known {
                     Known::BuildId(id, names) => {
                         let key = self.key_of_layout(&id, layout.as_ref()).await?;
-                        let mut binary = self.with_names(code, file, key, names).await?;
+                        let linked = match link.as_ref().filter(|_| names.is_none()) {
+                            Some(link) => self.linked_names(code, file, &id, link).await,
+                            None => None,
+                        };
+                        let mut binary = self.with_names(code, file, key, names.or(linked)).await?;
+                        binary.is_ranked_by_debug_file = linked.is_some();
                         binary.build_id = Some(id);
                         binary
                     }
@@ -150,6 +156,30 @@ impl Knowledge {
         let first = tables.first_layouts.entry(key.clone());
         let first = first.or_insert_with(|| saved.unwrap_or_else(|| layout.code().clone()));
         Ok(if layout.fits(first) { key } else { qualified })
+    }
+
+    /// The digest of the names in a stripped file's debug file. A debuglink's checksum would not do:
+    /// it differs between two debug files of one build.
+    async fn linked_names(
+        &self,
+        code: &Arc<Code>,
+        file: &OpenFile,
+        id: &[u8],
+        link: &OsStr,
+    ) -> Option<u64> {
+        // A distribution's builds have IDs of their own, and most execs are of those.
+        let is_below = |directory| code.label.starts_with(directory);
+        if ["/usr", "/lib", "/bin"].into_iter().any(is_below) && !is_below("/usr/local") {
+            return None;
+        }
+        let mut stripped = Binary::bare(code.key.clone(), 0);
+        (stripped.build_id, stripped.debug) =
+            (Some(id.into()), DebugSearch::new(Some(link.into())));
+        let debug = self.debug_file(code, &stripped, file).await?;
+        match self.workers.parse(code, Question::Identity, &debug).await.ok()?.0 {
+            Answer::Identity(Description { known: Known::BuildId(_, names), .. }) => names,
+            _ => None,
+        }
     }
 
     /// GNU ld leaves the functions' names out of the build ID.
