@@ -110,6 +110,36 @@ fn a_child_has_its_own_jitdump_and_its_parents_as_of_the_fork() {
 }
 
 #[test]
+fn memory_that_a_child_maps_anew_has_only_its_own_names() {
+    for dump in ["", "dump ."] {
+        let jit = Jit::started(need!(Session::as_root()));
+        let child = format!("remap write 0 run 0 {dump} name 1 own run 1 (run 0)");
+        let profile = jit.run(&format!("{dump} name 0 old nap nap ({child} go) go"));
+        assert_eq!(profile.in_function("", "old"), 0);
+        assert!(is_about(profile.in_function("", "own"), 300));
+    }
+}
+
+#[test]
+fn a_child_that_only_protects_its_code_again_keeps_its_names() {
+    let jit = Jit::started(need!(Session::as_root()));
+    jit.run_with_pause("name 0 old nap (protect run 0 hold) go").assert_burnt("anon", "old", 300);
+    let profile =
+        jit.run_with_pause("name 0 brief nap (protect run 0 hold remap write 0 run 0 run 0) go");
+    assert!(profile.in_function("anon", "brief") < 500);
+}
+
+#[test]
+fn names_from_before_an_exec_do_not_name_the_next_program() {
+    let jit = Jit::started(need!(Session::as_root()));
+    let profile =
+        jit.run_with_pause("name 0 old exec write 0 run 0 hold name 1 new run 1 (run 0) go");
+    assert_eq!(profile.in_function("anon", "old"), 0);
+    profile.assert_burnt("anon", "new", 300);
+    jit.run("write 0 exec nap name 0 first run 0").assert_burnt("anon", "first", 300);
+}
+
+#[test]
 fn a_process_that_changes_its_user_keeps_its_map() {
     let jit = Jit::new(need!(Session::as_root()));
     let older = jit.session.hold(&jit.script(&format!("name 0 older user {NOBODY} hold run 0")));

@@ -96,6 +96,14 @@ impl<Code: Clone> AddressSpace<Code> {
         Arc::make_mut(&mut self.0).drain(found);
     }
 
+    pub(super) fn regions(&self) -> &[Region<Code>] {
+        &self.0
+    }
+
+    pub(super) fn overlaps(&self, range: &Range<Address>) -> bool {
+        !self.overlapping(range).is_empty()
+    }
+
     fn overlapping(&self, range: &Range<Address>) -> Range<usize> {
         let first = self.0.partition_point(|region| region.range.end <= range.start);
         first..self.0.partition_point(|region| region.range.start < range.end).max(first)

@@ -2,6 +2,7 @@
 
 use std::iter;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use libperf::sampling::{Address, Backing, Mapping, Name, Task};
 use rustc_hash::FxHashMap;
@@ -9,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::address_space::{AddressSpace, Region};
 use super::identity::{Identity, Program};
 use super::mappings::{is_packaged, is_plainly_binary};
-use crate::model::{Basis, Code, CodeId, Lookup, Origin, ProcessKey, Request, Sighting};
+use crate::model::{Basis, Code, CodeId, Lookup, Origin, ProcessKey, Request, Reuse, Sighting};
 
 /// A process's mappings are looked up in `/proc` at most this often.
 const SCAN_INTERVAL: u64 = 1_000_000_000;
@@ -28,6 +29,8 @@ pub(super) struct Memory {
     pub(super) space: Space,
     /// Its own, or else the nearest that it inherited.
     jitdump: Option<Arc<Jitdump>>,
+    /// The same for reused addresses, of which no dump from before their reuse tells.
+    reused_jitdump: Option<Arc<Jitdump>>,
     /// Files are sought through them once the process has gone.
     pub(super) ancestors: [u32; 4],
 }
@@ -48,11 +51,33 @@ impl Jitdump {
     pub(super) fn lineage(&self) -> impl Iterator<Item = &Self> {
         iter::successors(Some(self), |dump| dump.inherited.as_deref())
     }
+
+    /// This one alone, for other code.
+    fn describing(&self, code: &Code, until: u64) -> Self {
+        let (describes, until) = (code.id, self.until.min(until));
+        Self {
+            describes,
+            code: self.code.clone(),
+            sighting: self.sighting.clone(),
+            until,
+            inherited: None,
+        }
+    }
 }
 
 impl Memory {
     pub(super) fn jitdump_of(&self, code: CodeId) -> Option<&Jitdump> {
-        self.jitdump.as_deref().filter(|dump| dump.describes == code)
+        let dumps = [self.jitdump.as_deref(), self.reused_jitdump.as_deref()];
+        dumps.into_iter().flatten().find(|dump| dump.describes == code)
+    }
+
+    /// Adds the addresses that a perf map may name to `places`.
+    fn add_generated(&self, places: &mut AddressSpace<()>) {
+        for Region { range, code, .. } in self.space.regions() {
+            if matches!(code.origin, Origin::Anonymous { .. } | Origin::Copy { .. }) {
+                places.map(Region { range: range.clone(), offset: 0, code: () });
+            }
+        }
     }
 
     pub(super) fn sighting(&self, task: Task, mapping: &Mapping) -> Sighting {
@@ -90,6 +115,11 @@ pub(super) struct Process {
     pub(super) began: u64,
     pub(super) is_sampled: bool,
     pub(super) anonymous: Option<Arc<Code>>,
+    /// Where generated code lay when it forked or ran exec.
+    earlier_code: Option<AddressSpace<()>>,
+    follows_exec: bool,
+    /// The anonymous code that has been mapped there since.
+    pub(super) reused: Option<Arc<Code>>,
     /// Whether it has mapped or inherited anonymous code.
     generates_code: bool,
     /// Whether its files have had checks of their own.
@@ -136,6 +166,42 @@ impl Process {
         self.anonymous.get_or_insert_with(new).clone()
     }
 
+    /// The anonymous code that a mapping made at `time` belongs to.
+    fn anonymous_for(&mut self, mapping: &Mapping, time: u64) -> Arc<Code> {
+        let rest = self.anonymous();
+        if !self.earlier_code.as_ref().is_some_and(|places| places.overlaps(&mapping.range)) {
+            return rest;
+        }
+        let new = || {
+            reused_code(&rest, self.began, self.identity.key.pid, rest.parent(), self.follows_exec)
+        };
+        let code = self.reused.get_or_insert_with(new).clone();
+        code.reuse().inspect(|reuse| _ = reuse.mapped_at.fetch_max(time, Ordering::Relaxed));
+        self.describe_reused();
+        code
+    }
+
+    /// Lets its own jitdump name the reused addresses too.
+    fn describe_reused(&mut self) {
+        let is_own = |dump: &&Jitdump| dump.until == u64::MAX;
+        let Memory { jitdump, reused_jitdump, .. } = &mut self.memory;
+        if let (Some(code), Some(own)) = (&self.reused, jitdump.as_deref().filter(is_own))
+            && reused_jitdump.as_deref().filter(is_own).is_none()
+        {
+            *reused_jitdump = Some(Arc::new(own.describing(code, u64::MAX)));
+        }
+    }
+
+    /// The perf map outlasts an exec, with the lines of the programs `before` it.
+    pub(super) fn follow_exec(&mut self, before: &Self) {
+        self.memory.ancestors = before.memory.ancestors;
+        self.follows_exec = true;
+        self.earlier_code = before.earlier_code.clone();
+        if before.anonymous.is_some() {
+            before.memory.add_generated(self.earlier_code.get_or_insert_default());
+        }
+    }
+
     /// Takes over the memory of `parent`. From now on each has generated code of its own in it.
     pub(super) fn inherit_memory(&mut self, parent: &Self, task: Task) -> Option<Request> {
         self.memory = parent.memory.clone();
@@ -148,15 +214,26 @@ impl Process {
         let generations = iter::successors(Some(theirs), |code| code.parent()).count();
         let inherited = (generations <= MOST_GENERATIONS).then(|| theirs.clone());
         let own = anonymous_code(task.pid, self.began, inherited);
+        parent.memory.add_generated(self.earlier_code.insert(AddressSpace::default()));
+        // The parent's map may begin with another program's lines for its reused addresses.
+        let heir_of = own.parent().filter(|_| !parent.follows_exec);
+        self.reused =
+            parent.reused.as_ref().map(|_| reused_code(&own, self.began, task.pid, heir_of, false));
+        let dump = self.memory.reused_jitdump.take().zip(self.reused.as_ref());
+        self.memory.reused_jitdump =
+            dump.map(|(dump, code)| Arc::new(dump.describing(code, self.began)));
+        let successor =
+            |code: &Code| code.reuse().and(self.reused.as_ref()).unwrap_or(&own).clone();
         self.memory.space.replace_code(|code| match &code.origin {
-            Origin::Anonymous { .. } => Some(own.clone()),
-            Origin::Copy { file, start, offset, basis, .. } => {
+            Origin::Anonymous { .. } => Some(successor(code)),
+            Origin::Copy { file, start, offset, basis, otherwise } => {
                 let (label, basis) = match basis {
                     Basis::Displaces => (&own.label, Basis::Inherits(code.clone())),
                     Basis::Inherits(_) => (&own.label, basis.clone()),
                     Basis::Maps => (&file.label, Basis::Maps),
                 };
-                let (file, start, offset, otherwise) = (file.clone(), *start, *offset, own.clone());
+                let (file, start, offset, otherwise) =
+                    (file.clone(), *start, *offset, successor(otherwise));
                 Some(Code::new(label, Origin::Copy { file, start, offset, otherwise, basis }))
             }
             _ => None,
@@ -164,11 +241,8 @@ impl Process {
         let dump = self.memory.jitdump.take().filter(|it| it.lineage().count() <= MOST_GENERATIONS);
         self.memory.jitdump = dump.map(|dump| {
             Arc::new(Jitdump {
-                describes: own.id,
-                code: dump.code.clone(),
-                sighting: dump.sighting.clone(),
-                until: dump.until.min(self.began),
                 inherited: dump.inherited.clone(),
+                ..dump.describing(&own, self.began)
             })
         });
         self.anonymous = Some(own.clone());
@@ -205,8 +279,9 @@ impl Process {
         &mut self,
         mapping: &Mapping,
         displaced: Option<(Arc<Code>, u64)>,
+        time: u64,
     ) -> Region<Arc<Code>> {
-        let (start, otherwise) = (mapping.range.start, self.anonymous());
+        let (start, otherwise) = (mapping.range.start, self.anonymous_for(mapping, time));
         let code = match displaced.filter(|_| self.memory.jitdump_of(otherwise.id).is_none()) {
             Some((file, offset)) => {
                 let (label, basis) = (otherwise.label.clone(), Basis::Displaces);
@@ -218,14 +293,19 @@ impl Process {
     }
 
     /// A mapping of `file`. Unless that is plainly a binary, the process's perf map may name it.
-    pub(super) fn file_region(&mut self, mapping: &Mapping, file: Arc<Code>) -> Region<Arc<Code>> {
+    pub(super) fn file_region(
+        &mut self,
+        mapping: &Mapping,
+        file: Arc<Code>,
+        time: u64,
+    ) -> Region<Arc<Code>> {
         let (range, start, offset) = (mapping.range.clone(), mapping.range.start, mapping.offset);
         let is_program =
             matches!(&self.identity.program, Program::File(path) if *path == file.label);
         if is_program || is_plainly_binary(mapping) {
             return Region { range, offset, code: file };
         }
-        let (otherwise, basis) = (self.anonymous(), Basis::Maps);
+        let (otherwise, basis) = (self.anonymous_for(mapping, time), Basis::Maps);
         let code = Code::new(&mapping.path, Origin::Copy { file, start, offset, otherwise, basis });
         Region { range, offset: start.0, code }
     }
@@ -246,10 +326,25 @@ impl Process {
         let (describes, inherited) = (self.anonymous().id, self.memory.jitdump.take());
         let dump = Jitdump { describes, code, sighting, until: u64::MAX, inherited };
         self.memory.jitdump = Some(Arc::new(dump));
+        self.describe_reused();
         Some(request)
     }
 }
 
 fn anonymous_code(pid: u32, began: u64, parent: Option<Arc<Code>>) -> Arc<Code> {
-    Code::new(format!("anon (tgid:{pid})").as_ref(), Origin::Anonymous { pid, began, parent })
+    Code::new(
+        format!("anon (tgid:{pid})").as_ref(),
+        Origin::Anonymous { pid, began, parent, reuse: None },
+    )
+}
+
+fn reused_code(
+    rest: &Arc<Code>,
+    began: u64,
+    pid: u32,
+    parent: Option<&Arc<Code>>,
+    follows_exec: bool,
+) -> Arc<Code> {
+    let reuse = Some(Reuse { rest: rest.clone(), follows_exec, mapped_at: began.into() });
+    Code::new(&rest.label, Origin::Anonymous { pid, began, parent: parent.cloned(), reuse })
 }

@@ -40,6 +40,8 @@ pub(crate) enum Origin {
         began: u64,
         /// That of the process which forked it then.
         parent: Option<Arc<Code>>,
+        /// Set for the part of it that lies where generated code lay before that fork or exec.
+        reuse: Option<Reuse>,
     },
     /// The file in which a JIT describes each function as it places it.
     JitDump(Backing),
@@ -54,6 +56,16 @@ pub(crate) enum Origin {
     Generated(u64),
     /// Code of which nothing more can be learnt.
     Nameless(ImageKind),
+}
+
+/// Anonymous code at addresses whose earlier names may no longer hold.
+pub(crate) struct Reuse {
+    /// The rest of the process's anonymous code.
+    pub(crate) rest: Arc<Code>,
+    /// Whether the earlier names are in the process's own map, and not in its ancestors'.
+    pub(crate) follows_exec: bool,
+    /// When some of it was last mapped. The kernel reports `mprotect` as it does `mmap`.
+    pub(crate) mapped_at: AtomicU64,
 }
 
 /// Why memory may hold a file's code.
@@ -96,6 +108,13 @@ impl Code {
     pub(crate) fn parent(&self) -> Option<&Arc<Self>> {
         match &self.origin {
             Origin::Anonymous { parent, .. } => parent.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn reuse(&self) -> Option<&Reuse> {
+        match &self.origin {
+            Origin::Anonymous { reuse, .. } => reuse.as_ref(),
             _ => None,
         }
     }

@@ -8,7 +8,7 @@ mod samples;
 mod slices;
 
 pub(crate) use clocks::Clocks;
-pub(crate) use code::{Basis, Code, CodeId, Origin, Sighting};
+pub(crate) use code::{Basis, Code, CodeId, Origin, Reuse, Sighting};
 pub(crate) use messages::{
     CgroupQuery, DumpRules, Hierarchies, KernelLayout, Lookup, PlacedFunction, ProcessKey,
     Questions, Reply, Request, User,

@@ -57,7 +57,10 @@ mod tests {
 
     #[test]
     fn what_is_read_while_a_part_is_being_saved_comes_next() {
-        let code = Code::new("anon".as_ref(), Origin::Anonymous { pid: 7, began: 0, parent: None });
+        let code = Code::new(
+            "anon".as_ref(),
+            Origin::Anonymous { pid: 7, began: 0, parent: None, reuse: None },
+        );
         let describe = |symbols: &Symbols| (symbols.after_rank, symbols.table.to_vec());
         let mut table = GrowingTable::default();
         table.add(b"one", true);

@@ -3,6 +3,7 @@
 //! A line that was there before the fork holds, and one that came after it does not. One of about
 //! that time is in doubt. It holds if nothing else claims its place and the child cannot have put
 //! other code there unannounced: the child has a map of its own, or still shares the page.
+//! Where the child has mapped memory since, any line holds only if it still shares the page.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -49,7 +50,8 @@ impl Knowledge {
         has_map: bool,
     ) -> Option<Inherited> {
         let mut ancestors = Vec::new();
-        for child in iter::successors(Some(code), |code| code.parent()) {
+        let rest = code.reuse().map(|reuse| &reuse.rest);
+        for child in iter::successors(rest.or(Some(code)), |code| code.parent()) {
             let (Some(parent), extent) = (child.parent(), self.extent_at_fork(child).await) else {
                 break;
             };
@@ -73,15 +75,19 @@ impl Knowledge {
         if ancestors.is_empty() {
             return Some(Inherited::default());
         }
-        let tid = self.sighting(code).task.tid;
+        let (tid, is_reused) = (self.sighting(code).task.tid, rest.is_some());
         let merge = move || {
             let (mut tenants, own) = (Tenants::default(), page_table(tid));
             for ancestor in ancestors.iter().rev() {
                 let both = own.as_ref().zip(page_table(ancestor.pid));
-                tenants.add(ancestor, |address| {
-                    has_map
-                        || both.as_ref().is_some_and(|(own, theirs)| share(own, theirs, address))
-                });
+                let is_shared = |address| {
+                    both.as_ref().is_some_and(|(own, theirs)| share(own, theirs, address))
+                };
+                tenants.add(
+                    ancestor,
+                    |at| has_map || is_shared(at),
+                    |at| is_reused && !is_shared(at),
+                );
             }
             tenants.finish()
         };
@@ -116,7 +122,12 @@ struct Tenants<'a> {
 }
 
 impl<'a> Tenants<'a> {
-    fn add(&mut self, ancestor: &'a Ancestor, is_vouched_for: impl Fn(u64) -> bool) {
+    fn add(
+        &mut self,
+        ancestor: &'a Ancestor,
+        is_vouched_for: impl Fn(u64) -> bool,
+        may_be_replaced: impl Fn(u64) -> bool,
+    ) {
         let mut names = &ancestor.names[..];
         for &Line(start, size, length, is_sure) in &ancestor.lines {
             let Some(mut name) = names.split_off(..length) else { return };
@@ -133,7 +144,7 @@ impl<'a> Tenants<'a> {
                     (start, end, is_contested) = (start.min(old_start), end.max(old_end), true);
                 }
             }
-            if is_contested {
+            if is_contested || may_be_replaced(start) {
                 name = &[];
             } else if !is_sure && !is_vouched_for(start) {
                 (name, self.has_doubts) = (&[], true);
@@ -169,7 +180,7 @@ mod tests {
         };
         let (ancestors, mut tenants) =
             (Vec::from_iter(generations.iter().map(ancestor)), Tenants::default());
-        ancestors.iter().for_each(|ancestor| tenants.add(ancestor, |_| is_vouched_for));
+        ancestors.iter().for_each(|ancestor| tenants.add(ancestor, |_| is_vouched_for, |_| false));
         tenants.named().map(|(.., name)| char::from(name[0])).collect()
     }
 

@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use libperf::sampling::Address;
+use libimage::SymbolTable;
+use libperf::sampling::{self, Address};
 
 use super::binary::Binary;
 use super::growing_table::GrowingTable;
@@ -30,11 +32,15 @@ pub(super) struct Jit {
     pub(super) watch: Watch,
     /// The names from before its process was forked, once they have been read.
     inherited: Option<Inherited>,
+    /// When they were read.
+    inherited_at: u64,
     has_own_map: bool,
     named_pages: BTreeSet<u64>,
     /// The perf map as it was when it was last read to its end.
     read_when: Option<Stamp>,
     bookmark: [u64; 2],
+    /// The lines before this may be those of the program before an exec.
+    first_line: [u64; 2],
     /// A reading may be under way, so this takes effect before its next part.
     must_start_over: bool,
     has_warned: bool,
@@ -49,7 +55,7 @@ impl Jit {
 
     fn next_bookmark(&mut self) -> [u64; 2] {
         if mem::take(&mut self.must_start_over) {
-            (self.bookmark, self.layout) = Default::default();
+            (self.bookmark, self.layout) = (self.first_line, JitLayout::default());
         }
         self.bookmark
     }
@@ -72,7 +78,8 @@ impl Jit {
     }
 
     fn add(&mut self, part: JitPart, table: &[u8]) {
-        let is_first = part.is_first && !self.begin_with_inherited();
+        let is_first =
+            (part.is_first || self.bookmark == self.first_line) && !self.begin_with_inherited();
         if is_first || part.has_functions {
             self.table.add(table, is_first);
         }
@@ -95,18 +102,33 @@ impl Knowledge {
         self.with(code, |findings| visit(findings.jit.get_or_insert_default()))
     }
 
-    /// Reads what a forked process inherited: at first, and again if it comes to have its own map.
+    /// Reads what a forked process inherited: at first, and again if it comes to have its own map
+    /// or has mapped something over it.
     async fn inherit(&self, code: &Arc<Code>, has_map: bool) {
+        let mapped_at = code.reuse().map_or(0, |reuse| reuse.mapped_at.load(Ordering::Relaxed));
+        let now = sampling::now();
         let is_due = |jit: &mut Jit| {
             let is_first_map = has_map && !mem::replace(&mut jit.has_own_map, true);
-            jit.inherited.as_ref().is_none_or(|known| known.has_doubts && is_first_map)
+            jit.inherited.as_ref().is_none_or(|known| {
+                known.has_doubts && is_first_map
+                    || !known.pages.is_empty() && mapped_at > jit.inherited_at
+            })
         };
         if self.with_jit(code, is_due)
-            && let Some(inherited) = self.inherited_names(code, has_map).await
+            && let Some(mut inherited) = self.inherited_names(code, has_map).await
         {
             self.count_symbol_bytes(inherited.part.len());
             self.with_jit(code, |jit| {
-                if jit.inherited.is_none() || !inherited.part.is_empty() {
+                let known = jit.inherited.as_ref();
+                if inherited.part.is_empty() && mapped_at > jit.inherited_at && known.is_some() {
+                    // The saved names must give way to none.
+                    inherited.part = SymbolTable::from_functions(Vec::<(u64, u64, &[u8])>::new())
+                        .encode_as_part();
+                }
+                jit.inherited_at = now;
+                if known
+                    .is_none_or(|known| !inherited.part.is_empty() && inherited.part != known.part)
+                {
                     jit.inherited = Some(inherited);
                     jit.start_over();
                 }
@@ -127,6 +149,14 @@ impl Knowledge {
             self.inherit(code, map.is_some()).await;
         }
         let Some(map) = map else { return };
+        if let Some(reuse) = code.reuse().filter(|reuse| reuse.follows_exec) {
+            let Some(first) = self.first_own_line(&reuse.rest) else { return };
+            self.with_jit(code, |jit| {
+                if mem::replace(&mut jit.first_line, first.into()) != jit.first_line {
+                    jit.start_over();
+                }
+            });
+        }
         match self.with_jit(code, |jit| jit.read_when) {
             Some(before) if before == map.stamp => return,
             Some(before) if !map.stamp.has_grown_from(&before) => {

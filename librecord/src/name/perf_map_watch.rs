@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use libimage::jit::Bookmark;
 use libperf::sampling::Task;
@@ -12,7 +12,7 @@ use tokio::task::spawn_local;
 
 use super::knowledge::Knowledge;
 use super::perf_map_file::{TICK, TemporaryDirectory};
-use super::reach::{self, Stamp};
+use super::reach::{self, Opened, Stamp};
 use super::workers::OpenFile;
 use crate::model::{Code, Origin};
 use crate::time_of_day;
@@ -36,6 +36,8 @@ pub(super) struct Watch {
     pub(super) held: Option<Rc<OpenFile>>,
     /// How far its parent's map went at the fork, once that has been looked at.
     at_fork: Option<Extent>,
+    /// Where the map ended at the first look, unless it was created after this program began.
+    first_own_line: Option<Bookmark>,
 }
 
 /// How far a map went at a fork. Between the two ends are the lines of about that time.
@@ -69,6 +71,7 @@ impl Knowledge {
         relative: Option<&Arc<Code>>,
         keeps: bool,
     ) -> Look {
+        let code = code.reuse().map_or(code, |reuse| &reuse.rest);
         let Origin::Anonymous { pid, began, .. } = code.origin else { return Look::default() };
         let directory_of = |code| self.with_jit(code, |jit| jit.watch.directory.clone());
         let (known, relative) = (directory_of(code), relative.and_then(directory_of));
@@ -84,9 +87,14 @@ impl Knowledge {
                 let (end, now) = (Bookmark::at_end(&map.file).ok()?, i128::from(time_of_day()));
                 Some((if map.is_intact() { now.min(map.stamp.modified + TICK) } else { now }, end))
             });
-            Some((own, process_lives, map, length))
+            let is_new = changed
+                .filter(|_| last_seen.is_none())
+                .and_then(created)
+                .is_some_and(|time| time > reach::wall_time(began));
+            Some((own, process_lives, map, length, is_new))
         };
-        let Some(Some((own, process_lives, map, length))) = self.workers.run(look).await else {
+        let Some(Some((own, process_lives, map, length, is_new))) = self.workers.run(look).await
+        else {
             return Look::default();
         };
         self.with_jit(code, |jit| {
@@ -96,6 +104,10 @@ impl Knowledge {
             {
                 watch.directory = own.or(watch.directory.take());
             }
+            if length.is_some() || map.is_none() && process_lives {
+                let end = length.filter(|_| !is_new).map(|it| it.1);
+                watch.first_own_line.get_or_insert(end.unwrap_or_default());
+            }
             if length.is_some() {
                 watch.last_seen = map.as_ref().map(|map| map.stamp);
                 watch.lengths.extend(length);
@@ -103,6 +115,11 @@ impl Knowledge {
             }
         });
         Look { map: map.map(|map| self.workers.adopt(map)), process_lives }
+    }
+
+    /// Where the lines begin that were surely written since the program of `code` began.
+    pub(super) fn first_own_line(&self, code: &Arc<Code>) -> Option<Bookmark> {
+        self.with_jit(code, |jit| jit.watch.first_own_line)
     }
 
     /// How far the map of the process that forked this one went then. The sooner it is first asked,
@@ -150,4 +167,10 @@ impl Knowledge {
             knowledge.watched_maps.update(|watched| watched - 1);
         });
     }
+}
+
+/// The time of day at which a file was created, or a little before.
+fn created(map: &Opened) -> Option<i128> {
+    let time = map.file.metadata().ok()?.created().ok()?;
+    Some(time.duration_since(UNIX_EPOCH).ok()?.as_nanos() as i128)
 }

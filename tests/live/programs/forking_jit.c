@@ -7,6 +7,8 @@
    run SLOT         use 300 ms there
    fork COUNT       the child takes the next COUNT arguments, and the parent those after
    go, await        let the child go on; wait for that, or for the parent's end
+   remap, protect   map a new page in place of the page; make it writable and executable again
+   exec             take the remaining arguments in a new program, with its page in the same place
    user ID          become this user
    give ID          give the perf map to this user
    nap, hold        sleep for 100 ms; wait for the test */
@@ -89,6 +91,15 @@ int main(int count, char **words) {
             wait(0);
         } else if (!strcmp(word, "await")) {
             CHECK(!read(from_parent, path, 1));
+        } else if (!strcmp(word, "remap")) {
+            if (getenv("PAGE")) CHECK(sscanf(getenv("PAGE"), "%p", &page) == 1);
+            CHECK(mmap(page, 4096, ALL, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == page);
+        } else if (!strcmp(word, "protect")) {
+            CHECK(!mprotect(page, 4096, PROT_READ | PROT_WRITE) && !mprotect(page, 4096, ALL));
+        } else if (!strcmp(word, "exec")) {
+            sprintf(path, "%p", page);
+            words[at - 1] = "remap", words[at - 2] = words[0], words[count] = 0;
+            CHECK(!setenv("PAGE", path, 1) && !execv(words[0], words + at - 2));
         } else if (!strcmp(word, "user")) {
             CHECK(!setuid(atoi(words[at++])));
         } else if (!strcmp(word, "give")) {

@@ -130,7 +130,7 @@ impl Processes {
         process.identity.program = Program::Loading;
         process.identity.launch = Launch::Named(name);
         if let Some(before) = self.by_pid.get(&task.pid) {
-            process.memory.ancestors = before.memory.ancestors;
+            process.follow_exec(before);
             process.identity.inherit_at_exec(&before.identity, before.is_sampled);
         }
         if let Some((_, arguments)) = self.expected.take_if(|(pid, _)| *pid == task.pid) {
@@ -156,7 +156,7 @@ impl Processes {
             Kind::JitDump => return requests.extend(process.adopt_jitdump(task, mapping)),
             Kind::Anonymous => {
                 requests.extend(process.begin_generating(task));
-                process.anonymous_region(mapping, process.memory.file_at(mapping.range.start))
+                process.anonymous_region(mapping, process.memory.file_at(mapping.range.start), time)
             }
             Kind::Special => Region { offset: 0, ..region(self.shared_code.special(mapping)) },
             Kind::File => {
@@ -164,7 +164,7 @@ impl Processes {
                 let sighting = process.memory.sighting(task, mapping);
                 requests.push(Request::Capture(code.clone(), sighting));
                 process.identity.note_mapped(&code.label);
-                process.file_region(mapping, code)
+                process.file_region(mapping, code, time)
             }
         };
         process.memory.space.map(region);
@@ -175,7 +175,7 @@ impl Processes {
         process.threads.entry(task.tid).or_default().has_exited = true;
         self.exits.push_back((time, task));
         if task.pid == task.tid {
-            self.ended_code.extend(process.anonymous.clone());
+            self.ended_code.extend(process.anonymous.iter().chain(&process.reused).cloned());
         }
     }
 
@@ -243,11 +243,12 @@ impl Processes {
                     let file = seen.displaced.iter().find(|file| file.range == mapping.range);
                     let file =
                         file.map(|file| (self.shared_code.file(file, time, true), file.offset));
-                    process.anonymous_region(mapping, file)
+                    // A scan shows what is mapped, not that it was mapped anew.
+                    process.anonymous_region(mapping, file, 0)
                 }
                 Kind::Special => region(self.shared_code.special(mapping)),
                 Kind::File => {
-                    process.file_region(mapping, self.shared_code.file(mapping, time, true))
+                    process.file_region(mapping, self.shared_code.file(mapping, time, true), 0)
                 }
             };
             process.memory.space.fill(&region);
