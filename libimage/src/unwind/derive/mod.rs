@@ -70,10 +70,10 @@ pub(super) fn from_code(
     let mut sigreturn = None;
     let (entries, mut room) = (entries_in(elf, gaps), MOST_CODE);
     let entries_before = |address| entries.partition_point(|&(entry, _)| entry < address);
-    let holds_code = |gap: &Range<u64>| {
+    let holds_code = |gap: &&Range<u64>| {
         gap.end - gap.start >= SMALLEST_GAP || entries_before(gap.start) < entries_before(gap.end)
     };
-    let mut stretches = Vec::from_iter(gaps.0.iter().cloned().filter(holds_code));
+    let mut stretches = Vec::from_iter(gaps.0.iter().filter(holds_code).cloned());
     stretches.dedup_by(|next, stretch| {
         let is_near = next.start - stretch.end <= LONGEST_BRIDGE;
         stretch.end = if is_near { next.end } else { stretch.end };
