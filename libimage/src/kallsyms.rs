@@ -39,9 +39,16 @@ impl Kallsyms {
         let mut symbols = Self { owners: vec![Vec::new()], ..Self::default() };
         let mut input = Read::take(input, TABLE_LIMIT + 1);
         let mut line = Vec::new();
+        // Whole lines are read where they lie, and only one that spans two reads is copied.
         while input.read_until(b'\n', &mut line)? > 0 {
             symbols.add(&line);
             line.clear();
+            let (buffer, mut start) = (input.fill_buf()?, 0);
+            for end in memchr::memchr_iter(b'\n', buffer) {
+                symbols.add(&buffer[start..end]);
+                start = end + 1;
+            }
+            input.consume(start);
         }
         Error::check_size("symbol list", TABLE_LIMIT + 1 - input.limit(), TABLE_LIMIT)?;
         symbols.entries.sort_unstable_by_key(|entry| (entry.owner, entry.address));
@@ -49,9 +56,8 @@ impl Kallsyms {
     }
 
     fn add(&mut self, line: &[u8]) -> Option<()> {
-        let (digits, rest) = line.split_at(line.iter().position(u8::is_ascii_whitespace)?);
-        let address = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
-        let address = address.filter(|&address| address != 0)?;
+        let (digits, rest) = line.split_at(memchr::memchr2(b' ', b'\t', line)?);
+        let address = hexadecimal(digits).filter(|&address| address != 0)?;
         let (kind, rest) = rest.trim_ascii().split_at_checked(1)?;
         let rest =
             rest.first().is_some_and(u8::is_ascii_whitespace).then(|| rest.trim_ascii_start())?;
@@ -177,4 +183,12 @@ impl Kallsyms {
         }
         encoder.finish(&Segments::default())
     }
+}
+
+/// Without a branch on each digit, which would be mispredicted all the time.
+fn hexadecimal(digits: &[u8]) -> Option<u64> {
+    let are_digits = digits.iter().fold(true, |all, digit| all & digit.is_ascii_hexdigit());
+    let value = |digit: &u8| u64::from((digit & 0xf) + 9 * (digit >> 6));
+    (are_digits && digits.len() <= 16)
+        .then(|| digits.iter().fold(0, |all, digit| all << 4 | value(digit)))
 }

@@ -12,7 +12,6 @@ use xz4rust::{XzDecoder, XzReader};
 
 use super::sizeless::Sizeless;
 use super::{Binding, Builder, Overlap, Stripping, SymbolTable, plt};
-use crate::cursor::string_at;
 use crate::demangle::{demangle, qualified_name};
 use crate::dynamic::Dynamic;
 use crate::elf::{Elf, Source, TABLE_LIMIT, read_capped};
@@ -206,9 +205,9 @@ pub(super) fn for_each_entry(
         None => return Ok(()),
     };
     elf.for_each_symbol(&table, |symbol| {
-        let name = string_at(&strings, symbol.st_name as u64);
+        let rest = strings.get(symbol.st_name..).unwrap_or_default();
         // `.symtab` spells a versioned symbol `name@VERSION`.
-        visit(&symbol, &name[..memchr::memchr(b'@', name).unwrap_or(name.len())]);
+        visit(&symbol, &rest[..memchr::memchr2(0, b'@', rest).unwrap_or(0)]);
     })
 }
 

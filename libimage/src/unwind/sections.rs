@@ -63,9 +63,10 @@ impl UnwindSections {
 
         let eh_frame = Section::eh_frame(elf)?;
         let functions = eh_frame.as_ref().map_or(&[][..], |section| &section.entries);
-        gaps.fill(functions.iter().map(|entry| entry.addresses.clone()));
         layout.marks = derive::landmarks(elf, architecture, functions);
         gaps.fill(layout.marks.iter().map(|(addresses, _)| addresses.clone()));
+        gaps.fill(functions.iter().map(|entry| entry.addresses.clone()));
+        gaps.forget_padding();
 
         // Go's `.debug_frame` only repeats its table, and knows nothing of its stacks.
         let mut debug_frame = None;

@@ -16,7 +16,7 @@ use crate::mutation::{mutate, mutate_within};
 fn walk_all_over(table: &UnwindTable, offsets: std::ops::Range<u64>) {
     const STACK: u64 = 0x7000_0000;
     let word = |index: u64| {
-        if index % 3 == 0 { STACK + 8 * index + 64 } else { offsets.start + index * 5 }
+        if index.is_multiple_of(3) { STACK + 8 * index + 64 } else { offsets.start + index * 5 }
     };
     let stack = Vec::from_iter((0..64).flat_map(|index| word(index).to_le_bytes()));
     let mut walker = StackWalker::new();
@@ -40,9 +40,10 @@ fn unwind_through_elf(bytes: &[u8]) {
 fn place_of(binary: &std::path::Path, section: &str) -> std::ops::Range<usize> {
     let listing = harness::run(std::process::Command::new("objdump").arg("-h").arg(binary));
     let listing = listing.success().stdout;
-    let line = listing.lines().find(|line| line.contains(&format!(" {section} "))).unwrap();
-    let number = |field| usize::from_str_radix(line.split_whitespace().nth(field).unwrap(), 16);
-    number(5).unwrap()..number(5).unwrap() + number(2).unwrap()
+    let line = listing.lines().find(|line| line.contains(&format!(" {section} ")));
+    let fields = Vec::from_iter(line.expect("the section is there").split_whitespace());
+    let number = |field: usize| usize::from_str_radix(fields[field], 16).expect("a number");
+    number(5)..number(5) + number(2)
 }
 
 #[test]

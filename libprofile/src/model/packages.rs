@@ -1,6 +1,6 @@
 //! The debug package of a binary, as far as this machine's package manager tells.
 
-use std::fs;
+use std::fs::{self, DirEntry};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -24,9 +24,9 @@ fn from_dpkg(path: &Path) -> Option<String> {
     let status = fs::read_to_string(Path::new(&database).join("status")).ok()?;
     let (package, architecture) = owner.split_once(':').unwrap_or((&owner, ""));
     let first_line = format!("Package: {package}\n");
-    let entry = status.split("\n\n").find(|entry| {
-        entry.starts_with(&first_line)
-            && (architecture.is_empty() || field(entry, "Architecture") == Some(architecture))
+    let starts = memchr::memmem::find_iter(status.as_bytes(), &first_line);
+    let entry = starts.filter_map(|start| status[start..].split("\n\n").next()).find(|entry| {
+        architecture.is_empty() || field(entry, "Architecture") == Some(architecture)
     })?;
     let source =
         field(entry, "Source").and_then(|source| source.split(' ').next()).unwrap_or(package);
@@ -53,13 +53,19 @@ fn field<'a>(entry: &'a str, name: &str) -> Option<&'a str> {
 
 /// `dpkg-query` would load the whole database, which takes longer than most reports.
 fn dpkg_owner(database: &Path, path: &Path) -> Option<String> {
-    let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
-    let built = modified(path);
-    let files = fs::read_dir(database.join("info")).ok()?.flatten().map(|entry| entry.path());
-    let lists = files.filter(|file| file.extension().is_some_and(|extension| extension == "list"));
+    let built = fs::metadata(path).ok()?.modified().ok()?;
+    let info = database.join("info");
+    let with_suffix = |suffix: &'static [u8]| {
+        let entries = fs::read_dir(&info).into_iter().flatten().flatten();
+        entries.filter(move |entry| entry.file_name().as_bytes().ends_with(suffix))
+    };
     // A package's files mostly have the time of its checksums, so that list is read first.
-    let (likely, others): (Vec<_>, Vec<_>) =
-        lists.partition(|list| modified(&list.with_extension("md5sums")) == built);
+    let is_as_old = |entry: &DirEntry| {
+        entry.metadata().and_then(|it| it.modified()).is_ok_and(|time| time == built)
+    };
+    let likely = with_suffix(b".md5sums").filter(is_as_old);
+    let mut lists =
+        likely.chain(with_suffix(b".list")).map(|entry| entry.path().with_extension("list"));
 
     let path = path.as_os_str().as_bytes();
     // A package may list under `/lib` what a link leads to under `/usr/lib`.
@@ -70,7 +76,7 @@ fn dpkg_owner(database: &Path, path: &Path) -> Option<String> {
             |list: Vec<u8>| lines.iter().any(|line| memchr::memmem::find(&list, line).is_some());
         fs::read(list).is_ok_and(holds)
     };
-    Some(likely.into_iter().chain(others).find(lists_it)?.file_stem()?.to_str()?.into())
+    Some(lists.find(lists_it)?.file_stem()?.to_str()?.into())
 }
 
 fn from_rpm(path: &Path) -> Option<String> {

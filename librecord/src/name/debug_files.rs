@@ -2,6 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -117,7 +119,16 @@ impl Knowledge {
             (libimage::debug_file_places(&code.label, id, link), self.sighting(code));
         let open = move || {
             let mut found = Vec::<Opened>::new();
-            for root in reach::roots_of_relatives(&sighting).take(1).chain(reach::host_root()) {
+            let mut roots = Vec::from_iter(
+                reach::roots_of_relatives(&sighting).take(1).chain(reach::host_root()),
+            );
+            // A process with the host's root and mounts has the same files.
+            let mounts = |process: &str| fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
+            if mounts(&sighting.task.tid.to_string()) == mounts("self") {
+                roots
+                    .dedup_by_key(|root| root.metadata().ok().map(|root| (root.dev(), root.ino())));
+            }
+            for root in roots {
                 for place in &places {
                     let handle = root.try_clone().ok().and_then(|root| reach::walk(root, place));
                     let file = handle.as_ref().and_then(Opened::reopen);

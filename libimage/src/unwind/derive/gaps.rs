@@ -6,6 +6,9 @@ use goblin::elf::section_header::SHT_NOBITS;
 
 use crate::elf::Elf;
 
+/// A smaller gap is the padding between two functions, unless a symbol says otherwise.
+pub(super) const SMALLEST_GAP: u64 = 16;
+
 /// Link-time ranges, which ascend and do not overlap.
 pub(in crate::unwind) struct Gaps(pub(super) Vec<Range<u64>>);
 
@@ -28,6 +31,14 @@ impl Gaps {
     pub(in crate::unwind) fn holds(&self, addresses: &Range<u64>) -> bool {
         let gap = self.0.get(self.0.partition_point(|gap| gap.end <= addresses.start));
         gap.is_some_and(|gap| gap.start <= addresses.start && addresses.end <= gap.end)
+    }
+
+    /// In a large file, the small gaps are too many to look into.
+    pub(in crate::unwind) fn forget_padding(&mut self) {
+        const MOST_SMALL_GAPS: usize = 1024;
+        if self.0.len() > MOST_SMALL_GAPS {
+            self.0.retain(|gap| gap.end - gap.start >= SMALLEST_GAP);
+        }
     }
 
     pub(in crate::unwind) fn fill(&mut self, covered: impl IntoIterator<Item = Range<u64>>) {

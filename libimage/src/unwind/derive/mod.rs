@@ -21,6 +21,7 @@ use super::layout::Mark;
 use crate::LinkAddress;
 use crate::elf::Elf;
 use code::Entry;
+use gaps::SMALLEST_GAP;
 
 pub(super) use frame_rule::RuleWriter;
 pub(super) use gaps::Gaps;
@@ -29,8 +30,6 @@ pub(crate) use jit::JitRules;
 pub(super) use landmarks::landmarks;
 
 const PT_GNU_SFRAME: u32 = 0x6474_e554;
-/// A smaller gap is the padding between two functions, unless a symbol says otherwise.
-const SMALLEST_GAP: u64 = 16;
 /// So much code with rules is read along with that around it. A program's start has rules, and lies
 /// between its functions and their cold parts.
 const LONGEST_BRIDGE: u64 = 128;

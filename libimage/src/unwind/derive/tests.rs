@@ -85,7 +85,7 @@ fn installed(path: &str) -> Result<PathBuf, Missing> {
 #[track_caller]
 fn assert_code_agrees(path: &Path) {
     let Agreement { same, missing, different } =
-        agreement(path, |elf, gaps, writer| drop(super::from_code(elf, gaps, writer)));
+        agreement(path, |elf, gaps, writer| _ = super::from_code(elf, gaps, writer));
     println!("{}: {same} same, {missing} missing, {} different", path.display(), different.len());
     assert!(same > 100_000 && missing * 20 < same, "{same} same, {missing} missing");
     assert!(different.len() * 200 < same, "{different:x?}");
