@@ -165,6 +165,24 @@ fn a_program_answers_to_the_link_that_it_was_started_through() {
 }
 
 #[test]
+fn a_daemon_answers_to_its_link_though_its_parent_ended_unread() {
+    let session = need!(Session::as_root());
+    session.build("disguise.c", "multi", &[]);
+    session.start(&[]);
+    session.shell(
+        "for name in a-daemon-of-many-bytes-1 a-daemon-of-many-bytes-2 a-daemon-of-many-bytes-3; do
+             ln -s multi $name; ./$name 300 title detached | cat; rm $name
+         done",
+    );
+    let multi = format!("app:{}", session.path("multi").display());
+    session.profile(&[&multi]).assert_burnt("/multi", "hot", 900);
+    for number in 1..=3 {
+        let profile = session.stored(&[&format!("app:a-daemon-of-many-bytes-{number}")]);
+        profile.assert_burnt("/multi", "hot", 300);
+    }
+}
+
+#[test]
 fn a_program_that_the_dynamic_linker_starts_is_its_own_application() {
     let session = need!(Session::as_root());
     need!(program("musl-gcc"));

@@ -124,10 +124,8 @@ impl Identity {
         self.program = Program::File(file.clone());
     }
 
-    /// A forked child leaves that to its parent.
     pub(super) fn has_doubtful_launch(&self) -> bool {
-        self.forked_from.is_none()
-            && matches!(&self.program, Program::File(path) if self.launch.is_in_doubt(path))
+        matches!(&self.program, Program::File(path) if self.launch.is_in_doubt(path))
     }
 
     /// Takes what a child has of its parent.

@@ -41,15 +41,17 @@ impl Processes {
                 && !process.has_ended()
                 && self.readings.grant(process, is_planned, now)
             {
-                let Identity { start, parent, .. } = process.identity;
+                let Identity { start, parent, forked_from, .. } = process.identity;
                 let has_start = match start {
                     Start::Unknown | Start::Doubtful(_) => false,
                     Start::Estimated(_) => now < process.began + LASTING,
                     Start::Fixed(_) => true,
                 };
-                // One that cannot be read is not asked for ever.
-                let wants_launch =
-                    now < process.began + LASTING && process.identity.has_doubtful_launch();
+                // A child's parent may never be read, as when it ends at once. One that cannot be
+                // read is not asked for ever.
+                let wants_launch = (process.is_sampled || forked_from.is_none())
+                    && now < process.began + LASTING
+                    && process.identity.has_doubtful_launch();
                 let has_origin = has_start && parent != 0 && !wants_launch;
                 let lookup = if has_origin { Lookup::ChangeableDetails } else { Lookup::Details };
                 self.questions.lookups.push(lookup(key.pid));
