@@ -26,7 +26,7 @@ pub(super) enum Mark {
     ContextStart,
     /// Go code that has left its goroutine's stack, where it has a frame record.
     StackSwitch,
-    /// The same without a record.
+    /// The same without a record that can be trusted.
     FramelessSwitch,
     /// Go code that a signal handler makes the interrupted function seem to call.
     InjectedCall,
@@ -49,12 +49,14 @@ impl Mark {
     ];
 }
 
-/// A function that runs only on behalf of one call to a [`Mark::FramelessSwitch`].
+/// A function that runs only on behalf of one call to a switch of stacks.
 #[derive(Clone, Debug)]
 pub(super) struct SwitchedCall {
     pub(super) callee: Range<u64>,
     /// The last byte of that call.
     pub(super) site: u64,
+    /// Whether the function that makes that call is the first of its goroutine.
+    pub(super) is_in_entry: bool,
 }
 
 #[derive(Debug)]
@@ -94,8 +96,9 @@ impl Layout {
         numbers
             .extend(marks.iter().flat_map(|(range, mark)| [range.start, range.end, *mark as u64]));
         numbers.push(calls.len() as u64);
-        numbers
-            .extend(calls.iter().flat_map(|call| [call.callee.start, call.callee.end, call.site]));
+        for SwitchedCall { callee, site, is_in_entry } in calls {
+            numbers.extend([callee.start, callee.end, *site, u64::from(*is_in_entry)]);
+        }
         numbers.push(sections.len() as u64);
         for (section, index) in sections.iter().zip(&indexes) {
             let (count, size) = (index.len() as u64 / 8, section.bytes.len() as u64);
@@ -136,7 +139,8 @@ impl Layout {
             layout.marks.push((next()?..next()?, *Mark::ALL.get(next()? as usize)?));
         }
         for _ in 0..next().filter(|&count| count <= MOST_SWITCHES as u64)? {
-            layout.switched_calls.push(SwitchedCall { callee: next()?..next()?, site: next()? });
+            let (callee, site, is_in_entry) = (next()?..next()?, next()?, next()? == 1);
+            layout.switched_calls.push(SwitchedCall { callee, site, is_in_entry });
         }
         let count = next().filter(|&count| count <= MOST_SECTIONS)?;
         let headers = (0..count).map(|_| Some([next()?, next()?, next()?, next()?]));

@@ -2,7 +2,7 @@
 
 use super::chain::Chain;
 use super::evaluate::AllRegisters;
-use super::layout::Mark;
+use super::layout::{Mark, SwitchedCall};
 use super::rules::Rule;
 use super::table::Place;
 use super::thread::Stack;
@@ -121,17 +121,22 @@ impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'w, Locate,
         mut callee: Option<Site<'a>>,
         otherwise: StackEnd,
     ) -> Ended {
+        let mut is_in_entry = false;
         loop {
-            let (ip, is_interrupted) = match site.rule {
-                Rule::Outermost => return Err(StackEnd::Complete),
-                Rule::FramelessSwitch => (switched_from(site, callee).ok_or(otherwise)?, false),
-                rule if site.has_record() => {
-                    (self.chain.next(self.architecture).ok_or(otherwise)?, rule.interrupts_caller())
+            let chained = site.has_record().then(|| self.chain.next(self.architecture)).flatten();
+            let ip = match (site.rule, chained) {
+                (Rule::Outermost, _) => return Err(StackEnd::Complete),
+                (_, Some(ip)) => ip,
+                (Rule::StackSwitch | Rule::FramelessSwitch, None) => {
+                    let (ip, call) = switched_from(site, callee).ok_or(otherwise)?;
+                    is_in_entry = call.is_in_entry;
+                    ip
                 }
+                _ if is_in_entry => return Err(StackEnd::Complete),
                 _ => return Err(otherwise),
             };
             callee = Some(site);
-            site = self.visit_caller(ip, is_interrupted)?;
+            site = self.visit_caller(ip, site.rule.interrupts_caller())?;
         }
     }
 
@@ -236,13 +241,14 @@ impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'w, Locate,
     }
 }
 
-/// The return address of the call to a switch that has no frame, which is known by what it runs.
-fn switched_from(switch: Site, callee: Option<Site>) -> Option<u64> {
+/// The call to a switch, which is known by what the switch runs, and its return address.
+fn switched_from<'a>(switch: Site<'a>, callee: Option<Site>) -> Option<(u64, &'a SwitchedCall)> {
     let (place, callee) = (switch.place?, callee?.place?);
     let mut calls = place.table.layout.switched_calls.iter();
     let call = calls.find(|call| call.callee.contains(&callee.address))?;
     let bias = switch.address.wrapping_sub(place.address);
-    std::ptr::eq(place.table, callee.table).then(|| call.site.wrapping_add(bias).wrapping_add(1))
+    let return_address = call.site.wrapping_add(bias).wrapping_add(1);
+    std::ptr::eq(place.table, callee.table).then_some((return_address, call))
 }
 
 /// A frame pointer of 0 says nothing: code without rules may use the register for data.

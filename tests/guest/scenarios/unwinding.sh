@@ -7,8 +7,10 @@ stacks() {
     step "$label" opreport --session-dir "/tmp/$label" --format=folded
 }
 
-stacks go_old goroutines-old leaf
-stacks go_new goroutines-new leaf
+stacks go_old goroutines-old leaf deep collect
+stacks go_new goroutines-new leaf deep collect clock
+must ifconfig lo up
+stacks go_server goroutines-new serve
 stacks bare work-bare stacks 5
 stacks coroutine contexts coroutine
 stacks linked --unwind=fp work-framed ratio 5

@@ -18,6 +18,10 @@ use crate::unwind::layout::{Layout, Mark, SwitchedCall};
 const LEAVING_GOROUTINE: [&[u8]; 4] =
     [b"runtime.mcall", b"runtime.morestack", b"runtime.gogo", b"gogo"];
 const INJECTED: [&[u8]; 3] = [b"runtime.asyncPreempt", b"runtime.sigpanic", b"runtime.debugCallV2"];
+/// The collector's workers begin in it, and nothing calls it.
+const COLLECTOR_ENTRY: &[u8] = b"runtime.gcBgMarkWorker";
+/// Every program has it from Go 1.21 on.
+const SINCE_1_21: &[u8] = b"runtime.(*unwinder).next";
 /// A damaged table may have any number of functions that claim to switch stacks.
 const MOST_SWITCHES: usize = 64;
 /// A closure is among so many addresses that are computed last before a call.
@@ -35,6 +39,9 @@ pub(in crate::unwind) fn from_go(
     let (mut covered, mut switching): (Vec<Range<u64>>, _) = (Vec::new(), 0);
     // Damaged functions may share their steps, and must not cost more than sound ones could.
     let mut steps_left = table.size();
+    let is_aarch64 = layout.architecture == Architecture::Aarch64;
+    // There a stack that grew was once moved with its frame pointers left pointing into the old one.
+    let has_sound_chain = !is_aarch64 || table.frames().any(|it| it.name == SINCE_1_21);
     for function in table.frames() {
         let Range { start, end } = function.addresses;
         let sizes = Vec::from_iter(table.frame_sizes(&function).take(steps_left));
@@ -60,11 +67,12 @@ pub(in crate::unwind) fn from_go(
         if INJECTED.contains(&function.name) {
             layout.marks.push((start..end, Mark::InjectedCall));
         } else if outermost_from == end {
-            mark_switches(&switches, end, &sizes, layout);
+            let records = if has_sound_chain { &sizes[..] } else { &[] };
+            mark_switches(&switches, end, records, layout);
         }
         let is_frameless = sizes.iter().all(|&(_, size)| size == 0);
         if function.name == b"runtime.systemstack"
-            && is_frameless
+            && (is_frameless || is_aarch64)
             && layout.switched_calls.is_empty()
         {
             layout.switched_calls = switched_calls(elf, table, layout.architecture, start);
@@ -74,7 +82,9 @@ pub(in crate::unwind) fn from_go(
             None => covered.push(start..end),
         }
     }
-    layout.marks.extend(covered.iter().map(|addresses| (addresses.clone(), Mark::Go)));
+    if has_sound_chain {
+        layout.marks.extend(covered.iter().map(|addresses| (addresses.clone(), Mark::Go)));
+    }
     covered
 }
 
@@ -141,8 +151,8 @@ fn mark_switches(switches: &[u64], end: u64, sizes: &[(Range<u64>, i32)], layout
     }
 }
 
-/// Before Go 1.21 `systemstack` has no frame record, so frame pointers skip its caller. That is the
-/// function which made the closure that runs, where only one function passes that closure.
+/// Frame pointers skip the caller of `systemstack` before Go 1.21, and on aarch64 mostly end there.
+/// It is the function which made the closure that runs, where only one function passes that closure.
 fn switched_calls(
     elf: &Elf,
     table: &GoTable,
@@ -162,24 +172,20 @@ fn switched_calls(
         }
     };
     // By closure and then by calling function.
-    let (mut sites, mut searched) = (BTreeMap::<u64, BTreeMap<u64, u64>>::new(), 0);
-    for GoFunction { addresses, .. } in table.frames().filter(in_runtime) {
+    let (mut sites, mut searched) = (BTreeMap::<u64, BTreeMap<u64, SwitchedCall>>::new(), 0);
+    for GoFunction { addresses, name, .. } in table.frames().filter(in_runtime) {
         searched += addresses.end - addresses.start;
         let code = (searched <= MOST_SEARCHED_CODE).then(|| read_code(elf, &addresses)).flatten();
         let code = code.unwrap_or_default();
         for (site, taken) in calls_to(architecture, (addresses.start, &code), systemstack) {
             if let Some(closure) = taken.into_iter().rev().take(MOST_ARGUMENTS).find_map(closure_at)
             {
-                let callers = sites.entry(closure).or_default();
-                callers.entry(addresses.start).or_insert(site);
+                let callee = closures[&closure].addresses.clone();
+                let call = SwitchedCall { callee, site, is_in_entry: name == COLLECTOR_ENTRY };
+                sites.entry(closure).or_default().entry(addresses.start).or_insert(call);
             }
         }
     }
-    let only_sites = sites.into_iter().filter_map(|(closure, callers)| {
-        match Vec::from_iter(callers.into_values())[..] {
-            [site] => Some(SwitchedCall { callee: closures[&closure].addresses.clone(), site }),
-            _ => None,
-        }
-    });
-    only_sites.collect()
+    let with_one_caller = sites.into_values().filter(|callers| callers.len() == 1);
+    with_one_caller.flat_map(BTreeMap::into_values).collect()
 }

@@ -31,6 +31,11 @@ impl Word {
         self.bits(lowest, 5) as Register
     }
 
+    /// That of `adr` in bytes, or of `adrp` in pages.
+    fn distance(self) -> i64 {
+        (self.signed(5, 19) << 2 | self.bits(29, 2).cast_signed()).into()
+    }
+
     /// Writing the zero register does nothing.
     fn clobber(self, lowest: u32) -> Option<Effect> {
         Some(self.register(lowest)).filter(|&register| register != SP).map(Effect::Clobber)
@@ -58,10 +63,20 @@ pub(super) fn decode(word: u32, address: u64, effects: &mut Vec<Effect>) -> Flow
         _ => {}
     }
     if word.is(0x9f00_0000, 0x1000_0000) {
-        let distance = word.signed(5, 19) << 2 | word.bits(29, 2).cast_signed();
-        return Flow::TakesAddress(address.wrapping_add_signed(distance.into()));
+        return Flow::TakesAddress(address.wrapping_add_signed(word.distance()));
     }
     Flow::Next
+}
+
+/// The address that `adrp` and `add` compute, if `code` begins with that pair and lies at `address`.
+pub(super) fn paged_address(code: &[u8], address: u64) -> Option<u64> {
+    let (words, _) = code.as_chunks::<4>();
+    let [adrp, add] = words.first_chunk()?.map(|word| Word(u32::from_le_bytes(word)));
+    let is_pair = adrp.is(0x9f00_0000, 0x9000_0000)
+        && add.is(0xffc0_0000, 0x9100_0000)
+        && add.register(5) == adrp.register(0);
+    let page = (address & !0xfff).wrapping_add_signed(adrp.distance() << 12);
+    is_pair.then(|| page + u64::from(add.bits(10, 12)))
 }
 
 fn branch_or_system(word: Word, address: u64, effects: &mut Vec<Effect>) -> Flow {

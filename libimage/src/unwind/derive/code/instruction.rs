@@ -147,6 +147,10 @@ pub(in crate::unwind::derive) fn calls_to(
     let (mut decoder, mut effects) = (Decoder::new(architecture, address, code), Vec::new());
     let (mut position, mut taken, mut calls) = (0, Vec::new(), Vec::new());
     while position < code.len() {
+        if architecture == Architecture::Aarch64 {
+            let here = address.wrapping_add(position as u64);
+            taken.extend(aarch64::paged_address(&code[position..], here));
+        }
         let (length, flow) = decoder.decode(position, &mut effects);
         position += length;
         effects.clear();
