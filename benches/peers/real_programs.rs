@@ -10,6 +10,7 @@ use crate::stacks::share;
 
 const BUILD: &str = "musl-gcc -O2 $0/contexts.c -o musl
     (cd $0/goroutines && CGO_ENABLED=0 ${GO:-go} build -buildvcs=false -o $OLDPWD/server)";
+const GO_SERVER: &str = "./server serve serve serve";
 const PROGRAMS: [(&str, &str); 6] = [
     (
         "openssl",
@@ -25,11 +26,12 @@ const PROGRAMS: [(&str, &str); 6] = [
          while time.process_time() < 10: a @ a'",
     ),
     ("musl", "for run in 1 2 3 4 5; do ./musl library; done"),
-    ("go server", "./server serve serve serve"),
+    ("go server", GO_SERVER),
 ];
 /// A stack with one of these frames counts as whole for perf, which does not say.
-const NEAR_ENTRY: [&str; 9] = [
+const NEAR_ENTRY: [&str; 10] = [
     "__libc_start_main",
+    "__libc_start_call_main",
     "start_thread",
     "_dl_start",
     "main",
@@ -71,8 +73,11 @@ fn perf(directory: &Path, script: &str) -> Outcome<f64> {
         perf.current_dir(directory).args(arguments.split(' '));
         perf
     };
-    run(perf("record -N -e cpu-clock -F 199 --call-graph=dwarf,65528 sh -ec").arg(script))?;
-    let (text, _) = run(&mut perf("script --no-inline -F comm,ip,sym"))?;
+    // It unwinds Go only by frame pointers.
+    let unwind = if script == GO_SERVER { "fp" } else { "dwarf,65528" };
+    let record = format!("record -N -o data -e cpu-clock -F 199 --call-graph={unwind} sh -ec");
+    run(perf(&record).arg(script))?;
+    let (text, _) = run(&mut perf("script -i data --no-inline -F comm,ip,sym"))?;
     let is_near_entry = |frame: &str| {
         let name = frame.split('@').next().unwrap_or(frame);
         NEAR_ENTRY.contains(&name.trim_end_matches("_impl").trim_end_matches(".abi0"))
