@@ -1,5 +1,6 @@
 //! Turns symbols as they come (unsorted, aliased, overlapping) into ranges with one name each.
 
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
@@ -84,11 +85,11 @@ impl Builder {
         let Self { mut functions, names, bounds } = self;
         let name =
             |function: &Function| &names[function.name as usize..][..function.name_length.into()];
-        functions.sort_unstable_by(|a, b| {
-            let by_preference =
-                || a.binding.preference(name(a)).cmp(&b.binding.preference(name(b)));
-            a.start.cmp(&b.start).then(b.end.cmp(&a.end)).then_with(by_preference)
-        });
+        // A plain key sorts much faster, and few functions share a start.
+        functions.sort_unstable_by_key(|function| function.start);
+        for sharing in functions.chunk_by_mut(|a, b| a.start == b.start) {
+            sharing.sort_unstable_by_key(|it| (Reverse(it.end), it.binding.preference(name(it))));
+        }
         if overlap == Overlap::Innermost {
             functions.dedup_by_key(|function| (function.start, function.end));
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use jiff::Zoned;
-use libstore::{Context, Event, Host, Image, ImageKind, Process, Sampling, Time};
+use libstore::{ALL_TIME, Context, Event, Host, Image, ImageKind, Process, Sampling, Time};
 
 use super::event_name::names_event;
 use super::pattern::Patterns;
@@ -219,6 +219,10 @@ impl Selection {
 
     /// The range of time that it selects. What counts from an unknown `session` is left open.
     pub(crate) fn range(&self, session: Option<Range<Time>>) -> Result<Range<Time>, Error> {
+        // Finding the time zone walks its whole database.
+        if self.since.is_none() && self.until.is_none() {
+            return Ok(ALL_TIME);
+        }
         time::range(self.since.as_deref(), self.until.as_deref(), &Zoned::now(), session)
     }
 
