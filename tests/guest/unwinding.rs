@@ -57,6 +57,16 @@ fn check_go(results: &Results) {
     assert_nearly_all(results, "go_server", is_on_goroutine, is_whole);
 }
 
+fn check_exceptions(results: &Results) {
+    const CUT: &str = "[truncated];_Unwind_RaiseException";
+    const WHOLE: &str = ";main;catcher;guarded;thrower;__cxa_throw;_Unwind_RaiseException";
+    let folded = results.step("throwing").success().stdout;
+    let raises = |line: &&str| line.split([';', ' ']).any(|it| it == "_Unwind_RaiseException");
+    let is_true = |line: &str| line.contains(WHOLE) || line.contains(CUT);
+    assert!(folded.lines().filter(raises).all(is_true), "{folded}");
+    assert!(folded.contains(WHOLE) && folded.contains(CUT), "{folded}");
+}
+
 #[test]
 fn stacks_are_whole_in_go_without_rules_in_coroutines_and_by_the_link_register() {
     let results = need!(boot("unwinding", Machine::BARE));
@@ -68,5 +78,6 @@ fn stacks_are_whole_in_go_without_rules_in_coroutines_and_by_the_link_register()
     );
     assert_path(&results, "bare", "compare");
     assert_path(&results, "coroutine", "coroutine;spin");
+    check_exceptions(&results);
     assert_path(&results, "linked", "main;heavy");
 }

@@ -82,3 +82,15 @@ fn the_stacks_of_a_server_under_load_are_whole() {
         Stacks::by_operf(&session, &[], &["./goroutines", "serve"]).assert_nearly_all(is_whole);
     }
 }
+
+#[test]
+fn a_signal_handler_is_marked_as_cut_from_its_goroutine() {
+    for go in need!(compilers()) {
+        let session = need!(Session::as_root());
+        build(&session, &go, false);
+        let command = ["./goroutines", "fault", "fault"];
+        let stacks = Stacks::by_operf(&session, &["--event=CPU_CLOCK:200000:0:0:1"], &command);
+        let handlers = stacks.through("runtime.sigtramp");
+        handlers.assert_share(100, 20, |stack| stack.contains("[truncated];runtime.sigtramp;"));
+    }
+}

@@ -178,3 +178,31 @@ fn pythons_trampolines_are_crossed_without_frame_pointers() {
         is_whole(stack) && stack.contains(";Py_BytesMain;") && stack.contains(";py::caller:")
     });
 }
+
+#[test]
+fn a_signal_at_address_0_does_not_pass_for_the_start_of_a_stack() {
+    let session = need!(Session::as_root());
+    session.build("contexts.c", "contexts", &[]);
+    let stacks = Stacks::by_operf(&session, &[], &["./contexts", "null"]).through("last_words");
+    stacks.assert_share(100, 50, |stack| !is_whole(stack));
+}
+
+#[test]
+fn an_exception_that_rewrites_its_frame_gives_no_false_caller() {
+    let session = need!(Session::as_root());
+    need!(program("g++"));
+    for flags in ["", "-static"] {
+        let source = source("throwing.cc");
+        session.shell(&format!("g++ -O1 {flags} -o throwing {}", source.display()));
+        let event = "--event=CPU_CLOCK:200000:0:0:1";
+        let stacks = Stacks::by_operf(&session, &[event], &["./throwing"]);
+        for (function, path) in [
+            ("_Unwind_RaiseException", "main;catcher;guarded;thrower;__cxa_throw"),
+            ("_Unwind_Resume", "main;catcher;guarded"),
+        ] {
+            let stacks = stacks.through(function);
+            stacks.assert_no_other_path(&format!("{path};{function}"));
+            stacks.assert_share(85, 200, is_whole);
+        }
+    }
+}

@@ -34,10 +34,12 @@ pub(super) enum Mark {
     Go,
     /// A JIT's code, which is taken to keep frame pointers where it has no rule.
     Generated,
+    /// Code whose rules would give a false caller, or hide that there is one.
+    DeadEnd,
 }
 
 impl Mark {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Stubs,
         Self::Sigreturn,
         Self::ContextStart,
@@ -46,6 +48,7 @@ impl Mark {
         Self::InjectedCall,
         Self::Go,
         Self::Generated,
+        Self::DeadEnd,
     ];
 }
 

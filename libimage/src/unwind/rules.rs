@@ -136,6 +136,7 @@ impl<'a> Place<'a> {
         };
         let is_uniform = row.as_ref().is_some_and(covers) && self.table.is_uniform(&around);
         let rule = match (mark, row) {
+            (Some(Mark::DeadEnd), _) => Rule::Missing,
             (Some(Mark::Sigreturn), _) => Rule::KernelSignal,
             (Some(Mark::ContextStart), _) => Rule::ContextStart,
             (Some(Mark::StackSwitch), _) => Rule::StackSwitch,

@@ -64,6 +64,9 @@ impl UnwindSections {
         let eh_frame = Section::eh_frame(elf)?;
         let functions = eh_frame.as_ref().map_or(&[][..], |section| &section.entries);
         layout.marks = derive::landmarks(elf, architecture, functions);
+        if let Some(section) = &eh_frame {
+            layout.marks.extend(derive::exception_landings(elf, architecture, section));
+        }
         gaps.fill(layout.marks.iter().map(|(addresses, _)| addresses.clone()));
         gaps.fill(functions.iter().map(|entry| entry.addresses.clone()));
         gaps.forget_padding();

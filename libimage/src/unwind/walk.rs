@@ -97,8 +97,9 @@ impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'w, Locate,
                 }
                 caller => caller?,
             };
-            // Coroutines begin so. In an interrupted function a zero is more likely a wrong rule's.
-            if caller.ip == 0 && !is_interrupted {
+            // Coroutines begin so. In an interrupted function a zero is more likely a wrong rule's,
+            // and under a signal it is where a null pointer led.
+            if caller.ip == 0 && !is_interrupted && !site.rule.interrupts_caller() {
                 return Err(StackEnd::Complete);
             }
             // Only a function that has not called yet may be without a frame of its own.

@@ -13,4 +13,5 @@ must ifconfig lo up
 stacks go_server goroutines-new serve
 stacks bare work-bare stacks 5
 stacks coroutine contexts coroutine
+stacks throwing throwing
 stacks linked --unwind=fp work-framed ratio 5

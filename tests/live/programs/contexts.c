@@ -97,6 +97,15 @@ KEPT void interrupted(void) {
     sink++;
 }
 
+KEPT void last_words(int signal) { spin(200); _exit(0); }
+
+KEPT void call_null(void) {
+    static void (*volatile null)(void);
+    signal(SIGSEGV, last_words);
+    null();
+    sink++;
+}
+
 KEPT void in_thread(void *(*function)(void *)) {
     pthread_t thread;
     pthread_create(&thread, NULL, function, NULL);
@@ -113,6 +122,7 @@ int main(int count, char **words) {
     if (!strcmp(words[1], "vfork")) spawn();
     if (!strcmp(words[1], "faults")) touch_pages(1 << 20);
     if (!strcmp(words[1], "signal")) interrupted();
+    if (!strcmp(words[1], "null")) call_null();
     if (!strcmp(words[1], "hollow")) in_thread(hollow);
     touches_stack = count > 2;
     if (!strcmp(words[1], "library")) use_library(NULL), in_thread(use_library);

@@ -18,6 +18,8 @@ use crate::unwind::layout::{Layout, Mark, SwitchedCall};
 const LEAVING_GOROUTINE: [&[u8]; 4] =
     [b"runtime.mcall", b"runtime.morestack", b"runtime.gogo", b"gogo"];
 const INJECTED: [&[u8]; 3] = [b"runtime.asyncPreempt", b"runtime.sigpanic", b"runtime.debugCallV2"];
+/// Go's table calls it outermost, but the goroutine that it interrupted is on another stack.
+const SIGNAL_HANDLER: &[u8] = b"runtime.sigtramp";
 /// The collector's workers begin in it, and nothing calls it.
 const COLLECTOR_ENTRY: &[u8] = b"runtime.gcBgMarkWorker";
 /// Every program has it from Go 1.21 on.
@@ -64,7 +66,9 @@ pub(in crate::unwind) fn from_go(
         };
         write_function(&sizes, outermost_from..end, writer);
 
-        if INJECTED.contains(&function.name) {
+        if function.name == SIGNAL_HANDLER {
+            layout.marks.push((start..end, Mark::DeadEnd));
+        } else if INJECTED.contains(&function.name) {
             layout.marks.push((start..end, Mark::InjectedCall));
         } else if outermost_from == end {
             let records = if has_sound_chain { &sizes[..] } else { &[] };

@@ -1,6 +1,7 @@
 //! Rules from sources other than DWARF, all rewritten as DWARF's.
 
 mod code;
+mod exceptions;
 mod frame_rule;
 mod gaps;
 mod go;
@@ -23,6 +24,7 @@ use crate::elf::Elf;
 use code::Entry;
 use gaps::SMALLEST_GAP;
 
+pub(super) use exceptions::exception_landings;
 pub(super) use frame_rule::RuleWriter;
 pub(super) use gaps::Gaps;
 pub(super) use go::from_go;

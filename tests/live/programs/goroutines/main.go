@@ -13,7 +13,7 @@ import (
 )
 
 var sink uint32
-var works = map[string]func(){"leaf": framed, "deep": deep, "clock": clock, "collect": collect}
+var works = map[string]func(){"leaf": framed, "deep": deep, "clock": clock, "collect": collect, "fault": fault}
 
 func cpuTime() time.Duration {
 	var usage syscall.Rusage
@@ -80,6 +80,16 @@ func collect() {
 		list = &node{list}
 	}
 	runtime.GC()
+}
+
+var nowhere *uint32
+
+// The signal is handled on a stack of its own.
+//
+//go:noinline
+func fault() {
+	defer func() { recover() }()
+	sink = *nowhere
 }
 
 func serve() {

@@ -1,5 +1,7 @@
 //! What an instruction does to the stack, the general registers and the flow of control.
 
+use std::ops::Range;
+
 use super::{aarch64, x86_64};
 use crate::unwind::Architecture;
 
@@ -46,7 +48,7 @@ pub(super) enum Effect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Flow {
+pub(in crate::unwind::derive) enum Flow {
     Next,
     /// Like `Next`, for an instruction that does nothing.
     Padding,
@@ -66,7 +68,7 @@ pub(super) enum Flow {
 
 impl Flow {
     /// Whether control never passes from it to the next instruction.
-    pub(super) fn ends_path(self) -> bool {
+    pub(in crate::unwind::derive) fn ends_path(self) -> bool {
         matches!(self, Self::Jump(_) | Self::IndirectJump | Self::Return | Self::Stop)
     }
 }
@@ -137,6 +139,22 @@ fn ends_of(
     })
 }
 
+/// The addresses and the flow of each instruction.
+pub(in crate::unwind::derive) fn flows(
+    architecture: Architecture,
+    (address, code): (u64, &[u8]),
+) -> Vec<(Range<u64>, Flow)> {
+    let (mut decoder, mut position) = (Decoder::new(architecture, address, code), 0);
+    let mut flows = Vec::new();
+    while position < code.len() {
+        let (length, flow) = decoder.decode(position, &mut Vec::new());
+        let start = address.saturating_add(position as u64);
+        flows.push((start..start.saturating_add(length as u64), flow));
+        position += length;
+    }
+    flows
+}
+
 /// Each call to `callee` in a function: its last byte, and the addresses that were computed since
 /// the one before.
 pub(in crate::unwind::derive) fn calls_to(
@@ -172,12 +190,6 @@ pub(in crate::unwind::derive) fn instruction_starts(
     address: u64,
     code: &[u8],
 ) -> Vec<u64> {
-    let (mut decoder, mut position) = (Decoder::new(architecture, address, code), 0);
-    let mut starts = Vec::new();
-    while position < code.len() {
-        let (length, flow) = decoder.decode(position, &mut Vec::new());
-        starts.extend((flow != Flow::Padding).then_some(address + position as u64));
-        position += length;
-    }
-    starts
+    let flows = flows(architecture, (address, code)).into_iter();
+    flows.filter(|(_, flow)| *flow != Flow::Padding).map(|(at, _)| at.start).collect()
 }

@@ -16,14 +16,13 @@ use std::collections::BTreeMap;
 use super::frame_rule::{FrameRule, RuleWriter};
 use crate::unwind::Architecture;
 use blocks::{Block, Code};
-use instruction::Flow;
 use state::State;
 use trial::{Guess, Trial};
 
 pub(super) use blocks::Entry;
 #[cfg(test)]
 pub(super) use instruction::instruction_starts;
-pub(super) use instruction::{calls_to, makes_frame, stack_switches};
+pub(super) use instruction::{Flow, calls_to, flows, makes_frame, stack_switches};
 
 /// For each byte of code, so many instructions may be run. Real code takes less than one.
 const WORK_PER_BYTE: usize = 16;
