@@ -88,6 +88,17 @@ fn any_bytes_as_the_code_of_either_architecture() {
 }
 
 #[test]
+fn the_functions_that_land_exceptions() {
+    let directory = directory();
+    let source = "#include <unwind.h>\nint main(void) { _Unwind_Resume(0); }";
+    let binary = compile_c(directory.path(), "demo", source, &["-static-libgcc"]);
+    for section in [".eh_frame", ".text"] {
+        let original = fs::read(&binary).unwrap();
+        mutate_within(&original, place_of(&binary, section), 100, unwind_through_elf);
+    }
+}
+
+#[test]
 fn gos_frame_sizes() {
     need!(program("go"));
     let directory = directory();
