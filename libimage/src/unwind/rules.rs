@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CfaRule, DebugFrame, EhFrame, FrameDescriptionEntry, LittleEndian, RegisterRule,
-    UnwindContext, UnwindSection, UnwindTableRow, Vendor,
+    BaseAddresses, CfaRule, DebugFrame, EhFrame, FrameDescriptionEntry, LittleEndian, Register,
+    RegisterRule, UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow, Vendor,
 };
 
 use super::entries::{Bytes, Dialect};
@@ -16,7 +16,17 @@ use super::{Architecture, Registers, StackEnd};
 /// With this, one frame takes bounded time whatever the table says.
 const MAX_ENTRY_SIZE: usize = 256 << 10;
 
-pub(super) type Scratch = UnwindContext<usize>;
+/// Rows are copied whole, and gimli's own have room for 192 registers.
+pub(super) struct SmallRows;
+
+impl UnwindContextStorage<usize> for SmallRows {
+    /// A signal frame on aarch64 has 33, and Windows' convention on x86_64 saves 19.
+    type Rules = [(Register, RegisterRule<usize>); 48];
+    type Stack = [Row; 4];
+}
+
+pub(super) type Row = UnwindTableRow<usize, SmallRows>;
+pub(super) type Scratch = UnwindContext<usize, SmallRows>;
 
 /// How to get from a frame to its caller.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,7 +130,7 @@ pub(super) struct RuleRow<'a> {
     /// What its expressions are read from.
     pub(super) section: &'a [u8],
     pub(super) function: FrameDescriptionEntry<Bytes<'a>>,
-    pub(super) rules: &'a UnwindTableRow<usize>,
+    pub(super) rules: &'a Row,
 }
 
 impl<'a> Place<'a> {

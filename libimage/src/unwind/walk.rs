@@ -141,7 +141,7 @@ impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'w, Locate,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn visit_caller(&mut self, ip: u64, is_interrupted: bool) -> Result<Site<'a>, StackEnd> {
         self.room = self.room.checked_sub(1).ok_or(StackEnd::TooDeep)?;
         let site = self.site(ip, is_interrupted)?;
@@ -152,7 +152,8 @@ impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'w, Locate,
         Ok(site)
     }
 
-    #[inline]
+    /// Each frame passes through here, and a call would return its site through memory.
+    #[inline(always)]
     pub(super) fn site(&mut self, ip: u64, is_interrupted: bool) -> Result<Site<'a>, StackEnd> {
         let address = ip.wrapping_sub(u64::from(!is_interrupted));
         match (self.locate)(address) {

@@ -1,12 +1,9 @@
 //! The rules that a jitdump gives for each function, gathered in one table.
 
-use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, LittleEndian, RegisterRule, UnwindSection,
-    UnwindTableRow,
-};
+use gimli::{BaseAddresses, CfaRule, CieOrFde, EhFrame, LittleEndian, RegisterRule, UnwindSection};
 
 use super::frame_rule::{FrameEnd, FrameRule, Relative, RuleWriter, Saved};
-use crate::unwind::rules::Scratch;
+use crate::unwind::rules::{Row, Scratch};
 use crate::unwind::{Architecture, UnwindSections};
 
 /// The rules of some of a jitdump's functions, by the offsets of their code in the dump.
@@ -55,7 +52,7 @@ impl JitRules {
     }
 }
 
-fn plain_rule(row: &UnwindTableRow<usize>) -> Option<FrameRule> {
+fn plain_rule(row: &Row) -> Option<FrameRule> {
     let architecture = Architecture::NATIVE;
     let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
     let saved = |register| match row.register(register) {

@@ -62,7 +62,7 @@ fn agreement(path: &Path, derive: fn(&Elf, &Gaps, &mut RuleWriter)) -> Agreement
     let (functions, given) = (given.entries.clone(), table(given));
 
     let (mut agreement, mut one, mut other) =
-        (Agreement::default(), Scratch::new(), Scratch::new());
+        (Agreement::default(), Scratch::default(), Scratch::default());
     for function in functions.iter().filter(|function| !function.is_empty) {
         let code = super::read_code(&elf, &function.addresses).unwrap();
         for address in instruction_starts(architecture, function.addresses.start, &code) {
