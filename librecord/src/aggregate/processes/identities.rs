@@ -47,9 +47,10 @@ impl Processes {
                     Start::Estimated(_) => now < process.began + LASTING,
                     Start::Fixed(_) => true,
                 };
-                // A child's parent may never be read, as when it ends at once. One that cannot be
-                // read is not asked for ever.
-                let wants_launch = (process.is_sampled || forked_from.is_none())
+                // A child leaves this to its parent, but a new parent may end before it is read.
+                let has_cut_name = matches!(process.identity.launch, Launch::Named(_));
+                // One that cannot be read is not asked for ever.
+                let wants_launch = (forked_from.is_none() || process.is_sampled && has_cut_name)
                     && now < process.began + LASTING
                     && process.identity.has_doubtful_launch();
                 let has_origin = has_start && parent != 0 && !wants_launch;
