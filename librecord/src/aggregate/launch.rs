@@ -29,6 +29,11 @@ impl Launch {
         matches!(self, Self::Read(_) | Self::Plain)
     }
 
+    pub(super) fn may_be_cut_short(&self) -> bool {
+        const LONGEST_NAME: usize = 15;
+        matches!(self, Self::Named(name) if name.as_os_str().len() == LONGEST_NAME)
+    }
+
     /// Whether `/proc` may tell more.
     pub(super) fn is_in_doubt(&self, program: &Path) -> bool {
         match self {

@@ -48,7 +48,7 @@ impl Processes {
                     Start::Fixed(_) => true,
                 };
                 // A child leaves this to its parent, but a new parent may end before it is read.
-                let has_cut_name = matches!(process.identity.launch, Launch::Named(_));
+                let has_cut_name = process.identity.launch.may_be_cut_short();
                 // One that cannot be read is not asked for ever.
                 let wants_launch = (forked_from.is_none() || process.is_sampled && has_cut_name)
                     && now < process.began + LASTING
