@@ -277,6 +277,8 @@ fn room_for(slice: &DetailedSlice) -> u64 {
     let rows = 8 * slice.samples.len() + 4 * slice.calls.len() + 512 * slice.contexts.len();
     let processes = slice.processes.iter().map(|process| 64 + process.command_line.len() / 2);
     let text = processes.sum::<usize>() + 64 * slice.source_frames.len();
+    // Entries with one key share a file, as when a binary is listed for each of its runs.
+    let images: FxHashSet<_> = slice.images.iter().map(|image| &image.key).collect();
     // The shared table's file begins with a page of parity.
-    (rows + text) as u64 + (FILE_OVERHEAD + 512) * (slice.images.len() as u64 + 3)
+    (rows + text) as u64 + (FILE_OVERHEAD + 512) * (images.len() as u64 + 3)
 }

@@ -97,6 +97,21 @@ fn making_room_for_a_slice_spares_the_symbols_that_it_uses() {
 }
 
 #[test]
+fn a_binary_that_a_slice_lists_for_each_run_takes_the_room_of_one() {
+    const CAP: u64 = 2 << 20;
+    let store = tempfile::tempdir().unwrap();
+    let mut writer =
+        Writer::open(store.path(), Retention { max_age: None, max_bytes: Some(CAP) }).unwrap();
+    let five_runs = |start| slice(start, (0..250).map(|run| run / 5));
+    let slices = [five_runs(MIDNIGHT), five_runs(MIDNIGHT + 10 * SECOND)];
+    slices.iter().for_each(|slice| writer.append(slice.clone()).unwrap());
+
+    assert!(disk_usage(store.path()) <= CAP);
+    let snapshot = Snapshot::open(store.path(), ALL_TIME).unwrap();
+    assert_eq!(read(&snapshot).unwrap(), (written(&slices), 0));
+}
+
+#[test]
 fn the_size_of_directories_counts_against_the_cap() {
     const IMAGES: u32 = 200;
     let store = tempfile::tempdir().unwrap();
