@@ -1,9 +1,7 @@
 //! Why an image's code is unnamed, and what would name it.
 
-use std::path::Path;
-
 use libimage::debug::Found;
-use libimage::{Identity, Layout, Stripping};
+use libimage::{Identity, Layout, Stripping, is_in_system_directory};
 use libstore::{ImageKey, ImageKind};
 
 use super::Image;
@@ -59,7 +57,7 @@ fn for_stripped(image: &Image, percent: f64) -> String {
     let package = (percent >= WORTH_ASKING).then(|| debug_package(&image.stored)).flatten();
     if package.is_none()
         && image.stored.kind == ImageKind::Binary
-        && !image.stored.paths.iter().any(|path| is_systems(path))
+        && !image.stored.paths.iter().any(|path| is_in_system_directory(path))
     {
         let lack = if image.has_symbols { "" } else { "it has no symbols here; " };
         let is_unowned = percent >= WORTH_ASKING
@@ -77,12 +75,6 @@ fn for_stripped(image: &Image, percent: f64) -> String {
             "it has no symbols here; install {package}, or give --image-path an unstripped copy"
         )
     }
-}
-
-/// Whether only a package would put a file there.
-fn is_systems(path: &Path) -> bool {
-    let directories = ["/usr", "/lib", "/lib32", "/lib64", "/bin", "/sbin"];
-    directories.iter().any(|it| path.starts_with(it)) && !path.starts_with("/usr/local")
 }
 
 /// What is now at the paths that it ran from. A member of an archive would have to be copied out.

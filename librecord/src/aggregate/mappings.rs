@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use libimage::is_in_system_directory;
 use libperf::sampling::{Address, Backing, Mapping};
 use libstore::ImageKind;
 use rustc_hash::FxHashMap;
@@ -16,8 +17,6 @@ const MOST_FILES: usize = 4096;
 const CHECK_INTERVAL: u64 = 500_000_000;
 const CHECK_BURST: u64 = 4;
 /// Most execs map only what a package manager installed, and that is seldom replaced.
-const PACKAGED: [&str; 7] =
-    ["/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/bin", "/usr/sbin", "/lib", "/bin"];
 const PACKAGED_CHECK_INTERVAL: u64 = 20_000_000_000;
 
 pub(super) enum Kind {
@@ -62,10 +61,6 @@ pub(super) fn is_plainly_binary(mapping: &Mapping) -> bool {
             == Some(b"so")
 }
 
-pub(super) fn is_packaged(path: &Path) -> bool {
-    PACKAGED.iter().any(|directory| path.starts_with(directory))
-}
-
 /// The code that processes share.
 #[derive(Default)]
 pub(super) struct SharedCode {
@@ -107,7 +102,7 @@ impl SharedCode {
             Backing::Inode { .. } => return new(),
         }
         let key = (backing.clone(), path.clone(), *offset, range.end.0 - range.start.0);
-        let (interval, burst) = if is_packaged(path) {
+        let (interval, burst) = if is_in_system_directory(path) {
             (PACKAGED_CHECK_INTERVAL, 1)
         } else {
             (CHECK_INTERVAL, CHECK_BURST)

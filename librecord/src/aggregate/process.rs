@@ -4,12 +4,13 @@ use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use libimage::is_in_system_directory;
 use libperf::sampling::{Address, Backing, Mapping, Name, Task};
 use rustc_hash::FxHashMap;
 
 use super::address_space::{AddressSpace, Region};
 use super::identity::{Identity, Program};
-use super::mappings::{is_packaged, is_plainly_binary};
+use super::mappings::is_plainly_binary;
 use crate::model::{Basis, Code, CodeId, Lookup, Origin, ProcessKey, Request, Reuse, Sighting};
 
 /// A process's mappings are looked up in `/proc` at most this often.
@@ -258,7 +259,7 @@ impl Process {
         }
         self.memory.space.replace_code(|code| match code.origin {
             Origin::File { backing: ref backing @ Backing::BuildId(_), mapped_at, offset }
-                if mapped_at < began && !is_packaged(&code.label) =>
+                if mapped_at < began && !is_in_system_directory(&code.label) =>
             {
                 let origin = Origin::File { backing: backing.clone(), mapped_at: began, offset };
                 Some(Code::new(&code.label, origin))

@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use libimage::{FileOffset, Layout, Segments, SymbolTable};
+use libimage::{FileOffset, Layout, Segments, SymbolTable, is_in_system_directory};
 use libstore::ImageKey;
 use rustc_hash::FxHashMap;
 
@@ -168,8 +168,7 @@ impl Knowledge {
         link: &OsStr,
     ) -> Option<u64> {
         // A distribution's builds have IDs of their own, and most execs are of those.
-        let is_below = |directory| code.label.starts_with(directory);
-        if ["/usr", "/lib", "/bin"].into_iter().any(is_below) && !is_below("/usr/local") {
+        if is_in_system_directory(&code.label) {
             return None;
         }
         let mut stripped = Binary::bare(code.key.clone(), 0);
