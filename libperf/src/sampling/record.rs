@@ -36,6 +36,11 @@ impl Name {
     pub fn as_os_str(&self) -> &OsStr {
         OsStr::from_bytes(until_nul(&self.0))
     }
+
+    /// Whether it is as long as a name can be.
+    pub fn may_be_cut_short(&self) -> bool {
+        !self.0.contains(&0)
+    }
 }
 
 pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {

@@ -30,8 +30,7 @@ impl Launch {
     }
 
     pub(super) fn may_be_cut_short(&self) -> bool {
-        const LONGEST_NAME: usize = 15;
-        matches!(self, Self::Named(name) if name.as_os_str().len() == LONGEST_NAME)
+        matches!(self, Self::Named(name) if name.may_be_cut_short())
     }
 
     /// Whether `/proc` may tell more.
