@@ -1,7 +1,5 @@
 //! What an instruction does to the stack, the general registers and the flow of control.
 
-use std::ops::Range;
-
 use super::{aarch64, x86_64};
 use crate::unwind::Architecture;
 
@@ -98,98 +96,4 @@ impl<'a> Decoder<'a> {
             }
         }
     }
-}
-
-/// The end of each instruction that points the stack pointer at another stack.
-pub(in crate::unwind::derive) fn stack_switches(
-    architecture: Architecture,
-    code: &[u8],
-) -> Vec<usize> {
-    let sp = architecture.stack_pointer().0 as Register;
-    let switches = move |effect| match effect {
-        Effect::Copy { to, from, .. } => to == sp && from != sp,
-        Effect::Load { to, .. } | Effect::Clobber(to) => to == sp,
-        _ => false,
-    };
-    ends_of(architecture, code, switches).collect()
-}
-
-pub(in crate::unwind::derive) fn makes_frame(architecture: Architecture, code: &[u8]) -> bool {
-    let sp = architecture.stack_pointer().0 as Register;
-    let lowers_sp = |effect| matches!(effect, Effect::Copy { to, plus: ..0, .. } if to == sp);
-    ends_of(architecture, code, lowers_sp).next().is_some()
-}
-
-/// The end of each instruction with an effect that `is_wanted`.
-fn ends_of(
-    architecture: Architecture,
-    code: &[u8],
-    is_wanted: impl Fn(Effect) -> bool,
-) -> impl Iterator<Item = usize> {
-    let (mut decoder, mut effects) = (Decoder::new(architecture, 0, code), Vec::new());
-    let mut position = 0;
-    std::iter::from_fn(move || {
-        while position < code.len() {
-            position += decoder.decode(position, &mut effects).0;
-            if effects.drain(..).any(&is_wanted) {
-                return Some(position);
-            }
-        }
-        None
-    })
-}
-
-/// The addresses and the flow of each instruction.
-pub(in crate::unwind::derive) fn flows(
-    architecture: Architecture,
-    (address, code): (u64, &[u8]),
-) -> Vec<(Range<u64>, Flow)> {
-    let (mut decoder, mut position) = (Decoder::new(architecture, address, code), 0);
-    let mut flows = Vec::new();
-    while position < code.len() {
-        let (length, flow) = decoder.decode(position, &mut Vec::new());
-        let start = address.saturating_add(position as u64);
-        flows.push((start..start.saturating_add(length as u64), flow));
-        position += length;
-    }
-    flows
-}
-
-/// Each call to `callee` in a function: its last byte, and the addresses that were computed since
-/// the one before.
-pub(in crate::unwind::derive) fn calls_to(
-    architecture: Architecture,
-    (address, code): (u64, &[u8]),
-    callee: u64,
-) -> Vec<(u64, Vec<u64>)> {
-    let (mut decoder, mut effects) = (Decoder::new(architecture, address, code), Vec::new());
-    let (mut position, mut taken, mut calls) = (0, Vec::new(), Vec::new());
-    while position < code.len() {
-        if architecture == Architecture::Aarch64 {
-            let here = address.wrapping_add(position as u64);
-            taken.extend(aarch64::paged_address(&code[position..], here));
-        }
-        let (length, flow) = decoder.decode(position, &mut effects);
-        position += length;
-        effects.clear();
-        match flow {
-            Flow::TakesAddress(target) => taken.push(target),
-            Flow::Call(Some(target)) if target == callee => {
-                calls.push((address.wrapping_add(position as u64 - 1), std::mem::take(&mut taken)));
-            }
-            _ => {}
-        }
-    }
-    calls
-}
-
-/// The address of each instruction that is not padding.
-#[cfg(test)]
-pub(in crate::unwind::derive) fn instruction_starts(
-    architecture: Architecture,
-    address: u64,
-    code: &[u8],
-) -> Vec<u64> {
-    let flows = flows(architecture, (address, code)).into_iter();
-    flows.filter(|(_, flow)| *flow != Flow::Padding).map(|(at, _)| at.start).collect()
 }

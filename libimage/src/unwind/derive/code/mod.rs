@@ -7,6 +7,7 @@
 mod aarch64;
 mod blocks;
 mod instruction;
+mod scan;
 mod state;
 mod trial;
 mod x86_64;
@@ -20,9 +21,10 @@ use state::State;
 use trial::{Guess, Trial};
 
 pub(super) use blocks::Entry;
+pub(super) use instruction::Flow;
 #[cfg(test)]
-pub(super) use instruction::instruction_starts;
-pub(super) use instruction::{Flow, calls_to, flows, makes_frame, stack_switches};
+pub(super) use scan::instruction_starts;
+pub(super) use scan::{calls_to, flows, makes_frame, stack_switches};
 
 /// For each byte of code, so many instructions may be run. Real code takes less than one.
 const WORK_PER_BYTE: usize = 16;
