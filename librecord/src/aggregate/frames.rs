@@ -56,7 +56,7 @@ impl MappedSample<'_> {
     ) -> Frame {
         let place = (&region.code, region.offset_of(address));
         let frame = slice.frame(place, || self.sighting(region, address));
-        if let Some(dump) = self.memory.jitdump_of(region.code.id) {
+        if let Some(dump) = self.memory.jitdumps.of(region.code.id) {
             slice.describe_by(frame.image, dump);
         }
         frame

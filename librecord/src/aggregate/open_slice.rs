@@ -9,8 +9,8 @@ use libstore::{
 };
 use rustc_hash::FxHashMap;
 
+use super::jitdumps::Jitdump;
 use super::owners::{OwnerId, Owners};
-use super::process::Jitdump;
 use super::processes::Processes;
 use super::sums::{SumKey, Sums};
 use crate::model::{Clocks, ClosedSlice, Code, CodeId, Questions, Request, Sighting, TimedSample};

@@ -89,7 +89,7 @@ impl UnwindTables {
                 _ => unchanged_since = first_sampled,
             }
         }
-        let dumps = mapped.memory.jitdump_of(region.code.id).into_iter();
+        let dumps = mapped.memory.jitdumps.of(region.code.id).into_iter();
         for dump in dumps.flat_map(|dump| dump.lineage()) {
             let time = time.min(dump.until);
             if self.dumps.is_behind(&dump.code, time.min(unchanged_since)) {

@@ -175,7 +175,7 @@ impl Processes {
         process.threads.entry(task.tid).or_default().has_exited = true;
         self.exits.push_back((time, task));
         if task.pid == task.tid {
-            self.ended_code.extend(process.anonymous.iter().chain(&process.reused).cloned());
+            self.ended_code.extend(process.generated.pieces().cloned());
         }
     }
 
