@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::jit::PAGE;
 use super::knowledge::Knowledge;
 use super::parser::{Answer, Question};
-use super::perf_map_watch::Extent;
+use super::perf_map_watch::{Extent, Keep};
 use super::reach::page_size;
 use crate::model::{Code, Origin};
 
@@ -61,7 +61,7 @@ impl Knowledge {
             }
             let map = match self.with_jit(parent, |jit| jit.watch.held.clone()) {
                 Some(map) => Some(map),
-                None => self.look_at_map(parent, Some(code), false).await.map,
+                None => self.look_at_map(parent, Some(code), Keep::IfItHasAMap).await.map,
             };
             // A map that has gone may have hidden any name of the ancestors before it.
             let Some(map) = map else { break };

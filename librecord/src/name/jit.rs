@@ -16,7 +16,7 @@ use super::inheritance::Inherited;
 use super::jit_frames::JitLayout;
 use super::knowledge::Knowledge;
 use super::parser::{Answer, JitPart, Question};
-use super::perf_map_watch::Watch;
+use super::perf_map_watch::{Keep, Watch};
 use super::reach::Stamp;
 use super::workers::OpenFile;
 use crate::model::Code;
@@ -58,6 +58,28 @@ impl Jit {
             (self.bookmark, self.layout) = (self.first_line, JitLayout::default());
         }
         self.bookmark
+    }
+
+    /// Notes whether its process has a map, and says whether what it inherited is to be read.
+    /// That process last mapped memory over inherited code at `mapped_at`.
+    fn must_inherit(&mut self, has_map: bool, mapped_at: u64) -> bool {
+        let is_first_map = has_map && !mem::replace(&mut self.has_own_map, true);
+        let Some(known) = &self.inherited else { return true };
+        known.has_doubts && is_first_map || !known.pages.is_empty() && mapped_at > self.inherited_at
+    }
+
+    fn take_inherited(&mut self, mut inherited: Inherited, mapped_at: u64, read_at: u64) {
+        let known = self.inherited.as_ref();
+        if inherited.part.is_empty() && mapped_at > self.inherited_at && known.is_some() {
+            // The saved names must give way to none.
+            let no_functions = Vec::<(u64, u64, &[u8])>::new();
+            inherited.part = SymbolTable::from_functions(no_functions).encode_as_part();
+        }
+        self.inherited_at = read_at;
+        if known.is_none_or(|known| !inherited.part.is_empty() && inherited.part != known.part) {
+            self.inherited = Some(inherited);
+            self.start_over();
+        }
     }
 
     /// Begins the table anew with the inherited names. Returns whether there are any.
@@ -107,32 +129,11 @@ impl Knowledge {
     async fn inherit(&self, code: &Arc<Code>, has_map: bool) {
         let mapped_at = code.reuse().map_or(0, |reuse| reuse.mapped_at.load(Ordering::Relaxed));
         let now = sampling::now();
-        let is_due = |jit: &mut Jit| {
-            let is_first_map = has_map && !mem::replace(&mut jit.has_own_map, true);
-            jit.inherited.as_ref().is_none_or(|known| {
-                known.has_doubts && is_first_map
-                    || !known.pages.is_empty() && mapped_at > jit.inherited_at
-            })
-        };
-        if self.with_jit(code, is_due)
-            && let Some(mut inherited) = self.inherited_names(code, has_map).await
+        if self.with_jit(code, |jit| jit.must_inherit(has_map, mapped_at))
+            && let Some(inherited) = self.inherited_names(code, has_map).await
         {
             self.count_symbol_bytes(inherited.part.len());
-            self.with_jit(code, |jit| {
-                let known = jit.inherited.as_ref();
-                if inherited.part.is_empty() && mapped_at > jit.inherited_at && known.is_some() {
-                    // The saved names must give way to none.
-                    inherited.part = SymbolTable::from_functions(Vec::<(u64, u64, &[u8])>::new())
-                        .encode_as_part();
-                }
-                jit.inherited_at = now;
-                if known
-                    .is_none_or(|known| !inherited.part.is_empty() && inherited.part != known.part)
-                {
-                    jit.inherited = Some(inherited);
-                    jit.start_over();
-                }
-            });
+            self.with_jit(code, |jit| jit.take_inherited(inherited, mapped_at, now));
         }
         self.with(code, |findings| {
             let jit = findings.jit.get_or_insert_default();
@@ -144,7 +145,7 @@ impl Knowledge {
     }
 
     pub(super) async fn read_perf_map(&self, code: &Arc<Code>) {
-        let map = self.look_at_map(code, code.parent(), true).await.map;
+        let map = self.look_at_map(code, code.parent(), Keep::Always).await.map;
         if code.parent().is_some() {
             self.inherit(code, map.is_some()).await;
         }

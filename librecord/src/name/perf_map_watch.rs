@@ -30,8 +30,8 @@ const MOST_LENGTHS: usize = 16;
 pub(super) struct Watch {
     directory: Option<TemporaryDirectory>,
     last_seen: Option<Stamp>,
-    /// Where the map ended, each with a time of day by which that much was written.
-    lengths: VecDeque<(i128, Bookmark)>,
+    /// Oldest first.
+    lengths: VecDeque<Length>,
     /// The map as of the last fork. The process may remove it while its children run on.
     pub(super) held: Option<Rc<OpenFile>>,
     /// How far its parent's map went at the fork, once that has been looked at.
@@ -47,11 +47,81 @@ pub(super) struct Extent {
     pub(super) at_most: Bookmark,
 }
 
+/// Where a map ended at a look.
+#[derive(Clone, Copy)]
+struct Length {
+    end: Bookmark,
+    /// A time of day by which that much was written.
+    written_by: i128,
+}
+
+impl Length {
+    fn of(map: &Opened) -> Option<Self> {
+        let (end, now) = (Bookmark::at_end(&map.file).ok()?, i128::from(time_of_day()));
+        let written_by = if map.is_intact() { now.min(map.stamp.modified + TICK) } else { now };
+        Some(Self { end, written_by })
+    }
+}
+
+/// For how long a process's `/tmp` stays open.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Keep {
+    IfItHasAMap,
+    /// Its map may come as it ends.
+    Always,
+}
+
+/// What a worker saw of a process and its map.
+struct Observation {
+    directory: Option<TemporaryDirectory>,
+    process_lives: bool,
+    map: Option<Opened>,
+    /// Only if the map has changed since the last look.
+    length: Option<Length>,
+    /// This is the first sight of a map that was created after the program began.
+    is_new: bool,
+}
+
+impl Observation {
+    /// `fallback` serves if the process's own `directory` is not known.
+    fn make(
+        mut directory: Option<TemporaryDirectory>,
+        fallback: Option<TemporaryDirectory>,
+        last_seen: Option<Stamp>,
+        began: u64,
+    ) -> Option<Self> {
+        let process_lives = directory.as_mut().is_some_and(TemporaryDirectory::note_users);
+        let map = directory.as_ref().or(fallback.as_ref())?.perf_map();
+        let length = map.as_ref().filter(|map| Some(map.stamp) != last_seen).and_then(Length::of);
+        let is_new = last_seen.is_none()
+            && map.as_ref().and_then(created).is_some_and(|time| time > reach::wall_time(began));
+        Some(Self { directory, process_lives, map, length, is_new })
+    }
+}
+
 impl Watch {
     fn extent_at(&self, time: i128) -> Extent {
-        let earlier = self.lengths.iter().rfind(|&&(written_by, _)| written_by <= time);
-        let end = |length: Option<&(i128, Bookmark)>| length.map(|it| it.1).unwrap_or_default();
+        let earlier = self.lengths.iter().rfind(|length| length.written_by <= time);
+        let end = |length: Option<&Length>| length.map(|it| it.end).unwrap_or_default();
         Extent { at_least: end(earlier), at_most: end(self.lengths.back()) }
+    }
+
+    fn note(&mut self, seen: &Observation, keep: Keep) {
+        let is_wanted = keep == Keep::Always || seen.map.is_some();
+        if let Some(directory) = &seen.directory
+            && (self.directory.is_some() || is_wanted && directory.may_be_kept())
+        {
+            self.directory = Some(directory.clone());
+        }
+        if let Some(length) = seen.length {
+            let first_own = if seen.is_new { Bookmark::default() } else { length.end };
+            self.first_own_line.get_or_insert(first_own);
+            self.last_seen = seen.map.as_ref().map(|map| map.stamp);
+            self.lengths.push_back(length);
+            self.lengths.drain(..self.lengths.len().saturating_sub(MOST_LENGTHS));
+        } else if seen.map.is_none() && seen.process_lives {
+            self.first_own_line.get_or_insert_default();
+        }
     }
 }
 
@@ -64,12 +134,12 @@ pub(super) struct Look {
 
 impl Knowledge {
     /// Opens the perf map of anonymous code. If its process has gone, the `/tmp` of a `relative`
-    /// serves. With `keeps`, its own stays open even if it has no map yet.
+    /// serves.
     pub(super) async fn look_at_map(
         &self,
         code: &Arc<Code>,
         relative: Option<&Arc<Code>>,
-        keeps: bool,
+        keep: Keep,
     ) -> Look {
         let code = code.reuse().map_or(code, |reuse| &reuse.rest);
         let Origin::Anonymous { pid, began, .. } = code.origin else { return Look::default() };
@@ -77,44 +147,15 @@ impl Knowledge {
         let (known, relative) = (directory_of(code), relative.and_then(directory_of));
         let last_seen = self.with_jit(code, |jit| jit.watch.last_seen);
         let tasks = [self.sighting(code).task, Task { pid, tid: pid }];
-        let look = move || {
+        let observe = move || {
             let mut tasks = tasks.into_iter().filter(|task| task.pid == pid);
-            let mut own = known.or_else(|| tasks.find_map(TemporaryDirectory::of));
-            let process_lives = own.as_mut().is_some_and(TemporaryDirectory::note_users);
-            let map = own.clone().or_else(|| relative?.of_relative(pid, began))?.perf_map();
-            let changed = map.as_ref().filter(|map| Some(map.stamp) != last_seen);
-            let length = changed.and_then(|map| {
-                let (end, now) = (Bookmark::at_end(&map.file).ok()?, i128::from(time_of_day()));
-                Some((if map.is_intact() { now.min(map.stamp.modified + TICK) } else { now }, end))
-            });
-            let is_new = changed
-                .filter(|_| last_seen.is_none())
-                .and_then(created)
-                .is_some_and(|time| time > reach::wall_time(began));
-            Some((own, process_lives, map, length, is_new))
+            let own = known.or_else(|| tasks.find_map(TemporaryDirectory::of));
+            let fallback = relative.and_then(|relative| relative.of_relative(pid, began));
+            Observation::make(own, fallback, last_seen, began)
         };
-        let Some(Some((own, process_lives, map, length, is_new))) = self.workers.run(look).await
-        else {
-            return Look::default();
-        };
-        self.with_jit(code, |jit| {
-            let watch = &mut jit.watch;
-            if watch.directory.is_some()
-                || (keeps || map.is_some()) && own.as_ref().is_some_and(|own| own.may_be_kept())
-            {
-                watch.directory = own.or(watch.directory.take());
-            }
-            if length.is_some() || map.is_none() && process_lives {
-                let end = length.filter(|_| !is_new).map(|it| it.1);
-                watch.first_own_line.get_or_insert(end.unwrap_or_default());
-            }
-            if length.is_some() {
-                watch.last_seen = map.as_ref().map(|map| map.stamp);
-                watch.lengths.extend(length);
-                watch.lengths.drain(..watch.lengths.len().saturating_sub(MOST_LENGTHS));
-            }
-        });
-        Look { map: map.map(|map| self.workers.adopt(map)), process_lives }
+        let Some(seen) = self.workers.run(observe).await.flatten() else { return Look::default() };
+        self.with_jit(code, |jit| jit.watch.note(&seen, keep));
+        Look { map: seen.map.map(|map| self.workers.adopt(map)), process_lives: seen.process_lives }
     }
 
     /// Where the lines begin that were surely written since the program of `code` began.
@@ -131,10 +172,10 @@ impl Knowledge {
         if let Some(known) = self.with_jit(code, |jit| jit.watch.at_fork) {
             return known;
         }
-        let mut look = self.look_at_map(parent, None, false).await;
+        let mut look = self.look_at_map(parent, None, Keep::IfItHasAMap).await;
         if look.map.is_none() && !look.process_lives {
-            self.look_at_map(code, None, true).await;
-            look = self.look_at_map(parent, Some(code), false).await;
+            self.look_at_map(code, None, Keep::Always).await;
+            look = self.look_at_map(parent, Some(code), Keep::IfItHasAMap).await;
         }
         let is_kept = |code| self.with_jit(code, |jit| jit.watch.directory.is_some());
         // The limit on directories thus bounds these files too.
@@ -150,7 +191,7 @@ impl Knowledge {
     pub(super) async fn watch_map(self: &Rc<Self>, code: &Arc<Code>) {
         // Most that fork have no map, and their children are about to run exec.
         if code.parent().is_some() && self.extent_at_fork(code).await == Extent::default()
-            || !self.look_at_map(code, None, false).await.process_lives
+            || !self.look_at_map(code, None, Keep::IfItHasAMap).await.process_lives
             || self.watched_maps.get() >= MOST_WATCHED
         {
             return;
@@ -160,7 +201,7 @@ impl Knowledge {
         spawn_local(async move {
             for pause in PAUSES {
                 tokio::time::sleep(Duration::from_millis(pause)).await;
-                if !knowledge.look_at_map(&code, None, false).await.process_lives {
+                if !knowledge.look_at_map(&code, None, Keep::IfItHasAMap).await.process_lives {
                     break;
                 }
             }
