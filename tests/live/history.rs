@@ -95,6 +95,8 @@ fn the_size_cap_covers_every_file_and_the_oldest_samples_go_first() {
     let profile = session.stored(&[]);
     assert_eq!(profile.in_image(&copies[0]), 0);
     profile.assert_burnt(&copies[15], "hot", 150);
+    session.opcontrol(&["--shutdown"]).success();
+    assert!(session.log().contains("to stay under --max-size"), "{}", session.log());
 }
 
 /// `OPROFILE_FUZZ_FACTOR=20` makes this 200 kills.

@@ -243,13 +243,17 @@ impl Store {
         self.generation += 1;
         let writer = self.writer()?;
         let (merged, size) = (writer.maintain(time_of_day()), writer.disk_usage());
-        if let Some(end) = writer.take_removed_until()
+        self.log_removal();
+        lock(&self.ledger.totals).disk_bytes = size;
+        merged
+    }
+
+    fn log_removal(&mut self) {
+        if let Some(end) = self.writer.as_mut().and_then(Writer::take_removed_until)
             && let Ok(end) = jiff::Timestamp::from_nanosecond(end.into())
         {
             tracing::warn!("to stay under --max-size, the samples before {end:.0} were removed");
         }
-        lock(&self.ledger.totals).disk_bytes = size;
-        merged
     }
 
     /// Returns whether the store has them now.
@@ -294,6 +298,7 @@ impl Store {
             store.predecessor = None;
             Ok(size)
         });
+        self.log_removal();
         self.note(outcome.as_ref().err());
         match &outcome {
             Ok(size) => lock(&self.ledger.totals).disk_bytes = *size,
