@@ -14,6 +14,10 @@ use super::{Binding, Stripping};
 use crate::LinkAddress;
 use crate::elf::{Elf, TABLE_LIMIT};
 
+/// Static functions of GCC's and of LLVM's start-up files. They show that local symbols are there
+/// once `strip -g` has taken the names of the sources.
+const START_UP_LOCALS: [&[u8]; 2] = [b"frame_dummy", b"__do_init"];
+
 /// Takes in the entries of `.symtab`, in their order.
 #[derive(Default)]
 pub(super) struct Sizeless {
@@ -52,7 +56,7 @@ impl Sizeless {
         // under a source without a name, or under none.
         let was_local =
             self.source_is_named.unwrap_or(!has_type) && symbol.st_visibility() == STV_DEFAULT;
-        self.has_locals |= is_local && was_local;
+        self.has_locals |= is_local && (was_local || START_UP_LOCALS.contains(&name));
         // The labels within a function: nasm's `f.again` and `..@1.again`, and `.L1`.
         if is_local && !has_type && symbol.st_size == 0 && name.contains(&b'.') {
             return;

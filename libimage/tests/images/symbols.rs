@@ -103,6 +103,17 @@ fn a_function_without_a_size_ends_at_the_next_symbol() {
 }
 
 #[test]
+fn stripping_only_debug_information_keeps_the_names_of_functions_without_a_size() {
+    let directory = directory();
+    let source = format!("{PROGRAM} __asm__(\".text; .globl bare; bare: nop; nop\");");
+    let library = compile_c(directory.path(), "full.so", &source, &["-shared", "-fPIC"]);
+    shell(directory.path(), "strip -g full.so -o lean.so");
+    let bare = find_function(&open(&library), "bare").unwrap();
+    let lean = table(&directory.path().join("lean.so"));
+    assert_eq!(lean.lookup(bare[0]).unwrap().name, "bare");
+}
+
+#[test]
 fn without_section_headers_the_dynamic_segment_gives_the_same_names() {
     need!(program("ld.lld").and(program("mold")));
     let directory = directory();
