@@ -10,7 +10,7 @@ use proptest::sample::{Index, select};
 use crate::fixtures::{directory, shell, table};
 
 /// As clang 22, GCC 12, OCaml 4.13 and 5.3, GDC 12 and gfortran 12 wrote them; flang's follow its manual.
-const KNOWN: [(&str, &str); 28] = [
+const KNOWN: [(&str, &str); 31] = [
     ("_Zli2_ky", "operator\"\" _k(unsigned long long)"),
     ("_ZN2nsli2_kEPKcm", "ns::operator\"\" _k(char const*, unsigned long)"),
     (
@@ -36,6 +36,9 @@ const KNOWN: [(&str, &str); 28] = [
     ("_ZNH3BoxIiE2meERS0_i", "Box<int>::me(this Box<int>&, int)"),
     ("_ZN3geoW3geoW6shapes2PtD1Ev", "geo::Pt@geo.shapes::~Pt()"),
     ("_ZW3geo2pfS_1Q@plt", "pf@geo(Q@geo)@plt"),
+    ("_Z2foIJilEEDTfrplfp_EDpT_", "decltype (({parm#1}+...)) fo<int, long>(int, long)"),
+    ("_Z2foIJilEEDTflplfp_EDpT_", "decltype ((...+{parm#1})) fo<int, long>(int, long)"),
+    ("_Z2foIJilEEDTfLplLi1Efp_EDpT_", "decltype ((1+...+{parm#1})) fo<int, long>(int, long)"),
     ("_ZGIW3geoWP4part", "initializer for module geo:part"),
     ("_ZN4TaskawEv", "Task::operator co_await()"),
     ("_Z2coi.resume", "co(int) [clone .resume]"),

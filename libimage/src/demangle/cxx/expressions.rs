@@ -18,9 +18,9 @@ const OPERATORS: [(&str, &str, u8); 49] = [
 ];
 
 /// Each one's code, how it is shown, and its operands: `e` is an expression, `t` a type, `n` a
-/// name, `o` an operator, and `l` and `a` are lists of expressions and of template arguments.
+/// name, and `l` and `a` are lists of expressions and of template arguments.
 #[rustfmt::skip]
-const FORMS: [(&str, (&str, &str)); 32] = [
+const FORMS: [(&str, (&str, &str)); 28] = [
     ("cl", ("%(%)", "el")), ("cp", ("(%)(%)", "el")), ("ix", ("(%)[%]", "ee")),
     ("qu", ("(%)?(%):(%)", "eee")), ("dt", ("%.%", "ee")), ("pt", ("%->%", "ee")),
     ("tl", ("%{%}", "tl")), ("il", ("{%}", "l")), ("di", (".%=%", "ee")), ("dx", ("[%]=%", "ee")),
@@ -31,8 +31,6 @@ const FORMS: [(&str, (&str, &str)); 32] = [
     ("at", ("alignof (%)", "t")), ("az", ("alignof (%)", "e")), ("nx", ("noexcept (%)", "e")),
     ("sZ", ("sizeof...(%)", "e")), ("sP", ("sizeof...(%)", "a")), ("tw", ("throw %", "e")),
     ("tr", ("throw", "")), ("gs", ("::%", "e")), ("u", ("%(%)", "na")),
-    ("fl", ("(... % %)", "oe")), ("fr", ("(... % %)", "oe")), ("fL", ("(... % %, %)", "oee")),
-    ("fR", ("(... % %, %)", "oee")),
 ];
 
 const INTEGERS: [(&str, &str); 6] =
@@ -77,14 +75,22 @@ impl Parser<'_> {
             b't' => self.kind(),
             b'n' => self.source_name(),
             b'l' => self.list_until("E", Self::expression),
-            b'a' => self.list_until("E", Self::template_argument),
-            _ => operator(self.input.take(2)?).map(|(symbol, _)| self.text(symbol)),
+            _ => self.list_until("E", Self::template_argument),
         }
     }
 
     fn operation(&mut self) -> Option<Id> {
         let (pattern, parts) = match self.input.take(2)? {
             "sr" => return self.scoped_name(),
+            code @ ("fl" | "fr" | "fL" | "fR") => {
+                let (symbol, _) = operator(self.input.take(2)?)?;
+                let (symbol, first) = (self.text(symbol), self.expression()?);
+                match code {
+                    "fl" => ("(...%%)", vec![symbol, first]),
+                    "fr" => ("(%%...)", vec![first, symbol]),
+                    _ => ("(%%...%%)", vec![first, symbol, symbol, self.expression()?]),
+                }
+            }
             "sp" => {
                 let pattern = self.expression()?;
                 return Some(self.add(Node::Expansion(pattern)));
