@@ -26,6 +26,7 @@ mod sampling;
 mod session;
 mod settings;
 mod stacks;
+mod system_calls;
 mod unwinding;
 mod weights;
 mod zipped;

@@ -57,7 +57,7 @@ impl AllRegisters {
         Registers { ip: self.ip, sp: get(sp), fp: get(fp), lr }
     }
 
-    fn get(&self, register: Register) -> Result<u64, StackEnd> {
+    pub(super) fn get(&self, register: Register) -> Result<u64, StackEnd> {
         if self.architecture == Architecture::X86_64 && register == X86_64::RA {
             return Ok(self.ip);
         }

@@ -36,10 +36,12 @@ pub(super) enum Mark {
     Generated,
     /// Code whose rules would give a false caller, or hide that there is one.
     DeadEnd,
+    /// Where the parent and the child of a `clone` run the same code, each on its own stack.
+    CloneReturn,
 }
 
 impl Mark {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Stubs,
         Self::Sigreturn,
         Self::ContextStart,
@@ -49,6 +51,7 @@ impl Mark {
         Self::Go,
         Self::Generated,
         Self::DeadEnd,
+        Self::CloneReturn,
     ];
 }
 

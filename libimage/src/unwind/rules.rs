@@ -43,6 +43,8 @@ pub(super) enum Rule {
     KernelSignal,
     /// A PLT stub without rules: it has not touched the stack.
     Stub,
+    /// As `Stub` in the parent of a `clone`, and as `Outermost` in its child.
+    CloneReturn,
     /// There is no caller.
     Outermost,
     /// As `Outermost`, but its return address was planted and follows no call.
@@ -149,6 +151,7 @@ impl<'a> Place<'a> {
             (Some(Mark::DeadEnd), _) => Rule::Missing,
             (Some(Mark::Sigreturn), _) => Rule::KernelSignal,
             (Some(Mark::ContextStart), _) => Rule::ContextStart,
+            (Some(Mark::CloneReturn), _) => Rule::CloneReturn,
             (Some(Mark::StackSwitch), _) => Rule::StackSwitch,
             (Some(Mark::FramelessSwitch), _) => Rule::FramelessSwitch,
             (Some(Mark::InjectedCall), Some(_)) => Rule::InjectedCall,

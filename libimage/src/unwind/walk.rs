@@ -1,5 +1,7 @@
 //! One walk, from frame to frame.
 
+use gimli::X86_64;
+
 use super::chain::Chain;
 use super::evaluate::AllRegisters;
 use super::layout::{Mark, SwitchedCall};
@@ -220,7 +222,10 @@ impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'w, Locate,
         let (architecture, stack, few) = (self.architecture, self.stack, all.few());
         match site.rule {
             Rule::KernelSignal => all.before_signal(stack),
-            Rule::Stub => Ok(all.with(return_from_stub(architecture, few, stack)?)),
+            Rule::CloneReturn if all.get(X86_64::RAX)? == 0 => Err(StackEnd::Complete),
+            Rule::Stub | Rule::CloneReturn => {
+                Ok(all.with(return_from_stub(architecture, few, stack)?))
+            }
             Rule::FramePointer => {
                 let caller = follow_frame_pointer(architecture, few, stack)?;
                 Ok(AllRegisters::new(architecture, caller, &[]))

@@ -83,7 +83,7 @@ impl StackWalker {
             Rule::Ordinary(offsets) => {
                 offsets.caller(walk.architecture, thread.registers, walk.stack)
             }
-            Rule::Computed | Rule::Stub => walk.exact_caller(0, leaf),
+            Rule::Computed | Rule::Stub | Rule::CloneReturn => walk.exact_caller(0, leaf),
             _ => return None,
         };
         caller.ok().filter(|caller| caller.fp == thread.registers.fp).map(|caller| caller.ip)

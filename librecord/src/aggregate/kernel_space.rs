@@ -20,6 +20,8 @@ pub(super) struct KernelSpace {
     /// Offsets in the kernel's image count from its start.
     text: Option<Range<u64>>,
     idle: Vec<Range<u64>>,
+    loaders: Vec<Range<u64>>,
+    thunks: Vec<Range<u64>>,
     generated: Space,
     /// By address.
     modules: Vec<(Module, Arc<Code>)>,
@@ -36,6 +38,8 @@ impl KernelSpace {
             kernel,
             text,
             idle: Vec::new(),
+            loaders: Vec::new(),
+            thunks: Vec::new(),
             generated: Space::default(),
             modules: Vec::new(),
             unknown,
@@ -47,6 +51,7 @@ impl KernelSpace {
     pub(super) fn set_layout(&mut self, mut layout: KernelLayout) {
         if layout.text.is_some() {
             (self.text, self.idle) = (layout.text, layout.idle);
+            (self.loaders, self.thunks) = (layout.loaders, layout.thunks);
             self.unknown = bucket("kernel (unknown code)");
         }
         layout.generated.sort();
@@ -86,6 +91,14 @@ impl KernelSpace {
         self.idle.is_empty() || self.idle.iter().any(|function| function.contains(&address))
     }
 
+    pub(super) fn is_loader(&self, address: u64) -> bool {
+        is_among(&self.loaders, address)
+    }
+
+    pub(super) fn is_thunk(&self, address: u64) -> bool {
+        is_among(&self.thunks, address)
+    }
+
     #[inline]
     pub(super) fn find(&self, address: Address) -> (&Arc<Code>, u64) {
         if let Some(text) = self.text.as_ref().filter(|text| text.contains(&address.0)) {
@@ -101,6 +114,12 @@ impl KernelSpace {
         let nearest = module.into_iter().chain(program).min_by_key(|&(_, offset)| offset);
         nearest.unwrap_or((&self.unknown, 0))
     }
+}
+
+/// `functions` ascend.
+fn is_among(functions: &[Range<u64>], address: u64) -> bool {
+    let next = functions.partition_point(|function| function.end <= address);
+    functions.get(next).is_some_and(|function| function.contains(&address))
 }
 
 fn bucket(label: &str) -> Arc<Code> {

@@ -13,6 +13,7 @@ mod generated_code;
 mod generated_rules;
 mod identity;
 mod jitdumps;
+mod kernel_entry;
 mod kernel_space;
 mod launch;
 mod mappings;

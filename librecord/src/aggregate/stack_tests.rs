@@ -12,7 +12,7 @@ use libstore::{DetailedSlice, Frame, Slice, Stack};
 use tempfile::TempDir;
 
 use super::tests::{exec, mapping, sample, task};
-use crate::model::Clocks;
+use crate::model::{Clocks, KernelLayout, Reply};
 use crate::replay::{Replay, encode, finish};
 
 const SECOND: u64 = 1_000_000_000;
@@ -208,6 +208,31 @@ fn frame_pointers_give_call_sites_and_say_how_far_they_led() {
     assert_eq!(found(9, KERNEL, &kernel, &user), (both.into(), Stack::Complete));
     let (frames, stack) = found(500, KERNEL, &chain([KERNEL + 1; 127]), &user);
     assert_eq!((frames.split(' ').count(), stack), (127, Stack::TooDeep), "the kernel's limit");
+}
+
+#[test]
+fn a_kernel_chain_that_broke_or_loads_a_program_is_not_joined_to_the_users() {
+    let found = |kernel_chain: &[[u8; 8]]| {
+        let mut replay = Replay::new(9);
+        let function = |start| KERNEL + start..KERNEL + start + 0x10;
+        let layout = KernelLayout {
+            text: Some(KERNEL..KERNEL + 0x100),
+            loaders: vec![function(0x10), function(0x20)],
+            thunks: vec![function(0x30), function(0x50)],
+            ..KernelLayout::default()
+        };
+        replay.0.add_reply(Reply::Kernel(layout), 0);
+        let (leaf, user_chain) = (u64::from_ne_bytes(kernel_chain[0]), &chain([0x1001, 0x1011]));
+        let sample = Sample { kernel_chain, user_chain, ..sample(10, 7, leaf) };
+        advance(&mut replay, exec(1, 7, "/a").into(), &[sample], 20);
+        let (frames, stack, _) = stacks(&replay.cut(20), by_offset).remove(0);
+        (frames, stack)
+    };
+    let loading = chain([KERNEL, KERNEL + 0x21, KERNEL + 0x41]);
+    assert_eq!(found(&loading), ("kallsyms+0 kallsyms+20 kallsyms+40".into(), Stack::Failed));
+    assert_eq!(found(&chain([KERNEL + 0x50])), ("kallsyms+50".into(), Stack::Failed));
+    let past_thunk = chain([KERNEL + 0x50, KERNEL + 0x41]);
+    assert_eq!(found(&past_thunk), ("kallsyms+50 kallsyms+40 a+101 a+110".into(), Stack::Complete));
 }
 
 #[test]

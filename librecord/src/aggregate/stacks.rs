@@ -72,7 +72,8 @@ impl Stacks {
         mapped: MappedSample<'_>,
         slice: &mut OpenSlice,
     ) -> Result<(&[Frame], Stack), Awaiting> {
-        let Sample { kernel_chain, user_chain, user_stack, mode, .. } = *mapped.sample;
+        let Sample { kernel_chain, user_chain, mode, .. } = *mapped.sample;
+        let user_stack = mapped.user_stack();
         let call_site = |word: &[u8; 8]| call_before(u64::from_ne_bytes(*word));
         self.callers.clear();
         if mode == Mode::Guest {
@@ -86,17 +87,19 @@ impl Stacks {
         // Where the thread left its own code is the leaf, or else the kernel's caller.
         let entry = user_stack
             .map(|stack| stack.ip)
-            .or(user_chain.first().copied().map(u64::from_ne_bytes));
-        let entry =
-            entry.filter(|_| mode == Mode::Kernel).map(|ip| mapped.user_frame(Address(ip), slice));
-        self.callers.extend(entry.flatten());
+            .or(user_chain.first().copied().map(u64::from_ne_bytes))
+            .filter(|_| mode == Mode::Kernel);
+        let entry_frame = entry
+            .filter(|_| mapped.joins_user_stack())
+            .and_then(|ip| mapped.user_frame(Address(ip), slice));
+        self.callers.extend(entry_frame);
 
         let mut stack = match user_stack {
             _ if kernel_chain.len() >= self.limits.longest_chain => {
                 self.callers.truncate(kernel_chain.len().saturating_sub(1));
                 self.cut_by_kernel()
             }
-            _ if entry == Some(None) => Stack::Failed,
+            _ if entry.is_some() && entry_frame.is_none() => Stack::Failed,
             Some(user_stack) if self.limits.copy > 0 => self.unwind(mapped, user_stack, slice)?,
             _ if user_chain.is_empty() && mode == Mode::Kernel => Stack::Complete,
             _ => {

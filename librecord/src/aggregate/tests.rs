@@ -150,7 +150,7 @@ fn boots_with_different_layouts_give_one_image_and_offset() {
             Reply::Kernel(KernelLayout {
                 text: Some(base..base + 0x1000),
                 idle,
-                generated: Vec::new(),
+                ..KernelLayout::default()
             }),
             0,
         );

@@ -121,6 +121,10 @@ pub(crate) struct KernelLayout {
     /// `None` when addresses are hidden.
     pub(crate) text: Option<Range<u64>>,
     pub(crate) idle: Vec<Range<u64>>,
+    /// The functions in which exec replaces a program.
+    pub(crate) loaders: Vec<Range<u64>>,
+    /// The stubs for indirect calls, in which the kernel may fail to follow its own stack.
+    pub(crate) thunks: Vec<Range<u64>>,
     pub(crate) generated: Vec<(u64, String)>,
 }
 

@@ -22,10 +22,12 @@ pub(in crate::unwind) fn landmarks(
         [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| elf.section(name));
     let stubs =
         stubs.map(|plt| (plt.sh_addr..plt.sh_addr.saturating_add(plt.sh_size), Mark::Stubs));
+    let functions = if may_hold_c_library(elf) { functions } else { &[] };
     let context_start = context_start(elf, architecture, functions);
     let context_start = context_start.map(|range| (with_byte_before(range), Mark::ContextStart));
     let in_vdso = (architecture == Architecture::Aarch64).then(|| sigreturn_in_vdso(elf)).flatten();
-    stubs.chain(context_start).chain(in_vdso).collect()
+    let clone_returns = clone_returns(elf, functions).map(|range| (range, Mark::CloneReturn));
+    stubs.chain(context_start).chain(in_vdso).chain(clone_returns).collect()
 }
 
 /// A return address is looked up one byte early.
@@ -75,17 +77,30 @@ fn context_start(elf: &Elf, architecture: Architecture, functions: &[Entry]) -> 
             )
         }
     };
-    if !may_hold_makecontext(elf) {
-        return None;
-    }
     let functions = functions.iter().map(|entry| entry.addresses.clone());
     functions
         .filter(|addresses| (12..=LONGEST).contains(&(addresses.end - addresses.start)))
         .find(|addresses| read_code(elf, addresses).is_some_and(|code| is_context_start(&code)))
 }
 
-/// The C library names it among its symbols, and a static program has its own C library.
-fn may_hold_makecontext(elf: &Elf) -> bool {
+/// On x86_64, glibc's `clone` and `clone3` have no rules from their system call until the two sides
+/// have parted.
+fn clone_returns(elf: &Elf, functions: &[Entry]) -> impl Iterator<Item = Range<u64>> {
+    const LENGTH: u64 = 10;
+    const MOST: usize = 4;
+    // syscall; test %rax,%rax; jl; je; ret
+    let is_clone_return =
+        |code: &[u8]| matches!(code, [0x0f, 0x05, 0x48, 0x85, 0xc0, 0x7c, _, 0x74, 0x01, 0xc3]);
+    let after_frameless = functions.windows(2).filter(|pair| pair[0].is_empty);
+    after_frameless
+        .map(|pair| pair[0].addresses.end..pair[1].addresses.start)
+        .filter(|gap| gap.end.checked_sub(gap.start) == Some(LENGTH))
+        .filter(move |gap| read_code(elf, gap).is_some_and(|code| is_clone_return(&code)))
+        .take(MOST)
+}
+
+/// glibc names `makecontext` among its symbols, and a static program has its own C library.
+fn may_hold_c_library(elf: &Elf) -> bool {
     const LARGEST_NAMES: u64 = 128 << 10;
     let names =
         elf.section_of_type(SHT_DYNSYM).and_then(|table| elf.sections.get(table.sh_link as usize));

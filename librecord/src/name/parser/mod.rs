@@ -8,13 +8,14 @@ mod client;
 mod confinement;
 mod description;
 mod jit_part;
+mod kernel;
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use libimage::{FileOffset, Kallsyms, SymbolTable, UnwindSections};
+use libimage::{Kallsyms, SymbolTable, UnwindSections};
 use libperf::descriptors;
 use serde::{Deserialize, Serialize};
 
@@ -27,27 +28,6 @@ pub(super) use description::{Contents, Description, Known};
 pub(super) use jit_part::JitPart;
 
 const MESSAGE_LIMIT: u32 = 256 << 20;
-
-/// What the kernel runs while a CPU has nothing to do.
-const IDLE_FUNCTIONS: [&str; 17] = [
-    "acpi_idle_",
-    "acpi_processor_ffh_cstate_enter",
-    "acpi_safe_halt",
-    "amd_e400_idle",
-    "arch_cpu_idle",
-    "cpu_do_idle",
-    "cpu_idle_poll",
-    "cpuidle_",
-    "default_idle",
-    "do_idle",
-    "intel_idle",
-    "io_idle",
-    "mwait_idle",
-    "native_safe_halt",
-    "poll_idle",
-    "pv_native_safe_halt",
-    "xen_hypercall_sched_op",
-];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Question {
@@ -155,26 +135,11 @@ fn answer(
         Question::GeneratedRules(address) => {
             (Answer::Table, UnwindSections::from_generated_code(file, address)?.encode())
         }
-        Question::Kernel => describe_kernel(kallsyms()?),
+        Question::Kernel => kernel::describe(kallsyms()?),
         Question::Module { name, start, size } => {
             (Answer::Table, kallsyms()?.module_table(&name, start, size).encode())
         }
     })
-}
-
-fn describe_kernel(symbols: Kallsyms) -> (Answer, Vec<u8>) {
-    let (text, table) = (symbols.text(), symbols.kernel_table());
-    let generated = symbols.generated_code().map(|(start, name)| (start, name.into())).collect();
-    let idle_starts = symbols.addresses_by_prefix(&IDLE_FUNCTIONS);
-    drop(symbols);
-    let base = text.as_ref().map_or(0, |text| text.start);
-    let idle = idle_starts
-        .into_iter()
-        .filter_map(|address| table.lookup(FileOffset(address.checked_sub(base)?)))
-        .filter(|symbol| IDLE_FUNCTIONS.iter().any(|prefix| symbol.name.starts_with(prefix)))
-        .map(|symbol| base + symbol.start.0..base + symbol.start.0 + symbol.size)
-        .collect();
-    (Answer::Kernel(KernelLayout { text, idle, generated }), table.encode())
 }
 
 fn write_message(socket: &mut impl Write, content: &[u8]) -> io::Result<()> {
