@@ -1,30 +1,50 @@
 //! Searches that read a piece of code from its start to its end, without following its jumps.
 
-use std::mem;
 use std::ops::Range;
+use std::{iter, mem};
 
 use super::aarch64;
 use super::instruction::{Decoder, Effect, Flow, Register};
 use crate::unwind::Architecture;
 
-struct Instruction {
-    /// Its bytes in the code.
-    place: Range<usize>,
-    flow: Flow,
+/// Gives each instruction's place in the code, and its flow.
+struct Scan<'a> {
+    decoder: Decoder<'a>,
+    unread: Range<usize>,
+    /// Those of the instruction that was given last. A Go runtime has too many for a list each.
     effects: Vec<Effect>,
 }
 
-fn instructions(
-    architecture: Architecture,
-    (address, code): (u64, &[u8]),
-) -> impl Iterator<Item = Instruction> {
-    let (mut decoder, mut position) = (Decoder::new(architecture, address, code), 0);
-    std::iter::from_fn(move || {
-        let (start, mut effects) = (position, Vec::new());
-        let (length, flow) = (start < code.len()).then(|| decoder.decode(start, &mut effects))?;
-        position += length;
-        Some(Instruction { place: start..position, flow, effects })
-    })
+impl<'a> Scan<'a> {
+    fn new(architecture: Architecture, (address, code): (u64, &'a [u8])) -> Self {
+        let decoder = Decoder::new(architecture, address, code);
+        Self { decoder, unread: 0..code.len(), effects: Vec::new() }
+    }
+
+    /// Reads on to the next instruction with an effect that `is_wanted`, and gives its end.
+    fn find_effect(&mut self, is_wanted: impl Fn(&Effect) -> bool) -> Option<usize> {
+        loop {
+            let (place, _) = self.next()?;
+            if self.effects.iter().any(&is_wanted) {
+                return Some(place.end);
+            }
+        }
+    }
+}
+
+impl Iterator for Scan<'_> {
+    type Item = (Range<usize>, Flow);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.unread.is_empty() {
+            return None;
+        }
+        self.effects.clear();
+        let start = self.unread.start;
+        let (length, flow) = self.decoder.decode(start, &mut self.effects);
+        self.unread.start += length;
+        Some((start..self.unread.start, flow))
+    }
 }
 
 /// The end of each instruction that points the stack pointer at another stack.
@@ -38,17 +58,15 @@ pub(in crate::unwind::derive) fn stack_switches(
         Effect::Load { to, .. } | Effect::Clobber(to) => to == sp,
         _ => false,
     };
-    instructions(architecture, (0, code))
-        .filter(|instruction| instruction.effects.iter().any(switches))
-        .map(|instruction| instruction.place.end)
-        .collect()
+    let mut scan = Scan::new(architecture, (0, code));
+    iter::from_fn(|| scan.find_effect(switches)).collect()
 }
 
 pub(in crate::unwind::derive) fn makes_frame(architecture: Architecture, code: &[u8]) -> bool {
     let sp = architecture.stack_pointer().0 as Register;
-    instructions(architecture, (0, code))
-        .flat_map(|instruction| instruction.effects)
-        .any(|effect| matches!(effect, Effect::Copy { to, plus: ..0, .. } if to == sp))
+    let lowers_sp =
+        |effect: &Effect| matches!(*effect, Effect::Copy { to, plus: ..0, .. } if to == sp);
+    Scan::new(architecture, (0, code)).find_effect(lowers_sp).is_some()
 }
 
 /// The addresses and the flow of each instruction.
@@ -57,10 +75,8 @@ pub(in crate::unwind::derive) fn flows(
     (address, code): (u64, &[u8]),
 ) -> Vec<(Range<u64>, Flow)> {
     let address_of = |position: usize| address.saturating_add(position as u64);
-    instructions(architecture, (address, code))
-        .map(|Instruction { place, flow, .. }| {
-            (address_of(place.start)..address_of(place.end), flow)
-        })
+    Scan::new(architecture, (address, code))
+        .map(|(place, flow)| (address_of(place.start)..address_of(place.end), flow))
         .collect()
 }
 
@@ -73,7 +89,7 @@ pub(in crate::unwind::derive) fn calls_to(
 ) -> Vec<(u64, Vec<u64>)> {
     let address_of = |position: usize| address.wrapping_add(position as u64);
     let (mut taken, mut calls) = (Vec::new(), Vec::new());
-    for Instruction { place, flow, .. } in instructions(architecture, (address, code)) {
+    for (place, flow) in Scan::new(architecture, (address, code)) {
         if architecture == Architecture::Aarch64 {
             taken.extend(aarch64::paged_address(&code[place.start..], address_of(place.start)));
         }
