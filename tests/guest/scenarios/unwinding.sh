@@ -7,10 +7,10 @@ stacks() {
     step "$label" opreport --session-dir "/tmp/$label" --format=folded
 }
 
-stacks go_old goroutines-old leaf deep collect
-stacks go_new goroutines-new leaf deep collect clock
+stacks go_old goroutines-old settle leaf deep collect
+stacks go_new goroutines-new settle leaf deep collect clock
 must ifconfig lo up
-stacks go_server goroutines-new serve
+stacks go_server goroutines-new settle serve
 stacks bare work-bare stacks 5
 stacks coroutine contexts coroutine
 stacks throwing throwing

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"net/http"
@@ -113,11 +114,26 @@ func serve() {
 	clients.Wait()
 }
 
+// An emulated machine can take longer to read this program's rules than samples wait for them. So
+// this draws a first sample, and then waits until nothing else has run for a second.
+func settle() {
+	repeat(func() { sink++ }, 20*time.Millisecond)
+	for quiet := 0; quiet < 10; quiet++ {
+		time.Sleep(100 * time.Millisecond)
+		if load, _ := os.ReadFile("/proc/loadavg"); !bytes.Contains(load, []byte(" 1/")) {
+			quiet = 0
+		}
+	}
+}
+
 func main() {
 	for _, name := range os.Args[1:] {
-		if name == "serve" {
+		switch name {
+		case "serve":
 			serve()
-		} else {
+		case "settle":
+			settle()
+		default:
 			repeat(works[name], 400*time.Millisecond)
 		}
 	}
