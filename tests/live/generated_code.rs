@@ -109,6 +109,21 @@ fn a_growing_file_is_saved_by_parts_and_whole_again_after_a_reset() {
 }
 
 #[test]
+fn a_jitdump_that_is_written_late_names_stored_samples_unless_their_address_had_two_tenants() {
+    let session = need!(Session::as_root());
+    session.start(&[]);
+    let mut jit = Growing::start(&session, &["dump", ".", "buffer"]);
+    for function in ["alone", "replaced", "again"] {
+        assert_eq!(jit.run(function).in_function("", function), 0);
+    }
+    let selector = jit.selector.clone();
+    drop(jit);
+    let profile = session.profile(&[&selector]);
+    profile.assert_burnt("anon", "alone", 300);
+    assert!(is_about(profile.unnamed("anon"), 600));
+}
+
+#[test]
 fn a_perf_map_that_is_written_anew_is_read_anew() {
     let session = need!(Session::as_root());
     session.start(&[]);

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use libstore::{Cause, DetailedSlice, Image, ImageKind};
+use libstore::{Cause, DetailedSlice, Frame, Image, ImageKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::task::spawn_local;
 
@@ -94,10 +94,12 @@ impl Finisher {
         }
         let was_sampled = |code: &Arc<Code>| knowledge.with(code, |findings| findings.is_sampled);
         all_code.extend(mem::take(&mut closed.ended_code).into_iter().filter(was_sampled));
+        self.add_awaited_dumps(&mut all_code);
         self.check_growing_tables(&all_code).await;
         self.read(&all_code, fate).await;
 
         self.place_jit_frames(&mut closed, &all_code);
+        all_code.iter().for_each(|code| knowledge.name_late(code));
         knowledge.place_in_members(&mut closed.slice, &mut all_code);
         let images = all_code.iter().map(|code| self.image(code)).collect();
         let slice = seal(closed.slice, images, &self.filter);
@@ -106,6 +108,16 @@ impl Finisher {
         }
         all_code.extend(self.late.take().into_values());
         (FinishedSlice { slice, symbols: Vec::new() }, all_code)
+    }
+
+    /// A process may write the rest of its dump as it ends, in a slice that has none of its samples.
+    fn add_awaited_dumps(&self, all_code: &mut Vec<Arc<Code>>) {
+        let awaited = all_code.iter().filter_map(|code| self.knowledge.awaited_dump(code));
+        for dump in Vec::from_iter(awaited) {
+            if all_code.iter().all(|code| code.id != dump.id) {
+                all_code.push(dump);
+            }
+        }
     }
 
     /// Has a JIT's file read from its start if the store has lost what was saved of it.
@@ -157,7 +169,13 @@ impl Finisher {
             let take = || self.knowledge.with_jit(code, |jit| mem::take(&mut jit.layout));
             layouts.entry(dump).or_insert_with(take);
         }
-        place_jit_frames(closed, &mut layouts);
+        for (Frame { image, offset }, times) in place_jit_frames(closed, &mut layouts) {
+            let own = closed.jitdumps[&image].iter().find(|(_, until)| *until == u64::MAX);
+            self.knowledge.with_jit(&all_code[image.0 as usize], |jit| {
+                jit.late.dump = own.map(|(dump, _)| all_code[dump.0 as usize].clone());
+                jit.late.note_unplaced(offset, times);
+            });
+        }
         for (dump, layout) in layouts {
             self.knowledge.with_jit(&all_code[dump.0 as usize], |jit| jit.layout = layout);
         }

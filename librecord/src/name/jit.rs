@@ -15,6 +15,7 @@ use super::growing_table::GrowingTable;
 use super::inheritance::Inherited;
 use super::jit_frames::JitLayout;
 use super::knowledge::Knowledge;
+use super::late_names::LateNames;
 use super::parser::{Answer, JitPart, Question};
 use super::perf_map_watch::{Keep, Watch};
 use super::reach::Stamp;
@@ -46,11 +47,17 @@ pub(super) struct Jit {
     has_warned: bool,
     pub(super) table: GrowingTable,
     pub(super) layout: JitLayout,
+    pub(super) late: LateNames,
 }
 
 impl Jit {
     pub(super) fn start_over(&mut self) {
         (self.must_start_over, self.read_when) = (true, None);
+        self.late.is_lost = true;
+    }
+
+    pub(super) fn has_map_names(&self) -> bool {
+        !self.named_pages.is_empty()
     }
 
     fn next_bookmark(&mut self) -> [u64; 2] {
@@ -122,6 +129,16 @@ impl Jit {
 impl Knowledge {
     pub(super) fn with_jit<T>(&self, code: &Arc<Code>, visit: impl FnOnce(&mut Jit) -> T) -> T {
         self.with(code, |findings| visit(findings.jit.get_or_insert_default()))
+    }
+
+    /// Gives anonymous code a table that takes the place of all that it had.
+    pub(super) fn replace_names(&self, code: &Arc<Code>, table: &SymbolTable) {
+        let part = table.encode_as_part();
+        self.count_symbol_bytes(part.len());
+        self.with(code, |findings| {
+            findings.binary.get_or_insert_with(|| Binary::new(code.key.clone(), 0));
+            findings.jit.get_or_insert_default().table.add(&part, true);
+        });
     }
 
     /// Reads what a forked process inherited: at first, and again if it comes to have its own map

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::ops::RangeInclusive;
 
 use libimage::jit;
 use libstore::{CallTree, Frame, ImageId};
@@ -44,6 +45,11 @@ impl Placement {
         Some(Self { time, address, size, from, has_rules })
     }
 
+    #[cfg(test)]
+    pub(super) fn compiled(time: u64, address: u64, size: u64) -> Self {
+        Self { time, address, size, from: CodeSource::DumpOffset(time << 16), has_rules: false }
+    }
+
     pub(super) fn function(&self) -> PlacedFunction {
         let rules_at = match self.from {
             CodeSource::DumpOffset(offset) if self.has_rules => Some(offset),
@@ -61,6 +67,19 @@ struct Function {
     /// Where its code is in the dump.
     offset: u64,
 }
+
+/// One stay of a function at an address.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Tenant {
+    pub(super) start: u64,
+    pub(super) size: u64,
+    /// Where its code is in the dump.
+    pub(super) offset: u64,
+    since: u64,
+}
+
+/// The frames that no dump covered, each from its first sample to its last.
+pub(crate) type Unplaced = FxHashMap<Frame, RangeInclusive<u64>>;
 
 /// Where a jitdump's functions are. It moves forward in time, as the slices do.
 #[derive(Default)]
@@ -83,6 +102,10 @@ impl JitLayout {
         if is_complete {
             self.ahead.make_contiguous().sort_by_key(|placement| placement.time);
         }
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.is_complete
     }
 
     fn advance_to(&mut self, time: u64) {
@@ -117,18 +140,22 @@ impl JitLayout {
         Some(function)
     }
 
-    /// The offset in the dump of what `address` held at `time`, which may be that of a past fork.
-    fn offset_at(&mut self, time: u64, address: u64) -> Option<u64> {
+    /// The function that had `address` at `time`, which may be long past.
+    pub(super) fn tenant_at(&mut self, time: u64, address: u64) -> Option<Tenant> {
         self.advance_to(time);
-        let offset_in = |start: u64, function: &Function| {
-            let has_it = function.since <= time && address - start < function.size;
-            has_it.then(|| function.offset.wrapping_add(address - start))
+        let if_it_has = |start: u64, &Function { since, size, offset }: &Function| {
+            (since <= time && address - start < size).then_some(Tenant {
+                start,
+                size,
+                offset,
+                since,
+            })
         };
         let current = self.by_address.range(..=address).next_back();
-        current.and_then(|(&start, function)| offset_in(start, function)).or_else(|| {
+        current.and_then(|(&start, function)| if_it_has(start, function)).or_else(|| {
             let below = self.former.range(..=(address, u64::MAX)).rev().take(MOST_PASSED);
             let mut lasting = below.filter(|&(&(_, until), _)| time < until);
-            lasting.find_map(|(&(start, _), function)| offset_in(start, function))
+            lasting.find_map(|(&(start, _), function)| if_it_has(start, function))
         })
     }
 }
@@ -138,19 +165,29 @@ impl JitLayout {
 pub(crate) fn place_jit_frames(
     closed: &mut ClosedSlice,
     layouts: &mut FxHashMap<ImageId, JitLayout>,
-) {
+) -> Unplaced {
     let ClosedSlice { slice, jitdumps, timed_samples, .. } = closed;
+    let mut unplaced = Unplaced::default();
     if timed_samples.is_empty() {
-        return;
+        return unplaced;
     }
-    let mut place = |time, frame: Frame| {
-        for &(image, until) in jitdumps.get(&frame.image)? {
+    let mut in_dump = |time: u64, address, dumps: &[(ImageId, u64)]| {
+        for &(image, until) in dumps {
             let layout = layouts.get_mut(&image).filter(|layout| layout.is_complete)?;
-            if let Some(offset) = layout.offset_at(until.min(time), frame.offset) {
-                return Some(Frame { image, offset });
+            if let Some(Tenant { start, offset, .. }) = layout.tenant_at(until.min(time), address) {
+                return Some(Frame { image, offset: offset.wrapping_add(address - start) });
             }
         }
         None
+    };
+    // It is called in the order of time.
+    let mut place = |time, frame: Frame| {
+        let placed = in_dump(time, frame.offset, jitdumps.get(&frame.image)?);
+        if placed.is_none() {
+            let times = unplaced.entry(frame).or_insert(time..=time);
+            *times = *times.start()..=time;
+        }
+        placed
     };
     let mut calls = CallTree::default();
     // The calls are distinct, so each keeps its ID.
@@ -179,4 +216,5 @@ pub(crate) fn place_jit_frames(
     }
     slice.samples.retain(|row| row.sample.count > 0);
     slice.calls = calls.into_calls();
+    unplaced
 }

@@ -17,6 +17,7 @@ mod jit;
 mod jit_frames;
 mod kernel;
 mod knowledge;
+mod late_names;
 mod members;
 mod parser;
 mod perf_map_file;

@@ -25,11 +25,12 @@ static void dump_load(int dump, char *code, const char *name, uint64_t index) {
     CHECK(write(dump, LOOP, sizeof LOOP) > 0);
 }
 
-/* Gives each line of input to a new copy of the loop as its name, runs that, and answers. */
+/* Gives each line of input to a new copy of the loop as its name, runs that, and answers. The name
+   "again" goes to the last copy. */
 static void serve(char *code, const char *path, int dump) {
     printf("%s\n", path);
     for (char name[64]; fflush(stdout), scanf("%63s", name) == 1; puts("done")) {
-        code += 16;
+        if (strcmp(name, "again")) code += 16;
         if (dump >= 0) {
             dump_load(dump, code, name, (uintptr_t)code);
         } else {
@@ -38,7 +39,14 @@ static void serve(char *code, const char *path, int dump) {
         }
         run(code);
     }
-    exit(unlink(path));
+}
+
+/* Holds the records back until the end, as a runtime's buffer does. */
+static void serve_buffered(char *code, const char *path, int dump) {
+    char records[4096];
+    int buffer = memfd_create("buffer", 0);
+    serve(code, path, buffer);
+    CHECK(write(dump, records, pread(buffer, records, sizeof records, 0)) > 0);
 }
 
 int main(int argc, char **argv) {
@@ -55,12 +63,16 @@ int main(int argc, char **argv) {
         uint32_t header[10] = {0x4a695444, 1, sizeof header, 0, 0, getpid()};
         CHECK(write(dump, header, sizeof header) > 0);
         CHECK(mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, dump, 0) != MAP_FAILED);
-        if (argc > 3) serve(code, path, dump);
+        if (argc > 3) {
+            (strcmp(argv[3], "buffer") ? serve : serve_buffered)(code, path, dump);
+            return unlink(path);
+        }
         dump_load(dump, code, "first_tenant", 0);
         run(code);
         dump_load(dump, code, "second_tenant", 1);
     } else if (!strcmp(argv[1], "serve")) {
         serve(code, path, -1);
+        return unlink(path);
     } else if (!strcmp(argv[1], "fifo")) {
         CHECK(!mkfifo(path, 0644));
     } else {
