@@ -23,6 +23,10 @@ const START_UP_LOCALS: [&[u8]; 2] = [b"frame_dummy", b"__do_init"];
 pub(super) struct Sizeless {
     has_table: bool,
     has_locals: bool,
+    /// Whether it has local symbols without a type, under no source.
+    has_bare_labels: bool,
+    /// mold makes all that a program does not export local, so such labels then prove nothing.
+    has_demoted_globals: bool,
     /// Whether the last source file had a name.
     source_is_named: Option<bool>,
     /// Of every symbol in code but the labels.
@@ -45,6 +49,7 @@ impl Sizeless {
         if symbol.st_type() == STT_FILE {
             self.source_is_named = Some(!name.is_empty());
         }
+        self.has_demoted_globals |= name == b"_etext" && symbol.st_bind() == STB_LOCAL;
         let is_code = |section: &&SectionHeader| section.sh_flags & u64::from(SHF_EXECINSTR) != 0;
         let Some(section) = elf.sections.get(symbol.st_shndx).filter(is_code) else { return };
         let (is_local, has_type) = (symbol.st_bind() == STB_LOCAL, symbol.st_type() != STT_NOTYPE);
@@ -54,9 +59,10 @@ impl Sizeless {
         }
         // Linkers make hidden symbols local, and keep those even under `-x`. GNU ld files them
         // under a source without a name, or under none.
-        let was_local =
-            self.source_is_named.unwrap_or(!has_type) && symbol.st_visibility() == STV_DEFAULT;
-        self.has_locals |= is_local && (was_local || START_UP_LOCALS.contains(&name));
+        let was_local = is_local && symbol.st_visibility() == STV_DEFAULT;
+        self.has_locals |= was_local && self.source_is_named == Some(true);
+        self.has_locals |= is_local && START_UP_LOCALS.contains(&name);
+        self.has_bare_labels |= was_local && self.source_is_named.is_none() && !has_type;
         // The labels within a function: nasm's `f.again` and `..@1.again`, and `.L1`.
         if is_local && !has_type && symbol.st_size == 0 && name.contains(&b'.') {
             return;
@@ -77,7 +83,8 @@ impl Sizeless {
     }
 
     pub(super) fn stripping(&self) -> Stripping {
-        match (self.has_table, self.has_locals) {
+        let has_locals = self.has_locals || self.has_bare_labels && !self.has_demoted_globals;
+        match (self.has_table, has_locals) {
             (false, _) => Stripping::All,
             (true, false) => Stripping::Locals,
             (true, true) => Stripping::None,
@@ -87,7 +94,7 @@ impl Sizeless {
     /// Visits each function with the size that it can have. `unwound` are the ascending bounds from
     /// the unwind table, which also show the functions of an object that was stripped by itself.
     pub(super) fn finish(mut self, unwound: &[Range<u64>], visit: &mut dyn FnMut(Definition)) {
-        if !self.has_locals || self.candidates.is_empty() {
+        if self.stripping() != Stripping::None || self.candidates.is_empty() {
             return;
         }
         self.extents.sort_unstable_by_key(|extent| extent.start);

@@ -103,6 +103,18 @@ fn a_function_without_a_size_ends_at_the_next_symbol() {
 }
 
 #[test]
+fn globals_that_mold_makes_local_do_not_pass_for_the_local_symbols() {
+    need!(program("mold"));
+    let directory = directory();
+    let source = format!("{PROGRAM} __asm__(\".text; .globl bare; bare: nop; nop\");");
+    for (locals, expected) in [("-Wl,-X", Some("bare")), ("-Wl,-x", None)] {
+        let binary = compile_c(directory.path(), "demo", &source, &["-fuse-ld=mold", locals]);
+        let bare = find_function(&open(&binary), "bare").unwrap();
+        assert_eq!(table(&binary).lookup(bare[0]).map(|symbol| symbol.name), expected);
+    }
+}
+
+#[test]
 fn stripping_only_debug_information_keeps_the_names_of_functions_without_a_size() {
     let directory = directory();
     let source = format!("{PROGRAM} __asm__(\".text; .globl bare; bare: nop; nop\");");
