@@ -124,6 +124,19 @@ fn a_jitdump_that_is_written_late_names_stored_samples_unless_their_address_had_
 }
 
 #[test]
+fn a_function_that_was_given_its_successors_samples_says_so() {
+    let session = need!(Session::as_root());
+    session.start(&[]);
+    let mut jit = Growing::start(&session, &["dump", ".", "buffer"]);
+    jit.run("flushed").assert_burnt(".dump", "flushed", 300);
+    jit.run("again");
+    let selector = jit.selector.clone();
+    drop(jit);
+    let profile = session.profile(&[&selector]);
+    profile.assert_burnt(".dump", "flushed [or code that replaced it]", 600);
+}
+
+#[test]
 fn a_perf_map_that_is_written_anew_is_read_anew() {
     let session = need!(Session::as_root());
     session.start(&[]);

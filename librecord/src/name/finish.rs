@@ -99,7 +99,10 @@ impl Finisher {
         self.read(&all_code, fate).await;
 
         self.place_jit_frames(&mut closed, &all_code);
-        all_code.iter().for_each(|code| knowledge.name_late(code));
+        for code in all_code.iter().filter(|code| code.is_growing()) {
+            knowledge.name_late(code);
+            knowledge.mark_overrun(code).await;
+        }
         knowledge.place_in_members(&mut closed.slice, &mut all_code);
         let images = all_code.iter().map(|code| self.image(code)).collect();
         let slice = seal(closed.slice, images, &self.filter);
@@ -170,11 +173,13 @@ impl Finisher {
             layouts.entry(dump).or_insert_with(take);
         }
         for (Frame { image, offset }, times) in place_jit_frames(closed, &mut layouts) {
-            let own = closed.jitdumps[&image].iter().find(|(_, until)| *until == u64::MAX);
-            self.knowledge.with_jit(&all_code[image.0 as usize], |jit| {
-                jit.late.dump = own.map(|(dump, _)| all_code[dump.0 as usize].clone());
-                jit.late.note_unplaced(offset, times);
-            });
+            let code = &all_code[image.0 as usize];
+            self.knowledge.with_jit(code, |jit| jit.late.note_unplaced(offset, times));
+        }
+        for (image, dumps) in &closed.jitdumps {
+            let own = dumps.iter().find(|(_, until)| *until == u64::MAX);
+            let own = own.map(|(dump, _)| all_code[dump.0 as usize].clone());
+            self.knowledge.with_jit(&all_code[image.0 as usize], |jit| jit.late.dump = own);
         }
         for (dump, layout) in layouts {
             self.knowledge.with_jit(&all_code[dump.0 as usize], |jit| jit.layout = layout);

@@ -66,6 +66,7 @@ struct Function {
     size: u64,
     /// Where its code is in the dump.
     offset: u64,
+    last_sampled: u64,
 }
 
 /// One stay of a function at an address.
@@ -93,6 +94,9 @@ pub(crate) struct JitLayout {
     ahead: VecDeque<Placement>,
     /// While part of the dump is unread, any address may have another function.
     is_complete: bool,
+    latest_sample: u64,
+    /// The offsets of the functions that, as later records show, were given samples after they had gone.
+    overrun: Vec<u64>,
 }
 
 impl JitLayout {
@@ -108,15 +112,34 @@ impl JitLayout {
         self.is_complete
     }
 
+    pub(super) fn take_overrun(&mut self) -> Vec<u64> {
+        if self.is_complete {
+            self.advance_to(self.latest_sample);
+        }
+        mem::take(&mut self.overrun)
+    }
+
+    /// The offset in the dump of a sample's address.
+    fn place_sample(&mut self, time: u64, address: u64) -> Option<u64> {
+        let Tenant { start, offset, since, .. } = self.tenant_at(time, address)?;
+        if let Some(function) = self.by_address.get_mut(&start).filter(|it| it.since == since) {
+            function.last_sampled = function.last_sampled.max(time);
+            self.latest_sample = self.latest_sample.max(time);
+        }
+        Some(offset.wrapping_add(address - start))
+    }
+
     fn advance_to(&mut self, time: u64) {
         while let Some(placement) = self.ahead.pop_front_if(|next| next.time <= time) {
             let Placement { time: since, address, size, from, .. } = placement;
             let function = match from {
-                CodeSource::DumpOffset(offset) => Some(Function { since, size, offset }),
+                CodeSource::DumpOffset(offset) => {
+                    Some(Function { since, size, offset, last_sampled: 0 })
+                }
                 CodeSource::Address(old) => self
                     .evict(old, since)
                     .filter(|it| it.size == size)
-                    .map(|it| Function { since, ..it }),
+                    .map(|it| Function { since, last_sampled: 0, ..it }),
             };
             let end = address.saturating_add(size);
             while let Some((&start, old)) = self.by_address.range(..end).next_back()
@@ -132,6 +155,9 @@ impl JitLayout {
 
     fn evict(&mut self, address: u64, time: u64) -> Option<Function> {
         let function = self.by_address.remove(&address)?;
+        if function.last_sampled > time {
+            self.overrun.push(function.offset);
+        }
         if self.former_keys.len() >= MOST_FORMER {
             self.former_keys.pop_front().and_then(|oldest| self.former.remove(&oldest));
         }
@@ -143,7 +169,7 @@ impl JitLayout {
     /// The function that had `address` at `time`, which may be long past.
     pub(super) fn tenant_at(&mut self, time: u64, address: u64) -> Option<Tenant> {
         self.advance_to(time);
-        let if_it_has = |start: u64, &Function { since, size, offset }: &Function| {
+        let if_it_has = |start: u64, &Function { since, size, offset, .. }: &Function| {
             (since <= time && address - start < size).then_some(Tenant {
                 start,
                 size,
@@ -174,8 +200,8 @@ pub(crate) fn place_jit_frames(
     let mut in_dump = |time: u64, address, dumps: &[(ImageId, u64)]| {
         for &(image, until) in dumps {
             let layout = layouts.get_mut(&image).filter(|layout| layout.is_complete)?;
-            if let Some(Tenant { start, offset, .. }) = layout.tenant_at(until.min(time), address) {
-                return Some(Frame { image, offset: offset.wrapping_add(address - start) });
+            if let Some(offset) = layout.place_sample(until.min(time), address) {
+                return Some(Frame { image, offset });
             }
         }
         None

@@ -3,6 +3,9 @@
 //!
 //! Such samples stay in the anonymous image, whose table knows addresses and no times. So a function
 //! is put there only if it had its place at every one of those samples that fell in it.
+//!
+//! Where the dump still had an earlier function at the address, they were stored under that one.
+//! They cannot be taken back, so its name is made to say so.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -11,11 +14,12 @@ use std::sync::Arc;
 use libimage::{FileOffset, SymbolTable};
 
 use super::jit_frames::{JitLayout, Tenant};
-use super::knowledge::Knowledge;
+use super::knowledge::{Findings, Knowledge};
 use crate::model::Code;
 
 /// Past this many addresses, a process has no late names.
 const MOST_ADDRESSES: usize = 8192;
+const OVERRUN_SUFFIX: &str = " [or code that replaced it]";
 
 #[derive(Default)]
 pub(super) struct LateNames {
@@ -92,6 +96,28 @@ impl Knowledge {
     /// The dump that may yet name stored samples of this code.
     pub(super) fn awaited_dump(&self, code: &Arc<Code>) -> Option<Arc<Code>> {
         self.with(code, |findings| findings.jit.as_ref()?.late.dump.clone())
+    }
+
+    /// Marks the functions of `dump` that were given the samples of later code.
+    pub(super) async fn mark_overrun(&self, dump: &Arc<Code>) {
+        let take = |findings: &mut Findings| Some(findings.jit.as_mut()?.layout.take_overrun());
+        let Some(offsets) = self.with(dump, take).filter(|it| !it.is_empty()) else { return };
+        let unsaved = self.unsaved_symbols(dump).map(|symbols| symbols.table);
+        let (store, key) = (self.saved.clone(), dump.key.clone());
+        let rename = move || {
+            let mut parts = store.load(&key).ok().flatten().unwrap_or_default();
+            parts.extend(unsaved.iter().flat_map(|parts| parts.iter()));
+            let names = SymbolTable::decode(parts).ok()?;
+            let functions = offsets.into_iter().filter_map(|at| names.lookup(FileOffset(at)));
+            let marked = functions
+                .filter(|function| !function.name.ends_with(OVERRUN_SUFFIX))
+                .map(|it| (it.start.0, it.size, format!("{}{OVERRUN_SUFFIX}", it.name)));
+            Some(SymbolTable::from_functions(marked).encode_as_part())
+        };
+        if let Some(part) = self.workers.run(rename).await.flatten() {
+            self.count_symbol_bytes(part.len());
+            self.with_jit(dump, |jit| jit.table.add(&part, false));
+        }
     }
 
     /// Brings the late names of `anonymous` code up to date, once its dump has been read.

@@ -26,13 +26,13 @@ static void dump_load(int dump, char *code, const char *name, uint64_t index) {
 }
 
 /* Gives each line of input to a new copy of the loop as its name, runs that, and answers. The name
-   "again" goes to the last copy. */
-static void serve(char *code, const char *path, int dump) {
+   "again" goes to the last copy. Records go to `buffer`, but for that of "flushed". */
+static void serve(char *code, const char *path, int dump, int buffer) {
     printf("%s\n", path);
     for (char name[64]; fflush(stdout), scanf("%63s", name) == 1; puts("done")) {
         if (strcmp(name, "again")) code += 16;
         if (dump >= 0) {
-            dump_load(dump, code, name, (uintptr_t)code);
+            dump_load(strcmp(name, "flushed") ? buffer : dump, code, name, (uintptr_t)code);
         } else {
             FILE *map = fopen(path, strcmp(name, "anew") ? "a" : "w");
             CHECK(map && fprintf(map, "%p %zx %s\n", code, sizeof LOOP, name) > 0 && !fclose(map));
@@ -45,7 +45,7 @@ static void serve(char *code, const char *path, int dump) {
 static void serve_buffered(char *code, const char *path, int dump) {
     char records[4096];
     int buffer = memfd_create("buffer", 0);
-    serve(code, path, buffer);
+    serve(code, path, dump, buffer);
     CHECK(write(dump, records, pread(buffer, records, sizeof records, 0)) > 0);
 }
 
@@ -64,14 +64,15 @@ int main(int argc, char **argv) {
         CHECK(write(dump, header, sizeof header) > 0);
         CHECK(mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, dump, 0) != MAP_FAILED);
         if (argc > 3) {
-            (strcmp(argv[3], "buffer") ? serve : serve_buffered)(code, path, dump);
+            if (!strcmp(argv[3], "buffer")) serve_buffered(code, path, dump);
+            else serve(code, path, dump, dump);
             return unlink(path);
         }
         dump_load(dump, code, "first_tenant", 0);
         run(code);
         dump_load(dump, code, "second_tenant", 1);
     } else if (!strcmp(argv[1], "serve")) {
-        serve(code, path, -1);
+        serve(code, path, -1, -1);
         return unlink(path);
     } else if (!strcmp(argv[1], "fifo")) {
         CHECK(!mkfifo(path, 0644));
