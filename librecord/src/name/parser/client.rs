@@ -17,6 +17,9 @@ use super::{Answer, Question, read_message, write_message};
 use crate::lock;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// Keeps one file's memory for the next. That halves the page faults, for about 3 MB.
+const ALLOCATOR_SETTINGS: &str =
+    "glibc.malloc.mmap_threshold=4194304:glibc.malloc.trim_threshold=16777216";
 
 #[derive(Debug, thiserror::Error)]
 pub(in crate::name) enum ParseError {
@@ -91,6 +94,7 @@ impl ParserProcess {
             .arg0("op-parser")
             .arg("--serve-parser")
             .env_clear()
+            .env("GLIBC_TUNABLES", ALLOCATOR_SETTINGS)
             .current_dir("/")
             .process_group(0)
             .stdin(OwnedFd::from(theirs))
