@@ -10,7 +10,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use libperf::sampling::{self, Backing};
-use nix::fcntl::{OFlag, openat};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::{Mode, major, minor};
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
@@ -198,13 +199,26 @@ pub(super) fn refer(path: &Path) -> Option<File> {
     OpenOptions::new().read(true).custom_flags(OFlag::O_PATH.bits()).open(path).ok()
 }
 
+const HANDLE_ONLY: OFlag = OFlag::O_PATH.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
+
 /// A handle on `path` below `root`. A link ends the walk, or is itself the result.
 pub(super) fn walk(root: File, path: &Path) -> Option<File> {
-    let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    if path.components().any(|component| component == Component::ParentDir) {
+        return None;
+    }
+    let resolve = ResolveFlag::RESOLVE_NO_SYMLINKS | ResolveFlag::RESOLVE_IN_ROOT;
+    match openat2(&root, path, OpenHow::new().flags(HANDLE_ONLY).resolve(resolve)) {
+        // Before Linux 5.6, or under a filter of system calls.
+        Err(Errno::ENOSYS | Errno::EPERM) => walk_by_steps(root, path),
+        handle => handle.ok().map(File::from),
+    }
+}
+
+fn walk_by_steps(root: File, path: &Path) -> Option<File> {
     path.components().try_fold(root, |directory, component| match component {
         Component::RootDir => Some(directory),
         Component::Normal(name) => {
-            openat(&directory, name, flags, Mode::empty()).ok().map(File::from)
+            openat(&directory, name, HANDLE_ONLY, Mode::empty()).ok().map(File::from)
         }
         _ => None,
     })
@@ -219,6 +233,27 @@ mod tests {
     fn found(path: &Path, backing: &Backing, mapped_at: u64) -> bool {
         let wanted = Wanted { path, backing, mapped_at: Some(mapped_at) };
         wanted.candidates(&Sighting::default()).next().is_some()
+    }
+
+    #[test]
+    fn both_walks_stay_below_their_root_and_follow_no_link() {
+        let directory = tempfile::tempdir().unwrap();
+        let root = directory.path();
+        fs::create_dir(root.join("lib")).unwrap();
+        fs::write(root.join("lib/file"), "x").unwrap();
+        symlink("lib", root.join("link")).unwrap();
+        for walk in [walk, walk_by_steps] {
+            let is_link = |path: &str| {
+                let handle = walk(File::open(root).unwrap(), path.as_ref())?;
+                Some(handle.metadata().unwrap().is_symlink())
+            };
+            let paths =
+                ["/lib/file", "lib/file", "/link", "/link/file", "/lib/../lib/file", "/tmp"];
+            assert_eq!(
+                paths.map(is_link),
+                [Some(false), Some(false), Some(true), None, None, None]
+            );
+        }
     }
 
     #[test]
