@@ -26,6 +26,17 @@ pub struct SourceFrame {
 }
 
 impl SourceFrame {
+    /// The mark of a sample whose runtime's frames could not be told, and why. It is the outermost
+    /// frame of its stack, so that every selection and every thinning keeps its share right.
+    pub fn missing(runtime: &str, reason: &str) -> Self {
+        Self { runtime: runtime.into(), file: reason.into(), ..Self::default() }
+    }
+
+    /// The reason, if it is such a mark and no call.
+    pub fn why_missing(&self) -> Option<&str> {
+        self.function.is_empty().then_some(&self.file)
+    }
+
     /// The image that all of them are in.
     pub fn image() -> Image {
         let key = ImageKey::of_circumstances(IMAGE_LABEL.as_bytes());
