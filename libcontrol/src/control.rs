@@ -183,6 +183,10 @@ mod tests {
         (directory, session, listener)
     }
 
+    fn extras_with(command_lines: bool) -> Extras {
+        Extras { command_lines, runtimes: (!command_lines).then(|| "python,v8".parse().unwrap()) }
+    }
+
     /// The line that configures a daemon which has these extras in force.
     fn sent(in_force: Option<bool>, wanted: bool) -> String {
         let (_directory, session, listener) = listening();
@@ -195,7 +199,7 @@ mod tests {
             cpu_seconds: 0.0,
             memory_bytes: 0,
         };
-        let extras = in_force.map(|command_lines| Extras { command_lines });
+        let extras = in_force.map(extras_with);
         let answers =
             [FullAnswer::Status(Box::new(FullStatus { status, extras })), FullAnswer::Done(vec![])];
         let serve = move |answer| {
@@ -210,7 +214,7 @@ mod tests {
         };
         let daemon = thread::spawn(move || answers.map(serve));
         let request = Request::Start(Settings::default());
-        configure(&session, request, &Extras { command_lines: wanted }).unwrap().unwrap();
+        configure(&session, request, &extras_with(wanted)).unwrap().unwrap();
         let [_, line] = daemon.join().unwrap();
         line
     }
@@ -222,7 +226,7 @@ mod tests {
         }
         for wanted in [false, true] {
             let request = FullRequest::parse(sent(Some(!wanted), wanted).as_bytes()).unwrap();
-            assert_eq!(request.extras, Some(Extras { command_lines: wanted }));
+            assert_eq!(request.extras, Some(extras_with(wanted)));
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::{self, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgAction, ArgGroup};
-use libcontrol::settings::{Depth, Separate, Settings, SettingsFile, StackSize, Unwind};
+use libcontrol::settings::{Depth, Runtimes, Separate, Settings, SettingsFile, StackSize, Unwind};
 use libop::{Encoding, ResolvedEvent, split_specs};
 use libperf::command::{CannotRun, HeldCommand, Signals};
 use libperf::procfs;
@@ -56,6 +56,10 @@ pub struct Args {
     /// How much of a stack is copied for --unwind=dwarf, up to 64K [default: 64K as root, else 32K]
     #[arg(long, value_name = "SIZE")]
     stack_size: Option<StackSize>,
+    /// Name the functions of any of python, jvm and v8; or all, or none. Naming one implies -g
+    /// [default: as in the daemon's settings, else all]
+    #[arg(long, value_name = "LIST")]
+    runtimes: Option<Runtimes>,
     /// How many samples each CPU's ring holds; 0 leaves it to the rate
     #[arg(long, value_name = "SAMPLES", default_value_t = 0)]
     cpu_buffer_size: u32,
@@ -156,6 +160,7 @@ pub fn run(args: Args, _results: &mut dyn Write, messages: &mut dyn Write) -> Re
         Log::install(session.samples().join("operf.log"), args.verbose.is_some(), io::sink())?;
     let mut extras = SettingsFile::chosen().extras();
     extras.command_lines = args.command_lines.unwrap_or(extras.command_lines);
+    extras.runtimes = args.runtimes.or(extras.runtimes);
     let job = Job::new(target, events, settings, &machine)
         .with_extras(extras)
         .with_tick(TICK)
@@ -196,13 +201,28 @@ fn settings(args: &Args) -> Result<Settings, Error> {
             thread: args.separate_thread,
             cpu: args.separate_cpu,
         },
-        callgraph: args.callgraph.unwrap_or_default(),
+        callgraph: depth(args)?,
         unwind: args.unwind,
         stack_size: args.stack_size.unwrap_or_else(default_stack_size),
         cpu_buffer_size: args.cpu_buffer_size,
         vmlinux: args.vmlinux.as_deref().map(kernel_file).transpose()?,
         ..Settings::default()
     })
+}
+
+/// The frames of runtimes are found in DWARF stacks, so asking for them turns those on.
+fn depth(args: &Args) -> Result<Depth, libop::InputError> {
+    if args.runtimes.is_none_or(|runtimes| runtimes == Runtimes::NONE) {
+        return Ok(args.callgraph.unwrap_or_default());
+    }
+    let depth = args.callgraph.unwrap_or(Depth::MAX);
+    let conflict = match (args.unwind, depth.get()) {
+        (Unwind::Fp, _) => "--unwind=fp",
+        (_, 0) => "--callgraph=0",
+        _ => return Ok(depth),
+    };
+    let cause = format!("the frames of runtimes need DWARF stacks; leave out {conflict}");
+    Err(libop::InputError::invalid("--runtimes".as_ref(), cause))
 }
 
 /// Leaves out kernel mode where only user mode is allowed, and gives a note if it did.

@@ -7,6 +7,7 @@ mod libpfm;
 mod machines;
 mod metric_files;
 mod ophelp;
+mod runtimes;
 mod specs;
 mod tables;
 mod vendor;

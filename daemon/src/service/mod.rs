@@ -202,6 +202,7 @@ fn apply(
     request: fn(Settings) -> Request,
     config: Config,
 ) -> Result<(), ServiceError> {
+    config.note_on_runtimes().inspect(|note| tracing::warn!("{note}"));
     let request = FullRequest::new(request(config.settings), config.extras);
     daemon.handle(request).map(drop).map_err(|error| match error {
         ServiceError::Events(faults) => file.blame("events", faults).into(),

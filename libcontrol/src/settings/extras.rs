@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Settings, flag_text};
+use super::{Runtimes, Settings, Unwind, flag_text};
 
 /// All that a settings file holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,6 +19,20 @@ impl Config {
     pub fn new(settings: Settings, extras: Extras) -> Self {
         Self { settings, extras }
     }
+
+    /// Says so if runtimes are asked for without the DWARF stacks that their frames need.
+    pub fn note_on_runtimes(&self) -> Option<String> {
+        let asked = self.extras.runtimes.filter(|&runtimes| runtimes != Runtimes::NONE)?;
+        let remedy = match (self.settings.callgraph.get(), self.settings.unwind) {
+            (0, Unwind::Dwarf) => "--callgraph=128",
+            (0, Unwind::Fp) => "--callgraph=128 --unwind=dwarf",
+            (_, Unwind::Fp) => "--unwind=dwarf",
+            (_, Unwind::Dwarf) => return None,
+        };
+        Some(format!(
+            "--runtimes={asked} has no effect without DWARF stacks; `opcontrol {remedy}` records them"
+        ))
+    }
 }
 
 /// Settings under the names of their `opcontrol` flags. One that has its default is not written,
@@ -30,14 +44,17 @@ pub struct Extras {
     /// Whether the arguments of processes are recorded.
     #[serde(deserialize_with = "flag_text::switch", skip_serializing_if = "Clone::clone")]
     pub command_lines: bool,
+    /// Whose frames are recorded in DWARF stacks; `None` for the default, which is all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtimes: Option<Runtimes>,
 }
 
 impl Extras {
-    pub(super) const KEYS: [&str; 1] = ["command-lines"];
+    pub(super) const KEYS: [&str; 2] = ["command-lines", "runtimes"];
 }
 
 impl Default for Extras {
     fn default() -> Self {
-        Self { command_lines: true }
+        Self { command_lines: true, runtimes: None }
     }
 }

@@ -271,6 +271,7 @@ pub(super) mod tests {
         let mistakes = [
             ("callgraph = 2000", "line 2: callgraph: a depth is"),
             ("command-lines = 'no'", "2: command-lines: expected true or false"),
+            ("runtimes = ['jvm', 'ruby']", "2: runtimes: \"ruby\" is no runtime"),
             ("calgraph = 2", "2: calgraph: unknown field"),
             ("events = [\n  7,\n]", "3: events: invalid type"),
             ("max-size = 1GiB", "2: max-size: "),

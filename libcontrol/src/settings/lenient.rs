@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::de::DeTable;
 
-use super::{Extras, SettingsFile};
+use super::{Extras, Runtimes, SettingsFile};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -24,19 +24,26 @@ impl SettingsFile {
             let directory = PathBuf::from(old.remove("SESSION_DIR")?.value.ok()?);
             return directory.is_absolute().then_some(directory);
         };
-        read::<Directory>(&text).map(|found| found.session_dir)
+        read::<Directory>(&text, "session-dir").map(|found| found.session_dir)
     }
 
     /// The extras; the defaults if the file cannot be read. Arguments can hold secrets, so a
-    /// `command-lines` that makes no sense counts as `false`.
+    /// `command-lines` that makes no sense counts as `false`. Likewise such `runtimes` count as
+    /// `none`, so that no process's memory is read against the file's intent.
     pub fn extras(&self) -> Extras {
         let text = self.text().ok().flatten().unwrap_or_default();
-        read(&text).unwrap_or(Extras { command_lines: false })
+        let only = |key| read::<Extras>(&text, key);
+        Extras {
+            command_lines: only("command-lines").is_some_and(|found| found.command_lines),
+            runtimes: only("runtimes").map_or(Some(Runtimes::NONE), |found| found.runtimes),
+        }
     }
 }
 
-fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
-    let (table, _mistakes) = DeTable::parse_recoverable(text);
+fn read<T: DeserializeOwned>(text: &str, key: &str) -> Option<T> {
+    let (mut table, _mistakes) = DeTable::parse_recoverable(text);
+    let entry = table.get_mut().remove_entry(key);
+    *table.get_mut() = entry.into_iter().collect();
     T::deserialize(toml::Deserializer::from(table)).ok()
 }
 
@@ -54,6 +61,18 @@ mod tests {
             assert!(!file.extras().command_lines, "{mistake}");
             assert!(file_with(mistake).1.extras().command_lines, "{mistake}");
         }
+    }
+
+    #[test]
+    fn a_mistake_in_one_extra_leaves_the_other() {
+        let extras = |text| {
+            let extras = file_with(text).1.extras();
+            (extras.command_lines, extras.runtimes.map(|runtimes| runtimes.to_string()))
+        };
+        assert_eq!(extras(""), (true, None));
+        assert_eq!(extras("runtimes = 'ruby'"), (true, Some("none".into())));
+        assert_eq!(extras("runtimes = none"), (true, Some("none".into())));
+        assert_eq!(extras("command-lines = 7\nruntimes = ['jvm']"), (false, Some("jvm".into())));
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod legacy;
 mod lenient;
 mod lock;
 mod paths;
+mod runtimes;
 mod values;
 
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use extras::{Config, Extras};
 pub use file::{Draft, SettingsFile};
 pub use lock::SettingsLock;
+pub use runtimes::Runtimes;
 pub use values::{Age, Depth, KernelRange, Separate, Size, StackSize, Unwind};
 
 /// The settings, under the names of the `opcontrol` flags that change them.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use libcontrol::settings::{Age, Depth, KernelRange, Separate, Size, StackSize, Unwind};
+use libcontrol::settings::{Age, Depth, KernelRange, Runtimes, Separate, Size, StackSize, Unwind};
 
 /// Control the system-wide profiler. Settings are saved, and reach a running daemon at once.
 #[derive(Debug, clap::Parser)]
@@ -122,6 +122,10 @@ pub(super) struct Changes {
     /// How much of a stack is copied for --unwind=dwarf, up to 64K [default: 32K]
     #[arg(long, value_name = "SIZE")]
     pub(super) stack_size: Option<StackSize>,
+    /// Name the functions of any of python, jvm and v8 in DWARF stacks; or all, or none [default:
+    /// all]
+    #[arg(long, value_name = "LIST")]
+    pub(super) runtimes: Option<Runtimes>,
     /// Keep only the samples in these binaries, or in `all`
     #[arg(short, long, value_name = "PATHS")]
     pub(super) image: Option<String>,

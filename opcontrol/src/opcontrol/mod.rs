@@ -158,6 +158,7 @@ fn configure(
         false => (config != saved).then(|| file.draft_config(&config)).transpose()?,
     };
     let unsaved = (changes_limits && draft.is_none()).then(|| config.clone());
+    let runtimes_note = config.note_on_runtimes();
     let Config { settings, extras, .. } = config;
 
     let Action { start, start_daemon, .. } = args.action;
@@ -184,7 +185,7 @@ fn configure(
     let answer = outcome?;
     let is_in_force = answer.is_some();
     print_notes(answer, messages)?;
-    for note in event_check::cautions(&machine, &specs, &events) {
+    for note in event_check::cautions(&machine, &specs, &events).into_iter().chain(runtimes_note) {
         writeln!(messages, "note: {note}")?;
     }
     if let Some(config) = unsaved {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use libcontrol::Status;
-use libcontrol::settings::{Config, Extras, Settings, Unwind};
+use libcontrol::settings::{Config, Extras, Runtimes, Settings, Unwind};
 use libstore::{Cause, SessionDir};
 use serde_json::json;
 
@@ -83,6 +83,12 @@ impl<'a> Report<'a> {
                 if settings.unwind == Unwind::Fp { "fp" } else { "dwarf" }
             ))?;
         }
+        if let Some(runtimes) = self.extras.runtimes {
+            let lacks_stacks = settings.callgraph.get() == 0 || settings.unwind == Unwind::Fp;
+            let is_idle = lacks_stacks && runtimes != Runtimes::NONE;
+            let remark = if is_idle { " (no effect without DWARF stacks)" } else { "" };
+            line(format!("Runtimes: {runtimes}{remark}"))?;
+        }
         if !self.extras.command_lines {
             line("Command lines: not recorded".into())?;
         }
@@ -121,6 +127,9 @@ impl<'a> Report<'a> {
         let mut settings = serde_json::to_value(self.settings)?;
         if !self.extras.command_lines {
             settings["command-lines"] = false.into();
+        }
+        if let Some(runtimes) = self.extras.runtimes {
+            settings["runtimes"] = runtimes.to_string().into();
         }
         let status = json!({
             "state": self.state(),
