@@ -22,6 +22,6 @@ pub use format::annotate::Annotation;
 pub use format::gmon::GprofExport;
 pub use format::notes::write_notes;
 pub use format::text::Style;
-pub use model::{By, Demangle, Grain, Merge, Naming, Profile, Query, Unnamed, Values};
+pub use model::{By, Demangle, Frames, Grain, Merge, Naming, Profile, Query, Unnamed, Values};
 pub use report::{Report, TableFormat, View};
 pub use view::{Direction, SortKey};

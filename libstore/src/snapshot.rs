@@ -123,6 +123,11 @@ impl Snapshot {
         &self.dictionary.images[&id.0]
     }
 
+    /// Whether some of its stacks may hold a [`SourceFrame`](crate::SourceFrame).
+    pub fn may_have_source_frames(&self) -> bool {
+        !self.dictionary.source_images.is_empty()
+    }
+
     /// Looks an event up.
     pub fn event(&self, id: EventId) -> &Event {
         let (event, _) = &self.dictionary.events[&id.0];

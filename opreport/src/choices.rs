@@ -1,7 +1,7 @@
 //! The words that flags take for `libprofile`'s enumerations, with their help.
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use libprofile::{By, Demangle, Direction, Merge, SortKey, Unnamed, Values};
+use libprofile::{By, Demangle, Direction, Frames, Merge, SortKey, Unnamed, Values};
 
 /// Takes any of these words, each with its value and its help, which may be empty.
 fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
@@ -27,6 +27,18 @@ pub(crate) fn by() -> impl TypedValueParser<Value = By> {
         ("container", By::Container, "The container"),
         ("host", By::Host, "The machine"),
         ("process", By::Process, "The process: its ID and its command line"),
+    ])
+}
+
+pub(crate) fn frames() -> impl TypedValueParser<Value = Frames> {
+    one_of([
+        (
+            "mixed",
+            Frames::Mixed,
+            "Both kinds; outside stacks, a runtime's function if there is one",
+        ),
+        ("native", Frames::Native, "Only machine code"),
+        ("runtime", Frames::Runtime, "Only Python, Java and JavaScript, with their native callees"),
     ])
 }
 

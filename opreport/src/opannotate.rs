@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Parser};
 use libimage::label;
-use libprofile::{Annotation, Error, Values};
+use libprofile::{Annotation, Error, Frames, Values};
 
 use crate::choices;
 use crate::flags::{NamingArgs, SelectionArgs, percentage};
@@ -24,6 +24,9 @@ pub struct Args {
     /// Annotate the instructions; with --source, between their source lines
     #[arg(short, long)]
     assembly: bool,
+    /// Whose lines the samples count at [default: mixed; with --assembly, native]
+    #[arg(long, value_parser = choices::frames(), value_name = "KIND")]
+    frames: Option<Frames>,
     /// Show only the hot lines, and this many around each [default: 3]
     #[arg(long, value_name = "LINES", num_args = 0..=1, require_equals = true, default_missing_value = "3")]
     hot: Option<usize>,
@@ -67,6 +70,7 @@ impl Args {
         annotation.naming = self.naming.naming();
         annotation.source = self.source;
         annotation.assembly = self.assembly;
+        annotation.frames = self.frames;
         annotation.hot = self.hot;
         annotation.values = self.values;
         annotation.threshold = self.threshold;

@@ -19,6 +19,8 @@ mod processes;
 mod program;
 mod remedies;
 mod replay;
+mod runtime_sources;
+mod runtimes;
 mod scripts;
 mod selection;
 mod source_frames;

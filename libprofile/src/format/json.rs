@@ -40,6 +40,8 @@ struct JsonRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     image_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    runtime: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     symbol: Option<SymbolOrNull<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     address: Option<String>,
@@ -300,6 +302,7 @@ fn json_row<'a>(table: &Table<'a>, row: &TableRow<'a>, with_periods: bool) -> Js
         process: row.process.filter(|_| row.location.is_none()).map(JsonProcess::from),
         image: row.image.map(|image| image.path.as_str()),
         image_id: row.image.map(|image| image.stored.key.to_string()),
+        runtime: row.runtime(),
         symbol: row.function.map(|function| (!function.is_remainder()).then(|| row.symbol())),
         address: row.function.map(|_| format!("{:#x}", row.address())),
         file: row.line().map(|line| line.file.as_str()),

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use crate::escape::printable_note;
-use crate::model::{Profile, Values};
+use crate::model::{Frames, Profile, Values};
 
 /// Writes notes, which may quote other people's names.
 pub fn write_notes(
@@ -15,7 +15,8 @@ pub fn write_notes(
 
 /// Says what a count stands for where a selection has its own mean period, and so its own scale.
 pub(crate) fn note_scales(profile: &Profile, messages: &mut dyn Write) -> io::Result<()> {
-    let is_own_scale = profile.values == Values::Samples && profile.selection.divides_events();
+    let is_part = profile.selection.divides_events() || profile.frames == Frames::Runtime;
+    let is_own_scale = profile.values == Values::Samples && is_part;
     let events = profile.sampled_events().map(|event| &profile[event]);
     let notes = events.filter(|event| is_own_scale && event.is_weighted()).map(|event| {
         format!(

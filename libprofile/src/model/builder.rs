@@ -12,6 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::owners::Owners;
 use super::profile::{Call, HostId, Loss};
+use super::runtime_counts::RuntimeCounts;
 use super::symbolizer::{SymbolLookup, Symbolizer};
 use super::{
     By, CallId, Coverage, Event, EventId, Grain, ImageFiles, ImageId, Labels, LabelsId, LocationId,
@@ -23,7 +24,7 @@ use crate::select::{SampleAttributes, Selection, Unrecorded};
 
 /// Names and sums what a source gives it, as finely as the query asks. It selects nothing.
 pub struct ProfileBuilder<'a> {
-    query: &'a Query,
+    pub(super) query: &'a Query,
     selection: Selection,
     symbolizer: Symbolizer<'a>,
     files: ImageFiles,
@@ -32,9 +33,10 @@ pub struct ProfileBuilder<'a> {
     hosts: IndexSet<Host>,
     events: IndexMap<(libstore::Event, Unit), Account>,
     owners: Owners,
-    labels: IndexSet<Labels, FxBuildHasher>,
+    pub(super) labels: IndexSet<Labels, FxBuildHasher>,
     calls: IndexSet<Call, FxBuildHasher>,
     samples: FxHashMap<Sample, Tally>,
+    pub(super) runtime_counts: RuntimeCounts,
     losses: IndexMap<(Option<EventId>, Cause), u64>,
     undecided: BTreeMap<Unrecorded, u64>,
     caveats: Caveats,
@@ -56,6 +58,7 @@ impl<'a> ProfileBuilder<'a> {
             labels: IndexSet::default(),
             calls: IndexSet::default(),
             samples: FxHashMap::default(),
+            runtime_counts: RuntimeCounts::default(),
             losses: IndexMap::new(),
             undecided: BTreeMap::new(),
             caveats: Caveats::default(),
@@ -210,6 +213,7 @@ impl<'a> ProfileBuilder<'a> {
             selection: self.selection,
             range: query.range.clone(),
             grain: self.symbolizer.grain,
+            frames: query.frames(),
             by: query.by,
             values: query.values,
             hosts: self.hosts.into_iter().collect(),
@@ -219,12 +223,14 @@ impl<'a> ProfileBuilder<'a> {
             processes,
             labels: self.labels.into_iter().collect(),
             functions: Vec::new(),
+            script_names: FxHashMap::default(),
             locations: Vec::new(),
             calls: self.calls.into_iter().collect(),
             had_samples: !samples.is_empty(),
             samples,
             losses: losses.collect(),
             undecided: self.undecided,
+            runtime_counts: self.runtime_counts,
             caveats: self.caveats,
             coverage: self.coverage,
             timeline: self.timeline,

@@ -86,6 +86,7 @@ impl Profile {
         notes.extend(detail_notes(self));
         notes.extend(unnamed(self, &figures));
         notes.extend(truncated(self, &figures));
+        notes.extend(self.runtime_notes());
         notes.extend(rebuilt(self));
         notes.extend(copied(self));
         notes

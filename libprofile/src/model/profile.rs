@@ -6,8 +6,12 @@ use std::ops::{Index, Range};
 
 use libimage::{FileOffset, LinkAddress, Stripping};
 use libstore::{Cause, Caveats, Host, ImageKind, Process, Stack, Time};
+use rustc_hash::FxHashMap;
 
-use super::{By, Coverage, Event, Grain, ImageFiles, OwningProcess, Timeline, Values, Weight};
+use super::runtime_counts::RuntimeCounts;
+use super::{
+    By, Coverage, Event, Frames, Grain, ImageFiles, OwningProcess, Timeline, Values, Weight,
+};
 use crate::select::{Selection, Unrecorded};
 
 /// What stands for the code of an image that no symbol covers.
@@ -20,6 +24,7 @@ pub struct Profile {
     /// The time that was asked for.
     pub(crate) range: Range<Time>,
     pub(crate) grain: Grain,
+    pub(crate) frames: Frames,
     pub(crate) by: By,
     pub(crate) values: Values,
     pub(crate) hosts: Vec<Host>,
@@ -30,6 +35,8 @@ pub struct Profile {
     pub(crate) processes: BTreeMap<OwnerId, OwningProcess>,
     pub(crate) labels: Vec<Labels>,
     pub(crate) functions: Vec<Function>,
+    /// The short names of the runtimes' source files, by path.
+    pub(crate) script_names: FxHashMap<String, String>,
     pub(crate) locations: Vec<Location>,
     /// A call comes after its caller.
     pub(crate) calls: Vec<Call>,
@@ -38,6 +45,7 @@ pub struct Profile {
     pub(crate) losses: Vec<Loss>,
     /// The samples that were left out because something that the selection asks was not recorded.
     pub(super) undecided: BTreeMap<Unrecorded, u64>,
+    pub(super) runtime_counts: RuntimeCounts,
     /// What else the recorder knew to be wrong in that time.
     pub(crate) caveats: Caveats,
     pub(crate) coverage: Coverage,
@@ -127,6 +135,8 @@ pub struct Image {
     pub(crate) stored: libstore::Image,
     /// The label to show.
     pub(crate) path: String,
+    /// Set if it stands for a runtime or, where there are no stacks, for one of its source files.
+    pub(crate) runtime: Option<String>,
     /// Whether any symbols were found for it.
     pub(crate) has_symbols: bool,
     /// That of the best file that its names came from, if some of its code is unnamed.
@@ -292,7 +302,7 @@ impl Profile {
     pub(crate) fn frame_name_at(&self, location: LocationId) -> String {
         let Location { function, line, .. } = &self[location];
         let name = self.frame_name(*function);
-        let script = self[*function].script.as_ref().and_then(|path| path.rsplit('/').next());
+        let script = self[*function].script.as_ref().map(|path| self.short_name(path));
         match (script, line.as_ref().filter(|line| line.number > 0)) {
             (Some(script), Some(line)) => format!("{name} ({script}:{})", line.number),
             (Some(script), None) => format!("{name} ({script})"),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use libstore::Time;
 
 use super::owners::UNKNOWN_PROCESS;
-use super::{Merge, Naming, Steps, Values};
+use super::{Frames, Merge, Naming, Steps, Values};
 use crate::Error;
 use crate::escape::label;
 use crate::select::{Container, SampleAttributes, Selection, container_of, unit_of};
@@ -79,6 +79,8 @@ pub struct Query {
     pub grain: Grain,
     /// Whether their callers are wanted.
     pub stacks: bool,
+    /// `None` leaves it to [`Self::frames`].
+    pub(crate) frames: Option<Frames>,
     pub(crate) by: By,
     pub(crate) values: Values,
     /// Source lines and inlined calls, which take the debug files.
@@ -107,6 +109,7 @@ impl Query {
             range: selection.range(None)?,
             grain,
             stacks: false,
+            frames: None,
             by: By::Image,
             values: Values::Samples,
             lines: false,
@@ -118,6 +121,11 @@ impl Query {
             naming: Naming::default(),
             all_symbols: false,
         })
+    }
+
+    /// Whose functions are shown. Unless that was chosen, no stack is read just for a runtime's.
+    pub(crate) fn frames(&self) -> Frames {
+        self.frames.unwrap_or(if self.stacks { Frames::Mixed } else { Frames::Native })
     }
 
     /// Whether samples are chosen by their process, or filed under it.

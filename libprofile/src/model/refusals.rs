@@ -11,7 +11,7 @@ impl Profile {
     /// Refuses a profile that has no samples, saying why, or that cannot give the values asked for.
     pub fn check(&self) -> Result<(), Error> {
         if !self.had_samples {
-            Err(Error::NoSamples(why_empty(self)))
+            Err(Error::NoSamples(self.why_no_runtime_frames().unwrap_or_else(|| why_empty(self))))
         } else if self.samples.is_empty() {
             Err(Error::NoSamples("are left by the symbol filters, which take exact names".into()))
         } else {

@@ -36,9 +36,16 @@ impl Portion {
         let (Sample { location, .. }, weight) = profile.samples[row];
         let function = profile.function_at(location);
         let image = images[function.image.index()];
-        let function =
-            mix(image, if function.is_remainder() { u64::MAX } else { function.offset.0 });
-        let instruction = mix(function, profile[location].offset.0);
+        let (function, instruction) = if profile[function.image].runtime.is_some() {
+            // A runtime's frames have no offsets.
+            let texts = [&function.name].into_iter().chain(&function.script);
+            let function = texts.fold(image, |seed, text| xxh3_64_with_seed(text.as_bytes(), seed));
+            (function, profile[location].line.as_ref().map_or(0, |line| line.number.into()))
+        } else {
+            let start = if function.is_remainder() { u64::MAX } else { function.offset.0 };
+            (mix(image, start), profile[location].offset.0)
+        };
+        let instruction = mix(function, instruction);
         let place = [image, function, instruction, mix(instruction, row as u64)];
         Self { row, period: weight.raw.period, scaled: 0, place }
     }

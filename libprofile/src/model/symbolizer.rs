@@ -29,8 +29,8 @@ pub(super) struct Symbolizer<'a> {
     states: Vec<ImageState>,
     functions: Vec<Function>,
     locations: Vec<Location>,
-    /// Each runtime is shown as an image of its own.
-    runtimes: FxHashMap<String, ImageId>,
+    /// By runtime and label.
+    source_images: FxHashMap<(String, String), ImageId>,
     /// By their frames without a line.
     source_functions: FxHashMap<SourceFrame, FunctionId>,
     source_locations: FxHashMap<(FunctionId, u32), LocationId>,
@@ -58,7 +58,7 @@ impl<'a> Symbolizer<'a> {
             states: Vec::new(),
             functions: Vec::new(),
             locations: Vec::new(),
-            runtimes: FxHashMap::default(),
+            source_images: FxHashMap::default(),
             source_functions: FxHashMap::default(),
             source_locations: FxHashMap::default(),
         }
@@ -77,6 +77,7 @@ impl<'a> Symbolizer<'a> {
         self.images.push(Image {
             stored,
             path,
+            runtime: None,
             has_symbols: false,
             stripping: None,
             hides_functions: false,
@@ -88,6 +89,13 @@ impl<'a> Symbolizer<'a> {
     /// A runtime's frame brings its own name, file and line.
     pub(super) fn locate_source(&mut self, frame: &SourceFrame) -> LocationId {
         let function = self.source_function(frame);
+        // No runtime's frame says where its function begins. In a table this comes closest.
+        let start = self.functions[function.index()].line.as_mut();
+        if let Some(start) = start.filter(|_| !self.query.stacks && frame.line > 0)
+            && !(1..frame.line).contains(&start.number)
+        {
+            start.number = frame.line;
+        }
         let number = if self.grain == Grain::Address { frame.line } else { 0 };
         *self.source_locations.entry((function, number)).or_insert_with(|| {
             let line = self.functions[function.index()].line.clone();
@@ -109,10 +117,7 @@ impl<'a> Symbolizer<'a> {
         if let Some(&known) = self.source_functions.get(&whole) {
             return known;
         }
-        let image = self.runtimes.get(&frame.runtime).copied();
-        let image =
-            image.unwrap_or_else(|| self.add_image(SourceFrame::image(), frame.runtime.clone()));
-        self.runtimes.insert(frame.runtime.clone(), image);
+        let image = self.source_image(frame);
         let script = Some(frame.file.clone()).filter(|file| !file.is_empty());
         self.functions.push(Function {
             image,
@@ -125,6 +130,20 @@ impl<'a> Symbolizer<'a> {
             script,
         });
         *self.source_functions.entry(whole).or_insert(FunctionId::at(self.functions.len() - 1))
+    }
+
+    /// In stacks a runtime stands in for a binary, and in tables each of its files does.
+    fn source_image(&mut self, frame: &SourceFrame) -> ImageId {
+        let is_by_file = !self.query.stacks && !frame.file.is_empty();
+        let path = if is_by_file { &frame.file } else { &frame.runtime };
+        let key = (frame.runtime.clone(), path.clone());
+        if let Some(&known) = self.source_images.get(&key) {
+            return known;
+        }
+        let id = self.add_image(SourceFrame::image(), path.clone());
+        self.images[id.index()].runtime = Some(frame.runtime.clone());
+        self.source_images.insert(key, id);
+        id
     }
 
     pub(super) fn locate(
@@ -204,6 +223,7 @@ impl<'a> Symbolizer<'a> {
         (profile.images, profile.functions, profile.locations) =
             (self.images, self.functions, self.locations);
         profile.tell_unnamed_builds_apart();
+        profile.name_scripts();
         if self.query.lines || self.query.addresses {
             source_lines::add(profile, &saved_tables, self.query);
         }

@@ -30,6 +30,7 @@ impl Profile {
     /// unnamed functions are matched with those of the same build.
     pub fn weigh_like(&mut self, new: &Self) {
         self.name_unnamed_like(new);
+        self.name_scripts_like(new);
         // In reverse, so that of several new events the first has the last word.
         for peer in Vec::from_iter(new.sampled_events()).into_iter().rev().map(|id| &new[id]) {
             let ids = self.counterparts(peer);

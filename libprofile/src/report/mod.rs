@@ -12,7 +12,7 @@ pub use view::{TableFormat, View};
 
 use crate::Error;
 use crate::format::text::Style;
-use crate::model::{By, Naming, Profile, Query, Steps, Unnamed, Values};
+use crate::model::{By, Frames, Naming, Profile, Query, Steps, Unnamed, Values};
 use crate::select::Selection;
 use crate::view::{NO_CALLS, SortKey};
 
@@ -27,6 +27,8 @@ pub struct Report {
     pub view: View,
     /// What samples are filed under, in place of the view's own choice.
     pub by: Option<By>,
+    /// Whose functions are shown, in place of both kinds in stacks and native ones elsewhere.
+    pub frames: Option<Frames>,
     /// The numbers beside the shares.
     pub values: Values,
     /// How functions are named, chosen and summed.
@@ -54,6 +56,7 @@ impl Report {
         Self {
             view,
             by: None,
+            frames: None,
             values: Values::default(),
             naming: Naming::default(),
             style: Style { headings: true, ..Style::default() },
@@ -85,6 +88,7 @@ impl Report {
             by: self.by.unwrap_or(if view.roots_stacks() { By::Comm } else { By::Image }),
             values: self.values,
             stacks: view.is_call_graph() || view.roots_stacks() || view.exports_addresses(),
+            frames: self.frames,
             lines: self.style.lines || view.exports_addresses(),
             start_lines: view == View::Pprof,
             addresses: self.style.addresses || view.is_xml(),

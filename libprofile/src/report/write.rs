@@ -213,6 +213,7 @@ impl ReportWriter<'_> {
         about.extend(profile.coverage.range().map(|range| profile.coverage.show(&range)));
         // The picture travels without the notes on stderr.
         about.extend(Completeness::of(profile).shortfalls());
+        about.extend(profile.runtime_shortfalls());
         let thinned = profile.coverage.thinned.as_ref();
         about.extend(thinned.map(|time| format!("thinned to {}", share(time.kept, time.samples))));
         about.extend(self.old.map(|_| "red grew and blue shrank against the old profile".into()));

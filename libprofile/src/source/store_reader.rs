@@ -6,18 +6,19 @@ use std::ops::Range;
 use indexmap::IndexMap;
 use libstore::{
     Block, Cause, Caveat, Caveats, Damage, DetailedBlock, DetailedSample, Frame, Needs,
-    SharedTable, SliceDetails, SliceInfo, Snapshot, Ticks, Time,
+    SharedTable, SliceDetails, SliceInfo, Snapshot, Stack, Ticks, Time,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::offset_sums::OffsetSums;
 use super::processes::ProcessNumber;
 use super::{
-    CallId, EventId, ImageId, LabelsId, LocationId, ProcessFinder, Processes, ProfileBuilder,
-    RecordedSpan, Sample, Tally, Timeline, WantedImages,
+    EventId, ImageId, LabelsId, LocationId, ProcessFinder, Processes, ProfileBuilder, RecordedSpan,
+    Sample, Tally, Timeline, WantedImages,
 };
+use crate::model::{Callers, Leaf};
 use crate::select::{SampleAttributes, Verdict};
-use crate::{Error, Grain, Query};
+use crate::{Error, Frames, Grain, Query};
 
 const PROGRESS_STEP: f64 = 0.001;
 
@@ -131,7 +132,7 @@ struct StoreReader<'a, 'q> {
     labels: FxHashMap<(Origin, Option<ProcessNumber>), LabelsId>,
     /// The shared table that was read last, and those of its calls that are translated.
     table: Option<u64>,
-    calls: Vec<Option<CallId>>,
+    calls: Vec<Option<Callers>>,
 }
 
 impl StoreReader<'_, '_> {
@@ -162,7 +163,12 @@ impl StoreReader<'_, '_> {
             })
         };
         let mut needs = Needs::default();
-        needs.stacks = self.query.stacks;
+        needs.stacks = self.query.stacks
+            || match self.query.frames() {
+                Frames::Native => false,
+                Frames::Mixed => self.snapshot.may_have_source_frames(),
+                Frames::Runtime => true,
+            };
         needs.processes = self.query.needs_processes();
         needs.ticks = self.timeline.is_some_and(spans_steps);
         needs
@@ -285,23 +291,31 @@ impl StoreReader<'_, '_> {
                 continue;
             }
             // Most rows have the process of the row before, and many its leaf.
-            let (mut labels, mut location) = (Latest(None), Latest(None));
+            let (mut labels, mut source_labels) = (Latest(None), Latest(None));
+            let mut location = Latest(None);
+            let kind = self.snapshot.image(block.image).kind;
             for row in rows {
                 let process = self.process_finder.find(block, row, self.processes);
                 if !self.takes_process(process, row.sample.count) {
                     continue;
                 }
-                let time = || ticks.range(row.tick, block.slice.start..block.slice.end);
-                let sample = Sample {
-                    event,
-                    labels: labels.of(process, || self.labels(origin, process)),
-                    location: location.of(row.sample.leaf, || self.locate(row.sample.leaf)),
-                    caller: self.call(row.sample.caller, block.shared),
-                    stack: row.sample.stack,
-                    step: self.timeline.map_or(0, |timeline| timeline.step_of(time())),
+                let libstore::Sample { count, period, stack, leaf, .. } = row.sample;
+                let tally = Tally::thinned(count, period, block.details.thinning);
+                let callers = self.callers(row.sample.caller, block.shared);
+                self.profile.count_for_runtime(event, callers, stack, tally);
+                let Some((counted_at, caller)) = self.profile.leaf(callers, kind) else { continue };
+                let labels = labels.of(process, || self.labels(origin, process));
+                let (labels, location) = match counted_at {
+                    Leaf::Native => (labels, location.of(leaf, || self.locate(leaf))),
+                    Leaf::Source(location) => {
+                        (source_labels.of(labels, || self.profile.source_labels(labels)), location)
+                    }
                 };
-                let libstore::Sample { count, period, .. } = row.sample;
-                self.profile.add(sample, Tally::thinned(count, period, block.details.thinning));
+                let time = || ticks.range(row.tick, block.slice.start..block.slice.end);
+                let step = self.timeline.map_or(0, |timeline| timeline.step_of(time()));
+                // A stack that was read only for its innermost source frame is not shown.
+                let stack = if self.query.stacks { stack } else { Stack::NotRecorded };
+                self.profile.add(Sample { event, labels, location, caller, stack, step }, tally);
             }
         }
     }
@@ -316,19 +330,29 @@ impl StoreReader<'_, '_> {
     }
 
     /// Translates one stack. A table also has those of samples that are not selected.
-    fn call(&mut self, innermost: Option<libstore::CallId>, table: &SharedTable) -> Option<CallId> {
+    fn callers(&mut self, innermost: Option<libstore::CallId>, table: &SharedTable) -> Callers {
         let outwards = successors(innermost, |call| table.calls()[call.index()].caller);
         let new: Vec<_> = outwards.take_while(|call| self.calls[call.index()].is_none()).collect();
         for index in new.into_iter().rev().map(libstore::CallId::index) {
             let libstore::Call { frame, caller } = table.calls()[index];
-            let location = match table.source_frame(frame) {
-                Some(named) => self.profile.source_location(named),
-                None => self.locate(frame),
-            };
-            let caller = caller.and_then(|caller| self.calls[caller.index()]);
-            self.calls[index] = Some(self.profile.call(caller, location));
+            let outer = self.translated(caller);
+            self.calls[index] = Some(match table.source_frame(frame) {
+                Some(named) => self.profile.enter_source(outer, named),
+                None => {
+                    let stored = self.snapshot.image(frame.image);
+                    self.profile.enter_native(outer, stored.kind, |profile| {
+                        let known = self.images.entry(frame.image);
+                        let image = *known.or_insert_with(|| profile.image(stored));
+                        profile.location(image, frame.offset)
+                    })
+                }
+            });
         }
-        self.calls[innermost?.index()]
+        self.translated(innermost)
+    }
+
+    fn translated(&self, call: Option<libstore::CallId>) -> Callers {
+        call.and_then(|call| self.calls[call.index()]).unwrap_or_default()
     }
 
     fn locate(&mut self, frame: Frame) -> LocationId {

@@ -48,8 +48,13 @@ pub(crate) fn compare<'p>(
     };
     let renamed = renamed_files(&old, &new);
     let files_own = new.profile.by.names_files();
+    let script_names = [&new.profile.script_names, &old.profile.script_names];
     let key = |row: &TableRow<'p>| {
-        let file = |path| renamed.get(file_name(path)).copied().unwrap_or(file_name(path));
+        let file = |path: &'p str| {
+            let script = script_names.iter().find_map(|names| names.get(path));
+            let binary = || renamed.get(file_name(path)).copied().unwrap_or(file_name(path));
+            script.map_or_else(binary, String::as_str)
+        };
         (if files_own { file(row.owner) } else { row.owner }, file(row.image_path()), row.symbol())
     };
 
@@ -102,7 +107,11 @@ fn renamed_files<'p>(old: &Table<'p>, new: &Table<'p>) -> FxHashMap<&'p str, &'p
     let names = |table: &Table<'p>| -> BTreeSet<&'p str> {
         let owners =
             table.rows.iter().map(|row| row.owner).filter(|_| table.profile.by.names_files());
-        table.rows.iter().map(TableRow::image_path).chain(owners).map(file_name).collect()
+        let paths = table.rows.iter().map(TableRow::image_path).chain(owners);
+        paths
+            .filter(|&path| !table.profile.script_names.contains_key(path))
+            .map(file_name)
+            .collect()
     };
     renamed(&names(old), &names(new))
 }

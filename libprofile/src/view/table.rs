@@ -107,6 +107,11 @@ impl<'p> TableRow<'p> {
         self.image.map_or("", |image| &image.path)
     }
 
+    /// The runtime, if it is the row of a runtime's function or file.
+    pub(crate) fn runtime(&self) -> Option<&'p str> {
+        self.image?.runtime.as_deref()
+    }
+
     pub(crate) fn address(&self) -> u64 {
         let start = self.function.map(|function| function.address);
         self.location.map(|location| location.address).or(start).unwrap_or_default().0
@@ -177,7 +182,10 @@ impl<'p> Table<'p> {
             let part = RowKey { location: Some(sample.location), ..key };
             (key, (profile.grain == Grain::Address).then_some(part))
         });
-        table.rows.iter_mut().for_each(|row| row.parts.sort_by_key(TableRow::address));
+        table
+            .rows
+            .iter_mut()
+            .for_each(|row| row.parts.sort_by_key(|part| (part.address(), part.line())));
         table
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use libop::Metrics;
 use libprofile::select::parse_duration;
-use libprofile::{By, Direction, Error, Merge, Report, SortKey, Values, View};
+use libprofile::{By, Direction, Error, Frames, Merge, Report, SortKey, Values, View};
 use libstore::Time;
 
 use super::view::{Format, Layout};
@@ -42,11 +42,15 @@ pub struct Args {
     /// What to file samples under [default: image; comm for trees and flame graphs]
     #[arg(long, value_parser = choices::by(), value_name = "WHAT")]
     by: Option<By>,
+    /// Whose functions to show [default: mixed in stacks, else native]
+    #[arg(long, value_parser = choices::frames(), value_name = "KIND")]
+    frames: Option<Frames>,
     /// The numbers to show beside the shares
     #[arg(long, value_parser = choices::values(), default_value = "samples", value_name = "WHAT")]
     values: Values,
     /// The output format
-    #[arg(long, value_enum, default_value_t)]
+    // The alias is an abbreviation that `--frames` would make ambiguous.
+    #[arg(long, alias = "f", value_enum, default_value_t)]
     format: Format,
     /// The same as --format=xml
     #[arg(short = 'X', long, conflicts_with = "format")]
@@ -110,13 +114,17 @@ impl Args {
         let view = layout.view(if self.xml { Format::Xml } else { self.format })?;
         let mut report = Report::new(view);
         report.by = self.by;
+        report.frames = self.frames;
         report.values = self.values;
         report.naming = self.naming.naming();
         report.style.headings = !self.no_header;
         report.style.long_names = self.long_filenames;
-        report.style.addresses = self.show_address || self.details;
+        report.style.addresses =
+            self.show_address || self.details && self.frames != Some(Frames::Runtime);
         report.style.accumulated = self.accumulated;
-        report.style.lines = self.debug_info;
+        // The details of a runtime's function are its lines, which have no addresses.
+        let has_runtime_rows = self.frames.is_some_and(|frames| frames != Frames::Native);
+        report.style.lines = self.debug_info || self.details && has_runtime_rows;
         report.style.global_percent = self.global_percent;
         report.style.mark_noise = self.mark_noise;
         report.sort.clone_from(&self.sort);

@@ -3,6 +3,7 @@
 mod assembly;
 mod listing;
 mod objdump;
+mod scripts;
 mod source;
 
 use std::io::Write;
@@ -14,9 +15,12 @@ use super::figures::Figures;
 use super::notes::{note_scales, write_notes};
 use super::text;
 use crate::Error;
-use crate::model::{Grain, ImageFiles, Naming, Profile, Query, Values, abridged};
+use crate::model::{Frames, Grain, ImageFiles, Naming, Profile, Query, Values, abridged};
 use crate::select::Selection;
 use crate::view::{Order, Table};
+
+const RUNTIME_LINES: &str = "samples under Python, Java or JavaScript count only at that line, \
+                             native callees included; --frames=native counts them in native code";
 
 /// Which listings are wanted, and where their source files are.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +30,9 @@ pub struct Annotation {
     pub source: bool,
     /// Instructions.
     pub assembly: bool,
+    /// Whose lines the samples count at, in place of a runtime's where they have one. Instructions
+    /// are always native.
+    pub frames: Option<Frames>,
     /// Keeps only the hot lines, and this many around each.
     pub hot: Option<usize>,
     /// The numbers beside the shares.
@@ -66,7 +73,12 @@ impl Annotation {
     /// What must be loaded for it.
     pub fn query(&self, selection: &Selection) -> Result<Query, Error> {
         let query = Query::new(selection, Grain::Address)?;
-        Ok(Query { lines: true, values: self.values, naming: self.naming.clone(), ..query })
+        Error::refuse(&[(
+            self.assembly && self.frames.is_some_and(|frames| frames != Frames::Native),
+            "a runtime's frames have no instructions; use --source alone, or leave out --frames",
+        )])?;
+        let frames = self.frames.or((!self.assembly).then_some(Frames::Mixed));
+        Ok(Query { frames, lines: true, values: self.values, naming: self.naming.clone(), ..query })
     }
 
     /// Writes the listings to `out`, or under the output directory, and notes to `messages`.
@@ -90,6 +102,8 @@ impl Annotation {
                 units.map(|unit| figures.headings(unit).join(", ") + ", %").collect();
             header.push(format!("Columns: {}", groups.join("; ")));
         }
+        let has_runtime_lines = table.rows.iter().any(|row| row.runtime().is_some());
+        header.extend(has_runtime_lines.then(|| RUNTIME_LINES.into()));
         let lister =
             Lister { totals: &table.totals, figures, coloured: self.coloured, context: self.hot };
         let annotator =
@@ -103,6 +117,10 @@ impl Annotation {
         let mut notes = profile.files.finder.take_notes();
         notes.retain(|note| !profile.warnings.contains(note));
         write_notes(messages, abridged(notes))?;
+        write_notes(
+            messages,
+            (has_runtime_lines && outcome.is_err()).then(|| RUNTIME_LINES.into()),
+        )?;
         outcome
     }
 }

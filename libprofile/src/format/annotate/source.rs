@@ -9,11 +9,11 @@ use std::time::SystemTime;
 
 use libimage::debug::{Found, reroot};
 
-use super::Annotator;
 use super::listing::{Annotated, add_weights, write_comment};
+use super::{Annotator, scripts};
 use crate::error::{At, Error};
-use crate::escape::label;
-use crate::model::{ImageId, Weight, rounded_share};
+use crate::escape::{label, printable};
+use crate::model::{ImageId, Line, Weight, is_pseudo_file, rounded_share};
 use crate::select::Patterns;
 use crate::view::TableRow;
 
@@ -26,11 +26,19 @@ struct Sampled<'a> {
     lines: BTreeMap<u32, Vec<Weight>>,
     functions: Vec<(u32, &'a TableRow<'a>)>,
     images: BTreeSet<ImageId>,
+    /// The runtime that named it, unless a compiler did.
+    runtime: Option<&'a str>,
+}
+
+impl Sampled<'_> {
+    fn path(&self, name: &str) -> PathBuf {
+        if self.runtime.is_some() { scripts::path_of(name) } else { name.into() }
+    }
 }
 
 /// A source file as it is now.
 pub(super) struct Text {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     pub(super) lines: Vec<String>,
 }
 
@@ -38,7 +46,8 @@ pub(super) fn annotate(annotator: &Annotator, out: &mut dyn Write) -> Result<(),
     let mut files = sampled_files(annotator);
     let has_lines = !files.is_empty();
     let is_chosen = file_filter(annotator);
-    files.retain(|(name, _)| is_chosen(Path::new(name)));
+    files.retain(|(name, sampled)| is_chosen(&sampled.path(name)));
+    let has_scripts = files.iter().any(|(_, sampled)| sampled.runtime.is_some());
     let percent_without_lines =
         if files.is_empty() { 0.0 } else { note_samples_without_lines(annotator) };
     let mut built: BTreeMap<ImageId, Option<SystemTime>> = BTreeMap::new();
@@ -48,16 +57,21 @@ pub(super) fn annotate(annotator: &Annotator, out: &mut dyn Write) -> Result<(),
             let binary = || annotator.files.local_binary(&annotator.table.profile[image].stored);
             *built.entry(image).or_insert_with(|| modified(&binary()?))
         };
-        let Some(text) = read(annotator, name, sampled.images.iter().filter_map(binary_time).min())
-        else {
-            continue;
+        let text = match sampled.runtime {
+            Some(runtime) => scripts::read(annotator, runtime, name),
+            None => read(annotator, name, sampled.images.iter().filter_map(binary_time).min()),
         };
+        let Some(text) = text else { continue };
         let (about, lines) =
             (summary(annotator, &text, sampled), listing(annotator, &text, sampled));
         match &annotator.options.output_dir {
-            Some(directory) => {
-                write_file(annotator, &reroot(directory, Path::new(name)), &text, &lines, &about)?
-            }
+            Some(directory) => write_file(
+                annotator,
+                &reroot(directory, &sampled.path(name)),
+                &text,
+                &lines,
+                &about,
+            )?,
             None => {
                 if written == 0 {
                     write_comment(out, &annotator.header)?;
@@ -78,7 +92,7 @@ pub(super) fn annotate(annotator: &Annotator, out: &mut dyn Write) -> Result<(),
             "no selected sample is in a file that --include-file and --exclude-file leave",
         ),
         (
-            written == 0 && percent_without_lines > 50.0,
+            written == 0 && !has_scripts && percent_without_lines > 50.0,
             "most samples have no source line, and the others' files were not found; build with -g, install the debug package, or use --assembly",
         ),
         (
@@ -101,18 +115,23 @@ fn note_samples_without_lines(annotator: &Annotator) -> f64 {
     };
     let mut by_image: BTreeMap<&str, f64> = BTreeMap::new();
     for row in &annotator.table.rows {
-        for part in row.parts.iter().filter(|part| part.line().is_none()) {
+        for part in row.parts.iter().filter(|part| line_in_file(part).is_none()) {
             *by_image.entry(row.image_path()).or_default() += samples(&part.weights);
         }
     }
     let percent = 100.0 * by_image.values().sum::<f64>() / samples(&annotator.table.totals);
     if let Some((image, _)) = by_image.iter().max_by(|(_, a), (_, b)| a.total_cmp(b)) {
         annotator.files.finder.note(format!(
-            "{} of the samples have no source line and are not shown; {image} has the most",
-            rounded_share(percent)
+            "{} of the samples have no source line and are not shown; {} has the most",
+            rounded_share(percent),
+            printable(image)
         ));
     }
     percent
+}
+
+fn line_in_file<'a>(row: &TableRow<'a>) -> Option<&'a Line> {
+    row.line().filter(|line| row.runtime().is_none() || !is_pseudo_file(&line.file))
 }
 
 /// The files that have samples, the hottest first.
@@ -122,11 +141,12 @@ fn sampled_files<'a>(annotator: &Annotator<'a>) -> Vec<(&'a str, Sampled<'a>)> {
         if let Some(line) = row.line() {
             files.entry(&line.file).or_default().functions.push((line.number, row));
         }
-        for (part, line) in row.parts.iter().filter_map(|part| Some((part, part.line()?))) {
+        for (part, line) in row.parts.iter().filter_map(|part| Some((part, line_in_file(part)?))) {
             let file = files.entry(&line.file).or_default();
             add_weights(&mut file.total, &part.weights);
             add_weights(file.lines.entry(line.number).or_default(), &part.weights);
             file.images.extend(row.key.image);
+            file.runtime = file.runtime.or(row.runtime());
         }
     }
     let mut files: Vec<_> = files.into_iter().filter(|(_, file)| !file.total.is_empty()).collect();
@@ -151,22 +171,31 @@ pub(super) fn modified(file: &Found) -> Option<SystemTime> {
 /// Finds and reads the source file that was compiled as `name` into a binary `built` then.
 pub(super) fn read(annotator: &Annotator, name: &str, built: Option<SystemTime>) -> Option<Text> {
     let note = |note: String| annotator.files.finder.note(note);
-    let Some(found) = places(annotator, Path::new(name)).find_map(Found::open) else {
+    let bare = Path::new(name).file_name().map(Path::new);
+    let Some(found) = places(annotator, Path::new(name), bare).find_map(Found::open) else {
         note(format!("the source file {name} was not found"));
         return None;
     };
-    let (path, mut bytes) = (label(&found.path), Vec::new());
+    let is_newer = built.is_some_and(|built| modified(&found) > Some(built));
+    let text = read_found(annotator, found)?;
+    if is_newer {
+        let path = label(&text.path);
+        note(format!(
+            "{path} is newer than its binary, so samples may be shown at the wrong lines"
+        ));
+    }
+    Some(text)
+}
+
+pub(super) fn read_found(annotator: &Annotator, found: Found) -> Option<Text> {
+    let note = |note: String| annotator.files.finder.note(note);
+    let (path, mut bytes) = (printable(&label(&found.path)).into_owned(), Vec::new());
     match (&found.file).take(MAX_SOURCE_BYTES + 1).read_to_end(&mut bytes) {
         Err(error) => note(format!("{path}: {error}")),
         Ok(size) if size as u64 > MAX_SOURCE_BYTES => {
             note(format!("{path} is over {} MiB", MAX_SOURCE_BYTES >> 20))
         }
         Ok(_) => {
-            if built.is_some_and(|built| modified(&found) > Some(built)) {
-                note(format!(
-                    "{path} is newer than its binary, so samples may be shown at the wrong lines"
-                ));
-            }
             let text = String::from_utf8_lossy(&bytes);
             let lines = text.trim_start_matches('\u{feff}').lines().map(String::from).collect();
             return Some(Text { path: found.path, lines });
@@ -175,18 +204,22 @@ pub(super) fn read(annotator: &Annotator, name: &str, built: Option<SystemTime>)
     None
 }
 
-/// A stripped prefix is the user's word on where the file is, so those places come first.
-fn places<'a>(annotator: &'a Annotator, name: &'a Path) -> impl Iterator<Item = PathBuf> {
+/// A stripped prefix is the user's word on where the file is, so those places come first. The
+/// `short` end of its name is the last resort.
+pub(super) fn places<'a>(
+    annotator: &'a Annotator,
+    name: &'a Path,
+    short: Option<&'a Path>,
+) -> impl Iterator<Item = PathBuf> {
     let searched = |rest: &'a Path| {
         annotator.options.search_dirs.iter().map(move |directory| reroot(directory, rest))
     };
     let rebased =
         annotator.options.base_dirs.iter().filter_map(|base| name.strip_prefix(base).ok());
-    let bare = name.file_name().map(Path::new);
     rebased
         .flat_map(searched)
         .chain([name.into()])
-        .chain([name].into_iter().chain(bare).flat_map(searched))
+        .chain([name].into_iter().chain(short).flat_map(searched))
 }
 
 fn summary(annotator: &Annotator, text: &Text, sampled: &Sampled) -> Vec<String> {

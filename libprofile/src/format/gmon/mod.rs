@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use super::notes::write_notes;
 use crate::Error;
 use crate::escape::label;
-use crate::model::{Grain, ImageId, Merge, Naming, Profile, Query};
+use crate::model::{Frames, Grain, ImageId, Merge, Naming, Profile, Query};
 use crate::select::Selection;
 use crate::view::{Order, Table};
 
@@ -33,6 +33,7 @@ impl GprofExport {
         let naming = Naming { merge: vec![Merge::Cpu, Merge::Tgid], ..Naming::default() };
         Ok(Query {
             stacks: true,
+            frames: Some(Frames::Native),
             addresses: true,
             naming,
             ..Query::new(selection, Grain::Address)?

@@ -69,7 +69,10 @@ impl<'p> Layout<'p> {
     ) -> Self {
         let mut addresses =
             rows.clone().flat_map(|row| row.parts.iter().chain([row])).map(TableRow::address);
-        let has_images = rows.clone().any(TableRow::is_dependent);
+        let has_dependents = rows.clone().any(TableRow::is_dependent);
+        // A runtime's function is known by its file, even if all are in one.
+        let has_images = has_dependents || rows.clone().any(|row| row.runtime().is_some());
+        let owners_are_shown_as_images = has_images && !has_dependents;
         // A command line has spaces of its own, so the symbol after it needs a column to itself.
         let width = |row: &TableRow| printable(row.owner).chars().count().min(WIDEST_PROCESS) + 2;
         let processes = rows.clone().filter(|row| row.process.is_some());
@@ -82,7 +85,8 @@ impl<'p> Layout<'p> {
             address_digits: if addresses.any(|address| address >> 32 != 0) { 16 } else { 8 },
             has_images,
             owner_width,
-            has_owners: profile.by != By::Image || rows.any(|row| Some(row.owner) != first),
+            has_owners: profile.by != By::Image
+                || !owners_are_shown_as_images && rows.any(|row| Some(row.owner) != first),
         }
     }
 
@@ -184,12 +188,12 @@ impl<'p> Layout<'p> {
             return fields.text;
         }
         if self.has_images {
-            fields.add(NAME, self.style.path(row.image_path()));
+            fields.add(NAME, self.style.path(row.image_path(), self.profile));
         }
         if row.process.is_some() {
             fields.add(self.owner_width, self.style.process(row.owner, WIDEST_PROCESS));
         } else if self.has_owners {
-            fields.add(self.owner_width, self.style.owner(row.owner, self.profile.by));
+            fields.add(self.owner_width, self.style.owner(row.owner, self.profile));
         }
         let is_anonymous = row.image.is_some_and(|image| image.stored.kind == ImageKind::Anonymous)
             && row.function.is_some_and(|function| function.symbol.is_none());

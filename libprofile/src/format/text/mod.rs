@@ -21,7 +21,7 @@ pub(crate) use tree::write_tree;
 
 use super::figures::Figures;
 use crate::escape::printable;
-use crate::model::{By, Weight, file_name, percent};
+use crate::model::{By, Profile, Weight, percent};
 use crate::view::Measure;
 
 /// Command lines have up to 4 KiB. Past this many characters they lose their middle.
@@ -48,8 +48,8 @@ pub struct Style {
 }
 
 impl Style {
-    fn path(self, path: &str) -> Cow<'_, str> {
-        printable(if self.long_names { path } else { file_name(path) })
+    fn path<'a>(self, path: &'a str, profile: &'a Profile) -> Cow<'a, str> {
+        printable(if self.long_names { path } else { profile.short_name(path) })
     }
 
     /// Compilers record relative paths too, as Debian's do.
@@ -57,10 +57,10 @@ impl Style {
         printable(file.rsplit_once('/').filter(|_| !self.long_names).map_or(file, |(_, name)| name))
     }
 
-    fn owner(self, owner: &str, by: By) -> Cow<'_, str> {
-        match by {
+    fn owner<'a>(self, owner: &'a str, profile: &'a Profile) -> Cow<'a, str> {
+        match profile.by {
             By::Process => self.process(owner, LONGEST_PROCESS).into(),
-            _ if by.names_files() => self.path(owner),
+            by if by.names_files() => self.path(owner, profile),
             _ => printable(owner),
         }
     }

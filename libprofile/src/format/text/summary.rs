@@ -24,14 +24,19 @@ pub(crate) fn write_summary(
             out,
             "{}{}",
             cells(table, row, &table.totals),
-            style.owner(row.owner, table.profile.by)
+            style.owner(row.owner, table.profile)
         )?;
         if !row.parts.is_empty() {
             headings.iter().try_for_each(|line| writeln!(out, "\t{line}"))?;
         }
         let totals = if style.global_percent { &table.totals } else { &row.weights };
         for part in &row.parts {
-            writeln!(out, "\t{}{}", cells(table, part, totals), style.path(part.image_path()))?;
+            writeln!(
+                out,
+                "\t{}{}",
+                cells(table, part, totals),
+                style.path(part.image_path(), table.profile)
+            )?;
         }
     }
     Ok(())

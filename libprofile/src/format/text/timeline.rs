@@ -42,7 +42,7 @@ pub(crate) fn write_timeline(
         }
         if let Some(busiest) = step.busiest {
             let length = (step.weights[0].value as f64 / peak as f64 * BAR_WIDTH as f64).ceil();
-            let (bar, busiest) = ("#".repeat(length as usize), style.owner(busiest, profile.by));
+            let (bar, busiest) = ("#".repeat(length as usize), style.owner(busiest, profile));
             write!(out, " {bar:BAR_WIDTH$} {busiest}")?;
         }
         if let Some(function) = &step.busiest_function {

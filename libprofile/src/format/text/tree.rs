@@ -32,7 +32,7 @@ pub(crate) fn write_tree(
             image => format!("  ({})", printable(image)),
         };
         let name = match (node.frame.kind, profile.by) {
-            (FrameKind::Label, By::Process) => style.owner(&node.frame.name, By::Process),
+            (FrameKind::Label, By::Process) => style.owner(&node.frame.name, profile),
             _ => printable(&node.frame.name),
         };
         let indent = "  ".repeat(node.depth);
