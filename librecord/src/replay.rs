@@ -11,7 +11,7 @@ use libstore::{DetailedSlice, ImageKey, SECOND, Slice, Time};
 use rustc_hash::FxHashMap;
 
 use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
-use crate::model::{Clocks, ClosedSlice, Code, Hierarchies, Origin, Reply, Request};
+use crate::model::{Clocks, ClosedSlice, Code, Hierarchies, Origin, Reply, Request, RuntimeSetup};
 use crate::name::{JitLayout, Placement, place_jit_frames, seal};
 
 /// A recorder for one clock event. The times of its records are times of day.
@@ -31,6 +31,7 @@ impl Replay {
             channels: vec![channel],
             separate: Separate::default(),
             stacks: StackLimits { depth, longest_chain: 127, copy: 32 << 10 },
+            runtimes: RuntimeSetup::default(),
             kernel: Code::new(
                 Path::new("kallsyms"),
                 Origin::Kernel(ImageKey::of_circumstances(b"replay")),

@@ -64,7 +64,7 @@ pub(super) struct Walk<'w, Locate, Visit> {
     exact: Option<ExactFrame>,
 }
 
-impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'w, Locate, Visit> {
+impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64, Registers)> Walk<'w, Locate, Visit> {
     pub(super) fn new(
         walker: &'w mut StackWalker,
         thread: Thread<'w>,
@@ -112,7 +112,7 @@ impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'w, Locate,
             }
             self.chain.keep_up(self.architecture, registers, caller);
             (registers, callee, depth) = (caller, Some(site), depth + 1);
-            site = self.visit_caller(registers.ip, is_interrupted)?;
+            site = self.visit_caller(registers, is_interrupted)?;
         }
     }
 
@@ -139,18 +139,20 @@ impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64)> Walk<'w, Locate,
                 _ => return Err(otherwise),
             };
             callee = Some(site);
-            site = self.visit_caller(ip, site.rule.interrupts_caller())?;
+            let registers = Registers { ip, ..Registers::default() };
+            site = self.visit_caller(registers, site.rule.interrupts_caller())?;
         }
     }
 
     #[inline(always)]
-    fn visit_caller(&mut self, ip: u64, is_interrupted: bool) -> Result<Site<'a>, StackEnd> {
+    fn visit_caller(&mut self, registers: Registers, is_interrupted: bool) -> Result<Site<'a>, StackEnd> {
+        let ip = registers.ip;
         self.room = self.room.checked_sub(1).ok_or(StackEnd::TooDeep)?;
         let site = self.site(ip, is_interrupted)?;
         if !is_interrupted && site.rule.may_lack_frame() && site.precedes_function() {
             return Err(StackEnd::Failed);
         }
-        (self.visit)(if site.rule.is_planted() { ip } else { site.address });
+        (self.visit)(if site.rule.is_planted() { ip } else { site.address }, registers);
         Ok(site)
     }
 

@@ -65,7 +65,19 @@ impl StackWalker {
         thread: Thread,
         max_depth: usize,
         locate: impl FnMut(u64) -> Code<'a>,
-        visit: impl FnMut(u64),
+        mut visit: impl FnMut(u64),
+    ) -> StackEnd {
+        self.walk_frames(thread, max_depth, locate, |address, _| visit(address))
+    }
+
+    /// Like [`Self::walk_thread`], with each caller's registers. Of one that only the kernel's chain
+    /// leads to, no more than the return address is known.
+    pub fn walk_frames<'a>(
+        &mut self,
+        thread: Thread,
+        max_depth: usize,
+        locate: impl FnMut(u64) -> Code<'a>,
+        visit: impl FnMut(u64, Registers),
     ) -> StackEnd {
         // Each frame's address comes from the one before, so the walk's own misses cannot overlap.
         let warmed = thread.stack.iter().take(WARMED_BYTES).step_by(CACHE_LINE);
@@ -77,7 +89,7 @@ impl StackWalker {
     /// The return address of the interrupted function, whose `code` this is, if it has no frame
     /// record just now. Frame pointers then lead past its caller.
     pub fn skipped_return_address(&mut self, thread: Thread, code: Code) -> Option<u64> {
-        let mut walk = Walk::new(self, thread, 0, |_| code, |_| {});
+        let mut walk = Walk::new(self, thread, 0, |_| code, |_, _| {});
         let leaf = walk.site(thread.registers.ip, true).ok()?;
         let caller = match leaf.rule {
             Rule::Ordinary(offsets) => {

@@ -1,6 +1,7 @@
 //! Reading another process's anonymous memory. It is neither stopped nor written to.
 
 use std::fs::{self, File};
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -8,6 +9,21 @@ use crate::sampling::Address;
 
 /// No supported machine has smaller ones.
 const PAGE: u64 = 4096;
+
+/// The memory of the program that a process ran when this was opened.
+pub struct ProcessMemory(File);
+
+impl ProcessMemory {
+    /// It takes the right to trace the process.
+    pub fn open(pid: u32) -> io::Result<Self> {
+        File::open(format!("/proc/{pid}/mem")).map(Self)
+    }
+
+    /// Fills `bytes`. Once the program has ended, its memory is an empty file.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> io::Result<()> {
+        self.0.read_exact_at(bytes, address)
+    }
+}
 
 /// The anonymous, private mapping that holds `address`, if it has these `permissions`.
 fn anonymous_mapping(tid: u32, address: Address, permissions: &str) -> Option<Range<u64>> {
@@ -25,7 +41,7 @@ fn anonymous_mapping(tid: u32, address: Address, permissions: &str) -> Option<Ra
 pub fn sealed_code(tid: u32, range: &Range<Address>) -> Option<Vec<u8>> {
     anonymous_mapping(tid, range.start, "r-xp").filter(|mapping| range.end.0 <= mapping.end)?;
     let mut code = vec![0; usize::try_from(range.end.0.checked_sub(range.start.0)?).ok()?];
-    File::open(format!("/proc/{tid}/mem")).ok()?.read_exact_at(&mut code, range.start.0).ok()?;
+    ProcessMemory::open(tid).ok()?.read(range.start.0, &mut code).ok()?;
     Some(code)
 }
 
@@ -33,9 +49,9 @@ pub fn sealed_code(tid: u32, range: &Range<Address>) -> Option<Vec<u8>> {
 /// never touched, and large frames have such. Reading one maps the shared page of zeros there.
 pub fn map_stack_pages(tid: u32, sp: Address, reach: u64) {
     let Some(stack) = anonymous_mapping(tid, sp, "rw-p") else { return };
-    let Ok(memory) = File::open(format!("/proc/{tid}/mem")) else { return };
+    let Ok(memory) = ProcessMemory::open(tid) else { return };
     let (lowest, highest) = (sp.0.saturating_sub(reach), sp.0.saturating_add(2 * reach));
     for address in (lowest.max(stack.start)..highest.min(stack.end)).step_by(PAGE as usize) {
-        let _ = memory.read_at(&mut [0], address);
+        let _ = memory.read(address, &mut [0]);
     }
 }

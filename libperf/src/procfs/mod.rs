@@ -15,7 +15,7 @@ use std::time::Duration;
 use crate::sampling::{Address, Backing, Mapping, Name, mapped_path, now};
 
 pub use details::{Details, has_our_pids};
-pub use memory::{map_stack_pages, sealed_code};
+pub use memory::{ProcessMemory, map_stack_pages, sealed_code};
 
 /// A process as `/proc` showed it.
 #[derive(Clone, Debug, Default)]

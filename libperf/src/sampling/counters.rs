@@ -7,9 +7,10 @@ use nix::errno::Errno;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, Counter, ReadFormat, SampleFlag};
 
+use super::capture::{CaptureError, Output, Program};
 use super::features::{Features, KEEP_OWN_COUNTERS};
 use super::plan::{Plan, SamplingError, Stacks, Target};
-use super::reader::Layout;
+use super::reader::{Captures, Layout};
 use super::registers::GeneralRegisters;
 use super::ring::{self, Ring};
 use super::ring_sizes::RingSizes;
@@ -27,6 +28,17 @@ pub(super) struct Counters {
     pub(super) ring: Ring,
     /// Present if each sample has its task's count so far.
     pub(super) task_counts: Option<TaskCounts>,
+    /// Whether each sample begins with the ID of its event.
+    has_ids: bool,
+    /// Present if the BPF program writes to the ring too.
+    pub(super) output: Option<Output>,
+}
+
+impl Counters {
+    /// What a reader of the ring needs to tell captures from samples. No event has the ID 0.
+    pub(super) fn captures(&self) -> Option<Captures> {
+        self.has_ids.then(|| Captures::new(self.output.as_ref().map_or(0, Output::id)))
+    }
 }
 
 /// Opens a plan's counters, and remembers what it had to give up to do so.
@@ -37,6 +49,9 @@ pub(super) struct Opener {
     pub(super) threads: Vec<u32>,
     pub(super) sizes: RingSizes,
     pub(super) notes: Vec<String>,
+    /// One for each channel, or none.
+    pub(super) programs: Vec<Program>,
+    pub(super) capture_error: Option<CaptureError>,
 }
 
 impl Opener {
@@ -69,6 +84,7 @@ impl Opener {
 
     pub(super) fn samples(
         &mut self,
+        channel: usize,
         (event, encoding): (&ResolvedEvent, &Encoding),
         stacks: Stacks,
         cpu: u32,
@@ -78,6 +94,10 @@ impl Opener {
         let has_counts = self.weighs_by_counts(event, encoding);
         if has_counts {
             builder.sample(SampleFlag::READ);
+        }
+        let has_ids = matches!(stacks, Stacks::Copied(_)) && !self.programs.is_empty();
+        if has_ids {
+            builder.sample(SampleFlag::IDENTIFIER);
         }
         let size = self.sizes.samples(&self.plan, (event, encoding), stacks);
         builder
@@ -102,7 +122,14 @@ impl Opener {
             ));
         }
         let task_counts = has_counts.then(TaskCounts::default);
-        Ok((Counters { task_counts, ..self.share_ring(members, size)? }, layout))
+        let mut counters = Counters { task_counts, has_ids, ..self.share_ring(members, size)? };
+        if has_ids {
+            match self.programs[channel].attach(&counters.members, cpu, self.features.lost_counts) {
+                Ok(output) => counters.output = Some(output),
+                Err(error) => self.capture_error = Some(error),
+            }
+        }
+        Ok((counters, layout))
     }
 
     /// Whether [`TaskCounts`] are both needed and to be had.
@@ -190,6 +217,6 @@ impl Opener {
             _ => error.into(),
         })?;
         others.iter().try_for_each(|counter| ring::redirect(counter, owner))?;
-        Ok(Counters { members, ring, task_counts: None })
+        Ok(Counters { members, ring, task_counts: None, has_ids: false, output: None })
     }
 }

@@ -4,6 +4,7 @@
 //! samples never costs a mapping. All times are `CLOCK_MONOTONIC` nanoseconds.
 
 mod build_id_leak;
+mod capture;
 mod changes;
 mod counters;
 mod cpu_counter;
@@ -21,13 +22,13 @@ mod stream;
 mod task_counts;
 mod usage;
 
+pub use capture::{CaptureError, Instructions, try_capturing};
 pub use cpu_counter::CounterReading;
 pub use periods::Periods;
 pub use plan::{Plan, SamplingError, Stacks, Target};
 pub use privileged_exec::{ExecWatch, PrivilegedExecs};
 pub use reader::Layout;
-pub use record::{Address, Backing, Change, Mapping, Mode, Name, Sample, Task, UserStack};
-pub use registers::GeneralRegisters;
+pub use record::{Address, Attachments, Backing, Change, Mapping, Mode, Name, Sample, Task, UserStack};
 pub(crate) use ring::{page_size, redirect};
 pub use sampler::{Sampler, Waker};
 pub use stream::Batch;

@@ -65,7 +65,7 @@ impl ExecWatch {
         let plan =
             Plan { target, events: Vec::new(), stacks: Stacks::None, depth: 0, ring_samples: None };
         // Each feature would add work to the tasks that are being counted.
-        let mut sampler = Sampler::open_on(plan, threads, Features::default())?;
+        let mut sampler = Sampler::open_on(plan, threads, Features::default(), false)?;
         let (waker, (stop, stopped)) = (sampler.waker(), mpsc::channel());
         let watch = move || {
             let (mut execs, mut changes) = (PrivilegedExecs::default(), Vec::new());

@@ -3,7 +3,7 @@
 
 use perf_event_open_sys::bindings as kernel;
 
-use super::record::{Address, Mode, Record, Sample, Task, UserStack};
+use super::record::{Address, Attachments, Mode, Record, Sample, Task, UserStack};
 use super::registers::GeneralRegisters;
 use super::task_counts::TaskCounts;
 
@@ -135,11 +135,40 @@ impl<'a> Splitter<'a> {
     }
 }
 
+/// The captures in a ring whose records all begin with the ID of their event.
+pub(super) struct Captures {
+    id: u64,
+    /// The one that was read, until its sample is. That may be in a later round.
+    pending: Vec<u8>,
+}
+
+impl Captures {
+    pub(super) fn new(id: u64) -> Self {
+        Self { id, pending: Vec::new() }
+    }
+
+    /// Takes the ID off a sample. Returns false for a capture, which it keeps.
+    #[inline]
+    fn pass(&mut self, raw: &mut Raw<'_>) -> bool {
+        let mut fields = Fields(raw.body);
+        if raw.kind != kernel::PERF_RECORD_SAMPLE {
+            return true;
+        } else if fields.u64() != Some(self.id) {
+            raw.body = fields.0;
+            return true;
+        }
+        let capture = fields.u32().and_then(|length| fields.bytes(length.into()));
+        capture.unwrap_or_default().clone_into(&mut self.pending);
+        false
+    }
+}
+
 /// The records of one event on one CPU, in the order that they were written.
 pub(super) struct Reader<'a> {
     records: Splitter<'a>,
     pub(super) layout: Layout,
     counts: Option<&'a mut TaskCounts>,
+    captures: Option<&'a mut Captures>,
     has_general_registers: bool,
 }
 
@@ -147,7 +176,8 @@ impl<'a> Reader<'a> {
     /// Reads the records in `parts`, taken as one sequence. Their only registers are the frame
     /// pointer, on Arm the link register, the stack pointer and the instruction pointer.
     pub(super) fn new(parts: [&'a [u8]; 2], layout: Layout) -> Self {
-        Self { records: Splitter::new(parts), layout, counts: None, has_general_registers: false }
+        let records = Splitter::new(parts);
+        Self { records, layout, counts: None, captures: None, has_general_registers: false }
     }
 
     /// For samples that have all of [`GeneralRegisters::MASK`].
@@ -160,6 +190,10 @@ impl<'a> Reader<'a> {
         Self { counts, ..self }
     }
 
+    pub(super) fn with_captures(self, captures: Option<&'a mut Captures>) -> Self {
+        Self { captures, ..self }
+    }
+
     /// Passes on records until a sample from `limit` or later is next, and gives that one's time.
     #[inline]
     pub(super) fn read_before(
@@ -168,8 +202,12 @@ impl<'a> Reader<'a> {
         mut each: impl FnMut(&Record<'_>),
     ) -> Option<u64> {
         loop {
-            let raw = self.records.peek()?;
+            let mut raw = self.records.peek()?;
             let length = raw.body.len();
+            if self.captures.as_mut().is_some_and(|captures| !captures.pass(&mut raw)) {
+                self.records.advance(length);
+                continue;
+            }
             let extras = Extras {
                 counts: self.counts.is_some(),
                 general_registers: self.has_general_registers,
@@ -186,7 +224,17 @@ impl<'a> Reader<'a> {
                     (Record::Lost(_), Some(counts)) => counts.forget(),
                     _ => {}
                 }
+                if let (Record::Sample(_, attached), Some(captures)) = (&mut *record, &self.captures)
+                {
+                    attached.capture = &captures.pending;
+                }
                 each(record);
+            }
+            // The sample of a capture may be lost, and the record of that comes before the next.
+            if matches!(raw.kind, kernel::PERF_RECORD_SAMPLE | kernel::PERF_RECORD_LOST)
+                && let Some(captures) = &mut self.captures
+            {
+                captures.pending.clear();
             }
             self.records.advance(length);
         }
@@ -257,7 +305,7 @@ fn sample(misc: u32, mut fields: Fields<'_>, layout: Layout, extras: Extras) -> 
     if layout.cgroup {
         sample.cgroup = fields.u64()?;
     }
-    Some(Record::Sample(sample, general))
+    Some(Record::Sample(sample, Attachments { registers: general.0, capture: &[] }))
 }
 
 /// The addresses between `marker` and the next marker.

@@ -5,8 +5,6 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::registers::GeneralRegisters;
-
 /// An address in a process or in the kernel, as opposed to an offset in a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(pub u64);
@@ -99,11 +97,21 @@ pub struct UserStack<'a> {
     pub bytes: &'a [u8],
 }
 
+/// What may come with a sample that has a copy of its stack. Each part is empty if it has not.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Attachments<'a> {
+    /// The thread's general registers in user mode, in the order of the kernel's `perf_regs`.
+    pub registers: &'a [[u8; 8]],
+    /// What the BPF program copied of its runtime's frames.
+    pub capture: &'a [u8],
+}
+
 /// An entry in an event's ring.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Record<'a> {
     /// A sample.
-    Sample(Sample<'a>, GeneralRegisters<'a>),
+    Sample(Sample<'a>, Attachments<'a>),
     /// This many records found the ring full.
     Lost(u64),
     /// From this time the kernel holds the counter's interrupts back.

@@ -4,7 +4,7 @@ const IS_ARM: bool = cfg!(target_arch = "aarch64");
 
 /// All general registers of a thread in user mode. Empty for a sample that has none.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct GeneralRegisters<'a>(pub(super) &'a [[u8; 8]]);
+pub(super) struct GeneralRegisters<'a>(pub(super) &'a [[u8; 8]]);
 
 impl<'a> GeneralRegisters<'a> {
     /// With the instruction pointer, and on x86 without the flags and the segments.
@@ -15,10 +15,5 @@ impl<'a> GeneralRegisters<'a> {
     /// and the instruction pointer.
     pub(super) fn pointers(self) -> &'a [u8] {
         self.0.get(if IS_ARM { 29 } else { 6 }..).unwrap_or_default().as_flattened()
-    }
-
-    /// Their values, in the order of the kernel's `perf_regs`.
-    pub fn words(self) -> &'a [[u8; 8]] {
-        self.0
     }
 }

@@ -14,6 +14,8 @@ const CHANGE_RING: usize = 512 * KIB;
 const SMALLEST_CHANGE_RING: usize = 32 * KIB;
 /// The sizes that a rate may call for.
 const USUAL_RINGS: [usize; 2] = [128 * KIB, 8 * MIB];
+/// A capture of a runtime's frames may take 30 KiB, however small the copy of the stack.
+const SMALLEST_WITH_CAPTURES: usize = 64 * KIB;
 const LARGEST_RING: usize = 512 * MIB;
 
 /// The most that one sampler's rings take together: a sixteenth of the memory, and 1 GiB.
@@ -86,7 +88,10 @@ impl RingSizes {
         let (record, samples, smallest) = match stacks {
             Stacks::None => (40, rate, 4 * KIB),
             Stacks::FramePointers => (KIB, rate, 16 * KIB),
-            Stacks::Copied(bytes) => (bytes as usize + 256, rate / 2, 4 * (bytes as usize + KIB)),
+            Stacks::Copied(bytes) => {
+                let smallest = 4 * (bytes as usize + KIB);
+                (bytes as usize + 256, rate / 2, smallest.max(SMALLEST_WITH_CAPTURES))
+            }
         };
         // So that the largest copies leave the reader as much time as the usual ones.
         let largest = if record > 48 * KIB { 2 * USUAL_RINGS[1] } else { USUAL_RINGS[1] };

@@ -10,6 +10,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::resource::Resource;
 
+use super::capture::{CaptureError, Instructions, Program};
 use super::changes::ChangeReader;
 use super::counters::{Counters, Opener};
 use super::features::Features;
@@ -63,11 +64,12 @@ pub struct Sampler {
 impl Sampler {
     /// Opens every counter or none. Rings shrink to fit the limit on locked memory.
     pub fn open(plan: Plan) -> Result<Self, SamplingError> {
-        Self::open_with(plan, &[])
+        Self::open_with(plan, &[], false)
     }
 
-    /// Like [`Self::open`], for a target that is a process, and for these `others` too.
-    pub fn open_with(plan: Plan, others: &[u32]) -> Result<Self, SamplingError> {
+    /// Like [`Self::open`], for a target that is a process, and for these `others` too. With
+    /// `captures`, samples that have copies of their stacks get those too where BPF allows it.
+    pub fn open_with(plan: Plan, others: &[u32], captures: bool) -> Result<Self, SamplingError> {
         let mut threads = match plan.target {
             Target::System => Vec::new(),
             Target::Command(pid) => vec![pid],
@@ -76,13 +78,14 @@ impl Sampler {
             }
         };
         threads.extend(others.iter().flat_map(|&pid| procfs::threads(pid).unwrap_or_default()));
-        Self::open_on(plan, threads, Features::probe())
+        Self::open_on(plan, threads, Features::probe(), captures)
     }
 
     pub(super) fn open_on(
         plan: Plan,
         threads: Vec<u32>,
         features: Features,
+        captures: bool,
     ) -> Result<Self, SamplingError> {
         let online = procfs::online_cpus()?;
         let is_countable = |event: &&libop::ResolvedEvent| {
@@ -99,6 +102,9 @@ impl Sampler {
         )?;
 
         let (sizes, note) = RingSizes::within(ring_sizes::bound()?, &plan, &online)?;
+        let loaded = if captures { Program::load(plan.channels().count()) } else { Ok(Vec::new()) };
+        let (capture_error, programs) = (loaded.as_ref().err().cloned(), loaded.unwrap_or_default());
+        let notes = Vec::from_iter(note);
         let epoll = || Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(io::Error::from);
         let waker = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let mut sampler = Self {
@@ -111,7 +117,7 @@ impl Sampler {
             urgent: epoll()?,
             attentive: epoll()?,
             waker: Waker(Arc::new(waker.map_err(io::Error::from)?)),
-            opener: Opener { plan, features, threads, sizes, notes: Vec::from_iter(note) },
+            opener: Opener { plan, features, threads, sizes, notes, programs, capture_error },
         };
         watch(&sampler.urgent, &*sampler.waker.0)?;
         watch(&sampler.attentive, &*sampler.waker.0)?;
@@ -155,7 +161,7 @@ impl Sampler {
         {
             for stacks in plan.kinds_of_counter() {
                 let mut stream =
-                    Stream::new(index, channel, self.opener.samples(channel, stacks, cpu)?);
+                    Stream::new(index, channel, self.opener.samples(index, channel, stacks, cpu)?);
                 watch(&self.urgent, descriptor(&stream.counters.members[0]))?;
                 watch(&self.attentive, descriptor(&stream.counters.members[0]))?;
                 stream.is_in_use = stacks == self.stacks;
@@ -169,6 +175,16 @@ impl Sampler {
     /// What had to be given up to open the counters, for the user.
     pub fn notes(&self) -> &[String] {
         &self.opener.notes
+    }
+
+    /// Why samples have no captures, though those were asked for.
+    pub fn capture_error(&self) -> Option<&CaptureError> {
+        self.opener.capture_error.as_ref()
+    }
+
+    /// Says how the frames of a process are captured from now on, or that they are not.
+    pub fn instruct(&mut self, pid: u32, instructions: Option<&Instructions>) {
+        self.opener.programs.iter_mut().for_each(|program| program.instruct(pid, instructions));
     }
 
     /// The most addresses that the kernel puts in a call chain.

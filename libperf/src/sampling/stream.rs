@@ -7,9 +7,8 @@ use libop::{Encoding, ResolvedEvent, Sampling};
 
 use super::counters::Counters;
 use super::periods::Periods;
-use super::reader::{Layout, Reader};
-use super::record::{Record, Sample};
-use super::registers::GeneralRegisters;
+use super::reader::{Captures, Layout, Reader};
+use super::record::{Attachments, Record, Sample};
 use super::usage::Usage;
 
 /// What reading a ring has shown, besides the samples themselves.
@@ -53,20 +52,20 @@ impl<'a> Batch<'a> {
     /// Passes on samples until one from `limit` or later is next, and gives that one's time.
     #[inline]
     pub fn read_before(&mut self, limit: u64, mut each: impl FnMut(&Sample<'_>)) -> Option<u64> {
-        self.read_with_registers_before(limit, |sample, _| each(sample))
+        self.read_with_attachments_before(limit, |sample, _| each(sample))
     }
 
-    /// Like [`Self::read_before`], with the registers that come with a copy of the stack.
+    /// Like [`Self::read_before`], with what comes with a copy of the stack.
     #[inline]
-    pub fn read_with_registers_before(
+    pub fn read_with_attachments_before(
         &mut self,
         limit: u64,
-        mut each: impl FnMut(&Sample<'_>, GeneralRegisters<'_>),
+        mut each: impl FnMut(&Sample<'_>, Attachments<'_>),
     ) -> Option<u64> {
         self.reader.read_before(limit, |record| match (record, &mut self.notices) {
-            (Record::Sample(sample, registers), notices) => {
+            (Record::Sample(sample, attachments), notices) => {
                 if notices.as_mut().is_none_or(|notices| notices.admit(sample)) {
-                    each(sample, *registers);
+                    each(sample, *attachments);
                 }
             }
             (Record::Lost(count), Some(notices)) => notices.lost += count,
@@ -117,6 +116,7 @@ pub(super) struct Stream {
     pub(super) is_in_use: bool,
     is_enabled: bool,
     layout: Layout,
+    captures: Option<Captures>,
     notices: Notices,
     /// What was accounted for so far.
     settled: Reading,
@@ -144,6 +144,7 @@ impl Stream {
         };
         Self {
             channel,
+            captures: counters.captures(),
             counters,
             is_in_use: true,
             is_enabled: false,
@@ -178,6 +179,7 @@ impl Stream {
         self.set_enabled(false);
         let first = Reader::new(next.counters.ring.unread(), next.layout)
             .with_general_registers()
+            .with_captures(next.counters.captures().as_mut())
             .read_before(began, |_| {});
         self.notices.doubled = first.unwrap_or(u64::MAX)..super::now();
     }
@@ -188,6 +190,7 @@ impl Stream {
         self.notices.was_pressed |= is_pressed;
         let reader = Reader::new(self.counters.ring.unread(), self.layout)
             .with_general_registers()
+            .with_captures(self.captures.as_mut())
             .with_counts(self.counters.task_counts.as_mut());
         (Batch { channel: self.channel, cpu, reader, notices: Some(&mut self.notices) }, is_pressed)
     }
@@ -273,6 +276,9 @@ impl Stream {
             total.enabled += data.time_enabled().unwrap_or_default().as_nanos() as u64;
             total.running += data.time_running().unwrap_or_default().as_nanos() as u64;
             total.lost = data.lost().map(|lost| lost + total.lost.unwrap_or(0));
+        }
+        if let (Some(lost), Some(output)) = (&mut total.lost, &mut self.counters.output) {
+            *lost += output.lost();
         }
         total
     }

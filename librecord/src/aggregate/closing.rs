@@ -34,6 +34,8 @@ impl Aggregator {
     /// events and accounts.
     pub(crate) fn end_slice(&mut self, mut heading: DetailedSlice) -> u64 {
         self.summer.stacks.tidy(self.horizon);
+        self.summer.readings.tidy();
+        self.processes.runtimes.tidy();
         // Without a scan of the whole system, each process is looked up at its next sample.
         self.recovering_since.take_if(|_| self.scope != Scope::System);
         let blind_spots = self.blind_spots.close(self.scope, self.samples_taken);
@@ -66,8 +68,8 @@ impl Aggregator {
         };
         let awaits_processes = self.horizon < ended_at + PATIENCE
             && (answered_through < *ended_at || samples.owners.processes().any(is_loading));
-        let awaits_tables = self.summer.waiting.has_any_of(samples.number);
-        if (awaits_processes || awaits_tables) && self.ended.len() <= MOST_ENDED {
+        let awaits_stacks = self.summer.holds_any_of(samples.number);
+        if (awaits_processes || awaits_stacks) && self.ended.len() <= MOST_ENDED {
             return None;
         }
         self.close_slice()
@@ -76,7 +78,7 @@ impl Aggregator {
     /// Closes the oldest ended slice. Samples that still wait are kept without their stacks.
     pub(crate) fn close_slice(&mut self) -> Option<ClosedSlice> {
         let EndedSlice { mut samples, heading, ended_code, .. } = self.ended.pop_front()?;
-        self.summer.give_up(&mut samples);
+        self.summer.give_up(&self.kernel, &mut samples);
         self.processes.questions.append(&mut samples.questions);
         let closed = samples.close(heading, &mut self.processes, &self.kernel.kernel.label);
         self.processes.ended.close_oldest_slice();

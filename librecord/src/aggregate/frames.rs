@@ -9,7 +9,7 @@ use super::address_space::Region;
 use super::kernel_space::KernelSpace;
 use super::open_slice::OpenSlice;
 use super::process::Memory;
-use crate::model::{Code, Sighting};
+use crate::model::{Code, RuntimeOutcome, Sighting};
 
 /// A sample with the code that was mapped when it was taken.
 #[derive(Clone, Copy)]
@@ -17,6 +17,10 @@ pub(super) struct MappedSample<'a> {
     pub(super) sample: &'a Sample<'a>,
     /// Its thread's general registers, if it has a stack.
     pub(super) registers: &'a [[u8; 8]],
+    /// What the BPF program copied of its runtime's frames.
+    pub(super) capture: &'a [u8],
+    /// What was made of those, once they have been read.
+    pub(super) outcome: Option<&'a Arc<RuntimeOutcome>>,
     pub(super) kernel: &'a KernelSpace,
     pub(super) memory: &'a Memory,
     /// Whether its event occurs in kernel mode too. If not, a sample there is skid.

@@ -24,6 +24,7 @@ mod process;
 mod process_tests;
 mod processes;
 mod readings;
+mod runtimes;
 #[cfg(test)]
 mod stack_tests;
 mod stacks;
@@ -42,14 +43,14 @@ use std::sync::Arc;
 
 use libcontrol::settings::Separate;
 use libperf::procfs::{self, Module};
-use libperf::sampling::{Change, GeneralRegisters, Mode, Name, PrivilegedExecs, Sample, Task};
+use libperf::sampling::{Attachments, Change, Mode, Name, PrivilegedExecs, Sample, Task};
 use libstore::{Cause, EventId, Stack, Time};
 
 pub(crate) use blind_spots::Scope;
 pub(crate) use stacks::StackLimits;
 
 use crate::model::{
-    Clocks, Code, Hierarchies, Lookup, Questions, Reply, SampleStream, StreamInfo, User,
+    Clocks, Code, Hierarchies, Lookup, Questions, Reply, RuntimeSetup, SampleStream, StreamInfo, User,
 };
 use blind_spots::BlindSpots;
 use cgroups::Cgroups;
@@ -58,6 +59,7 @@ use frames::MappedSample;
 use kernel_space::KernelSpace;
 use open_slice::{OpenSlice, Weight};
 use processes::Processes;
+use runtimes::Discovery;
 use summer::Summer;
 
 /// One event on one PMU.
@@ -71,6 +73,7 @@ pub(crate) struct Setup {
     pub(crate) channels: Vec<Channel>,
     pub(crate) separate: Separate,
     pub(crate) stacks: StackLimits,
+    pub(crate) runtimes: RuntimeSetup,
     pub(crate) kernel: Arc<Code>,
     pub(crate) kernel_text: Option<Range<u64>>,
     pub(crate) hierarchies: Hierarchies,
@@ -117,6 +120,7 @@ impl Aggregator {
     pub(crate) fn new(setup: Setup) -> Self {
         let mut processes = Processes::default();
         (processes.boot, processes.clocks) = (setup.boot, setup.clocks);
+        processes.runtimes = Discovery::new(setup.runtimes, setup.stacks.depth);
         Self {
             channels: setup.channels,
             separate: setup.separate,
@@ -156,6 +160,8 @@ impl Aggregator {
             }
             Reply::DumpRules(code, rules) => self.summer.stacks.tables.dumps.add(&code, rules),
             Reply::DumpRead(code, time) => self.summer.stacks.tables.note_dump_read(&code, time),
+            Reply::Runtime(code, description) => self.processes.learn_runtime(code, description),
+            Reply::Frames(lent, outcomes) => self.summer.readings.take_back(lent, outcomes),
             Reply::Kernel(layout) => self.kernel.set_layout(layout),
             Reply::Process(process) => self.updates.push((process.time, Update::Process(process))),
             Reply::Details(details, user) => {
@@ -190,8 +196,8 @@ impl Aggregator {
             {
                 by_next_time.pop();
                 let info = streams[index].info();
-                let next = streams[index].read_before(limit, |sample, registers| {
-                    aggregator.add_sample(sample, registers, info)
+                let next = streams[index].read_before(limit, |sample, attachments| {
+                    aggregator.add_sample(sample, attachments, info)
                 });
                 by_next_time.extend(next.map(|time| Reverse((time, index))));
             }
@@ -204,12 +210,17 @@ impl Aggregator {
         (self.updates, self.horizon) = (updates, horizon);
         self.processes.reap(horizon);
         self.processes.ask_for_details(horizon);
+        self.processes.runtimes.give_up_on_late(horizon);
         self.summer.stacks.tables.give_up_on_late(horizon);
         for slice in self.ended.iter_mut().map(|ended| &mut ended.samples).chain([&mut self.slice])
         {
             self.summer.resume(&self.kernel, slice);
             slice.end_round();
         }
+        for found in self.processes.runtimes.found.drain(..) {
+            self.summer.readings.note_found(&found);
+        }
+        self.processes.questions.readings.extend(self.summer.readings.lend(horizon));
     }
 
     fn apply(&mut self, time: u64, update: Update) {
@@ -279,7 +290,7 @@ impl Aggregator {
     }
 
     #[inline]
-    fn add_sample(&mut self, sample: &Sample, registers: GeneralRegisters, stream: StreamInfo) {
+    fn add_sample(&mut self, sample: &Sample, attachments: Attachments, stream: StreamInfo) {
         let event = EventId(stream.channel as u32);
         let Channel { is_clock, counts_kernel } = self.channels[stream.channel];
         let Sample { time, task, mode, period, .. } = *sample;
@@ -292,10 +303,12 @@ impl Aggregator {
         if mode == Mode::User && self.open_gaps > 0 {
             return slice.lose(event, Cause::MappingsLost);
         }
-        let process = self.processes.sampled(task.pid, time);
+        let process = self.processes.sampled(task, time);
         let mapped = MappedSample {
             sample,
-            registers: registers.words(),
+            registers: attachments.registers,
+            capture: attachments.capture,
+            outcome: None,
             kernel: &self.kernel,
             memory: &process.memory,
             counts_kernel,
@@ -328,7 +341,12 @@ impl Aggregator {
 
     /// When it will have questions even if nothing happens.
     pub(crate) fn next_questions_at(&self) -> Option<u64> {
-        self.processes.readings.next_due()
+        self.processes.readings.next_due().into_iter().chain(self.summer.readings.next_round()).min()
+    }
+
+    /// Whether it waits to hear if some file is a runtime.
+    pub(crate) fn is_seeking_runtimes(&self) -> bool {
+        self.processes.runtimes.is_asking()
     }
 
     /// A measure of the open slice's memory.

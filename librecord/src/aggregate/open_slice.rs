@@ -1,11 +1,12 @@
 //! The samples of a slice that is being recorded, summed as they come.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use libcontrol::settings::Separate;
+use libruntime::Name;
 use libstore::{
-    CallId, CallTree, Cause, DetailedSlice, EventId, Frame, ImageId, Loss, Stack, Ticks,
+    CallId, CallTree, Cause, DetailedSlice, EventId, Frame, ImageId, Loss, SourceFrame, Stack, Ticks,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,7 +14,10 @@ use super::jitdumps::Jitdump;
 use super::owners::{OwnerId, Owners};
 use super::processes::Processes;
 use super::sums::{SumKey, Sums};
-use crate::model::{Clocks, ClosedSlice, Code, CodeId, Questions, Request, Sighting, TimedSample};
+use crate::model::{Clocks, ClosedSlice, Code, CodeId, Origin, Questions, Request, Sighting, TimedSample};
+
+static SOURCE_FRAMES: LazyLock<Arc<Code>> =
+    LazyLock::new(|| Code::new(&SourceFrame::image().paths[0], Origin::SourceFrames));
 
 /// What a sample adds to the slice, apart from its place.
 #[derive(Clone, Copy)]
@@ -38,6 +42,7 @@ pub(super) struct OpenSlice {
     code: Vec<(Arc<Code>, Sighting)>,
     images: FxHashMap<CodeId, ImageId>,
     jitdumps: FxHashMap<ImageId, Vec<(ImageId, u64)>>,
+    source_frames: FxHashMap<u64, Arc<SourceFrame>>,
     timed_samples: Vec<TimedSample>,
     losses: FxHashMap<(EventId, Cause), u64>,
 }
@@ -59,6 +64,7 @@ impl OpenSlice {
             code,
             images,
             jitdumps,
+            source_frames: FxHashMap::default(),
             timed_samples,
             losses,
         }
@@ -67,6 +73,7 @@ impl OpenSlice {
     /// A measure of the memory that it takes.
     pub(super) fn entries(&self) -> usize {
         let rows = self.sums.len() + self.timed_samples.len() / 4;
+        let rows = rows + 4 * self.source_frames.len();
         rows + self.calls.calls().len() + self.owners.entries() + 8 * self.code.len()
     }
 
@@ -83,6 +90,11 @@ impl OpenSlice {
             self.include(code, &sighting)
         });
         Frame { image, offset }
+    }
+
+    pub(super) fn source_frame(&mut self, name: &Name) -> Frame {
+        self.source_frames.entry(name.offset).or_insert_with(|| name.frame.clone());
+        Frame { image: self.include(&SOURCE_FRAMES, &Sighting::default()), offset: name.offset }
     }
 
     /// From now on, frames in `image` are named by `dump` and by their time.
@@ -153,6 +165,7 @@ impl OpenSlice {
         let Self {
             number, ticks, owners, sums, calls, code, jitdumps, timed_samples, losses, ..
         } = self;
+        slice.source_frames = self.source_frames.into_values().map(Arc::unwrap_or_clone).collect();
         let loss = |((event, cause), samples)| Loss { event: Some(event), cause, samples };
         slice.losses.extend(losses.into_iter().map(loss));
         (slice.samples, slice.calls) = (sums.into_rows(), calls.into_calls());

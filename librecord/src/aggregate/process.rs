@@ -11,6 +11,7 @@ use super::generated_code::GeneratedCode;
 use super::identity::{Identity, Program};
 use super::jitdumps::Jitdumps;
 use super::mappings::is_plainly_binary;
+use super::runtimes::{Hosted, HostedSlot};
 use crate::model::{Basis, Code, Lookup, Origin, ProcessKey, Request, Sighting};
 
 /// A process's mappings are looked up in `/proc` at most this often.
@@ -28,9 +29,16 @@ pub(super) struct Memory {
     pub(super) jitdumps: Jitdumps,
     /// Files are sought through them once the process has gone.
     pub(super) ancestors: [u32; 4],
+    /// Present once one of its files may be a runtime.
+    pub(super) runtime: Option<HostedSlot>,
 }
 
 impl Memory {
+    #[inline]
+    pub(super) fn hosted(&self) -> Option<&Hosted> {
+        self.runtime.as_ref()?.get()
+    }
+
     pub(super) fn sighting(&self, task: Task, mapping: &Mapping) -> Sighting {
         let (range, address) = (mapping.range.clone(), mapping.range.start);
         Sighting { task, ancestors: self.ancestors, range, address }
@@ -73,12 +81,15 @@ pub(super) struct Process {
     pub(super) next_scan: u64,
     /// A sample from this time on has its details read again.
     pub(super) next_reading: u64,
+    /// One from this time on has its files looked over for a runtime.
+    pub(super) next_runtime_search: u64,
 }
 
 impl Process {
     pub(super) fn new(key: ProcessKey, began: u64) -> Self {
         let identity = Identity { key, ..Identity::default() };
-        Self { identity, began, generated: GeneratedCode::new(key.pid, began), ..Self::default() }
+        let (generated, next_runtime_search) = (GeneratedCode::new(key.pid, began), began + LASTING);
+        Self { identity, began, generated, next_runtime_search, ..Self::default() }
     }
 
     /// The question about a process that is not fully known, unless there just was one.

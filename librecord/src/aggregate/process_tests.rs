@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use libperf::procfs::{self, Details};
-use libperf::sampling::{Change, GeneralRegisters, Name, Sample};
+use libperf::sampling::{Change, Attachments, Name, Sample};
 use libstore::{DetailedSlice, Process};
 
 use super::tests::{exec, mapping, sample, task};
@@ -24,11 +24,11 @@ impl SampleStream for &[Sample<'_>] {
     fn read_before(
         &mut self,
         limit: u64,
-        mut each: impl FnMut(&Sample, GeneralRegisters),
+        mut each: impl FnMut(&Sample, Attachments),
     ) -> Option<u64> {
         let due;
         (due, *self) = self.split_at(self.partition_point(|sample| sample.time < limit));
-        due.iter().for_each(|sample| each(sample, GeneralRegisters::default()));
+        due.iter().for_each(|sample| each(sample, Attachments::default()));
         self.first().map(|sample| sample.time)
     }
 }

@@ -1,24 +1,29 @@
 //! Unwinding samples and adding them to a slice. It only reads what is known of processes.
 
+use libruntime::{Name, Refusal};
 use libstore::{Frame, Stack};
 
 use super::frames::MappedSample;
 use super::kernel_space::KernelSpace;
 use super::open_slice::{OpenSlice, Weight};
+use super::runtimes::PendingReadings;
 use super::stacks::{Awaiting, StackLimits, Stacks};
-use super::waiting::WaitingSamples;
+use super::waiting::{WaitingSample, WaitingSamples};
 
 pub(super) struct Summer {
     pub(super) stacks: Stacks,
     pub(super) waiting: WaitingSamples,
+    pub(super) readings: PendingReadings,
 }
 
 impl Summer {
     pub(super) fn new(limits: StackLimits) -> Self {
-        Self { stacks: Stacks::new(limits), waiting: WaitingSamples::new(limits.copy) }
+        let (stacks, waiting) = (Stacks::new(limits), WaitingSamples::new(limits.copy));
+        Self { stacks, waiting, readings: PendingReadings::default() }
     }
 
-    /// Adds a sample with its callers, now or once their unwind tables have come.
+    /// Adds a sample with its callers, now or once their unwind tables have come and its runtime's
+    /// frames have been read.
     pub(super) fn add_with_stack(
         &mut self,
         mapped: MappedSample<'_>,
@@ -26,34 +31,56 @@ impl Summer {
         leaf: Frame,
         slice: &mut OpenSlice,
     ) {
-        match self.stacks.callers(mapped, slice) {
-            Ok((callers, stack)) => slice.add(weight, leaf, callers, stack),
+        let keep = |slice: &OpenSlice| WaitingSample::new(mapped, weight, leaf, slice.number);
+        let mut stack = match self.stacks.find_callers(mapped, slice) {
+            Ok(stack) => stack,
             Err(Awaiting(code)) if self.waiting.has_room_for(code) => {
-                self.waiting.push(mapped, weight, leaf, slice.number, code);
+                return self.waiting.push(keep(slice), code);
             }
-            Err(_) => slice.add(weight, leaf, &[], Stack::Shed),
-        }
-    }
-
-    /// Tries again those of the slice's waiting samples whose table is no longer awaited.
-    pub(super) fn resume(&mut self, kernel: &KernelSpace, slice: &mut OpenSlice) {
-        for waiting in self.waiting.take(slice.number, |code| !self.stacks.tables.is_awaited(code))
-        {
-            let (sample, memory) = (&waiting.sample(), &waiting.memory);
-            let mapped = MappedSample {
-                sample,
-                registers: &waiting.registers,
-                kernel,
-                memory,
-                counts_kernel: waiting.counts_kernel,
+            Err(_) => return slice.add(weight, leaf, &[], Stack::Shed),
+        };
+        if let Some(hosted) = mapped.memory.hosted().filter(|it| self.stacks.may_be_in(it)) {
+            let mark = |refusal| Name::missing(hosted.family, &refusal);
+            let outcome = match (&hosted.refusal, mapped.outcome.map(|outcome| &**outcome)) {
+                (Some(mark), _) => Err(mark.clone()),
+                (_, Some(Ok(read))) => self.stacks.add_reading(read, stack, slice).map_err(mark),
+                (_, Some(Err(refusal))) => Err(mark(refusal.clone())),
+                _ if hosted.lacks(mapped.capture) => Err(mark(Refusal::Starting)),
+                _ if !self.readings.has_room() => Err(mark(Refusal::Behind)),
+                _ => {
+                    let observation = self.stacks.observe(mapped, hosted, stack);
+                    return self.readings.push(keep(slice), observation);
+                }
             };
-            self.add_with_stack(mapped, waiting.weight, waiting.leaf, slice);
+            match outcome {
+                Ok(mixed) => stack = mixed,
+                Err(mark) => self.stacks.add_mark(&mark, slice),
+            }
+        }
+        slice.add(weight, leaf, self.stacks.callers(), stack);
+    }
+
+    /// Tries again those of the slice's samples that have nothing more to wait for.
+    pub(super) fn resume(&mut self, kernel: &KernelSpace, slice: &mut OpenSlice) {
+        let with_tables =
+            self.waiting.take(slice.number, |code| !self.stacks.tables.is_awaited(code));
+        for sample in with_tables.into_iter().chain(self.readings.take_finished(slice.number)) {
+            sample.replay(kernel, |mapped| {
+                self.add_with_stack(mapped, sample.weight, sample.leaf, slice);
+            });
         }
     }
 
-    /// Adds the slice's waiting samples without their callers.
-    pub(super) fn give_up(&mut self, slice: &mut OpenSlice) {
-        for waiting in self.waiting.take(slice.number, |_| true) {
+    pub(super) fn holds_any_of(&self, slice: u64) -> bool {
+        self.waiting.has_any_of(slice) || self.readings.has_any_of(slice)
+    }
+
+    /// Adds the slice's waiting samples without what they wait for.
+    pub(super) fn give_up(&mut self, kernel: &KernelSpace, slice: &mut OpenSlice) {
+        let without_tables = self.waiting.take(slice.number, |_| true);
+        self.readings.give_up(slice.number);
+        self.resume(kernel, slice);
+        for waiting in without_tables.into_iter().chain(self.waiting.take(slice.number, |_| true)) {
             slice.add(waiting.weight, waiting.leaf, &[], Stack::Shed);
         }
     }

@@ -21,7 +21,7 @@ const UNUSED: u64 = 300_000_000_000;
 /// A table that takes longer than this is done without.
 const PATIENCE: u64 = 3_000_000_000;
 
-static NO_RULES: LazyLock<UnwindTable> = LazyLock::new(UnwindTable::without_rules);
+pub(super) static NO_RULES: LazyLock<UnwindTable> = LazyLock::new(UnwindTable::without_rules);
 
 struct Entry {
     table: Option<Arc<UnwindTable>>,

@@ -9,8 +9,9 @@ use libperf::procfs::{self, Details};
 use libperf::sampling::{self, Waker};
 
 use super::cgroups::{self, TaskCgroups};
+use super::runtimes;
 use super::users::Users;
-use crate::model::{Lookup, Reply};
+use crate::model::{LentRuntime, Lookup, Reply};
 use crate::pool::{Pool, Work};
 
 /// Workers wait while this many replies are unread.
@@ -56,6 +57,13 @@ impl Lookups {
                     reader.waker.wake();
                 }
             })
+        }));
+    }
+
+    pub(super) fn read_frames(&self, loans: Vec<LentRuntime>) {
+        self.pool.submit(loans.into_iter().map(|lent| -> Work<Caches> {
+            let reader = self.reader.clone();
+            Box::new(move |_| reader.send(runtimes::read(lent, reader.has_our_pids)))
         }));
     }
 

@@ -9,6 +9,7 @@ mod machine;
 mod overload;
 mod period_check;
 mod rounds;
+mod runtimes;
 mod slice_clock;
 mod users;
 
@@ -16,14 +17,15 @@ use std::path::Path;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
-use libcontrol::settings::{KernelRange, Settings, Unwind};
+use libcontrol::settings::{KernelRange, Runtimes, Settings, Unwind};
 use libperf::Descendants;
 use libperf::sampling::{Plan, Sampler, SamplingError, Stacks, Target, Waker};
+use libruntime::Family;
 use libstore::{DetailedSlice, Slice};
 
 use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
 use crate::job::Job;
-use crate::model::{Lookup, Questions, Request};
+use crate::model::{Lookup, Questions, Request, RuntimeSetup};
 use crate::name::{Fate, Namer, Order, Outcome, running_kernel};
 use crate::write::WriteQueue;
 use lookups::Lookups;
@@ -54,7 +56,10 @@ impl Drain {
         } else {
             (Vec::new(), permitted.len() as u64)
         };
-        let sampler = Sampler::open_with(plan.clone(), &followed)?;
+        let families = families(job, &plan);
+        let captures = families.iter().any(|family| !family.unwinds());
+        let sampler = Sampler::open_with(plan.clone(), &followed, captures)?;
+        let capture_error = sampler.capture_error().map(ToString::to_string);
         let kernel = running_kernel(kernel_label(settings));
         let channels = plan.channels().map(|(event, encoding)| Channel {
             is_clock: encoding.is_clock(),
@@ -71,6 +76,7 @@ impl Drain {
                     Unwind::Fp => 0,
                 },
             },
+            runtimes: RuntimeSetup { families, capture_error },
             kernel: kernel.clone(),
             kernel_text: settings.kernel_range.as_ref().map(KernelRange::get),
             tick: job.tick,
@@ -100,7 +106,7 @@ impl Drain {
         };
         let samples_kernel = job.events.iter().any(|event| event.kernel);
         let requests = Vec::from_iter(samples_kernel.then_some(Request::Kernel(kernel)));
-        let questions = Questions { requests, lookups };
+        let questions = Questions { requests, lookups, ..Questions::default() };
 
         // There is at most one reply to each request, and those are bounded.
         let ((sender, replies), waker) = (mpsc::channel(), sampler.waker());
@@ -179,6 +185,14 @@ fn plan(job: &Job) -> Plan {
         depth: settings.callgraph.get(),
         ring_samples: Some(settings.cpu_buffer_size as usize).filter(|&samples| samples > 0),
     }
+}
+
+/// Runtimes' frames are placed by the unwinding of a copy of the stack.
+fn families(job: &Job, plan: &Plan) -> Vec<Family> {
+    let Runtimes { python, jvm, v8, .. } = job.extras.runtimes.unwrap_or(Runtimes::ALL);
+    let all = [(Family::Python, python), (Family::Jvm, jvm), (Family::V8, v8)];
+    let has_copies = matches!(plan.stacks, Stacks::Copied(_));
+    all.into_iter().filter(|&(_, wanted)| wanted && has_copies).map(|(family, _)| family).collect()
 }
 
 fn kernel_label(settings: &Settings) -> &Path {

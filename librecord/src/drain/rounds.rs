@@ -141,7 +141,9 @@ impl Rounds {
         self.ask(questions);
         self.aggregator.set_modules(procfs::modules());
         self.drain();
-        while (self.awaits_kernel || self.answered_through < began)
+        while (self.awaits_kernel
+ || self.answered_through < began
+ || self.aggregator.is_seeking_runtimes())
             && now() < began + lookups::PATIENCE
         {
             self.step();
@@ -149,6 +151,10 @@ impl Rounds {
     }
 
     fn ask(&mut self, questions: Questions) {
+        for (pid, instructions) in &questions.instructions {
+            self.sampler.instruct(*pid, instructions.as_ref());
+        }
+        self.lookups.read_frames(questions.readings);
         self.lookups.submit(questions.lookups, self.horizon);
         self.namer.submit(questions.requests);
     }

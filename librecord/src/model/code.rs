@@ -54,6 +54,8 @@ pub(crate) enum Origin {
     Module(Module, ImageKey),
     /// One function that the kernel generated, of this length.
     Generated(u64),
+    /// The made-up image of Python, Java and JavaScript frames.
+    SourceFrames,
     /// Code of which nothing more can be learnt.
     Nameless(ImageKind),
 }
@@ -134,7 +136,7 @@ impl Code {
         let kind = match self.origin {
             Origin::File { .. } | Origin::Member { .. } => ImageKind::Binary,
             Origin::Anonymous { .. } | Origin::Copy { .. } | Origin::Sealed => ImageKind::Anonymous,
-            Origin::JitDump(_) => ImageKind::Jit,
+            Origin::JitDump(_) | Origin::SourceFrames => ImageKind::Jit,
             Origin::Vdso => ImageKind::Vdso,
             Origin::Kernel(_) => ImageKind::Kernel,
             Origin::Module(..) => ImageKind::Module,

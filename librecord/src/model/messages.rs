@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use libimage::UnwindTable;
 use libperf::procfs;
-use libperf::sampling::Address;
+use libperf::sampling::{Address, Instructions};
+use libruntime::Description;
 use serde::{Deserialize, Serialize};
 
-use super::{Code, CodeId, Sighting};
+use super::{Code, CodeId, LentRuntime, RuntimeOutcome, Sighting};
 
 /// Work on code, for the namer.
 pub(crate) enum Request {
@@ -20,6 +21,8 @@ pub(crate) enum Request {
     Read(Arc<Code>, Sighting),
     /// Also answer with its unwind table.
     Unwind(Arc<Code>, Sighting),
+    /// Answer with the runtime that it holds, unless its file cannot be reached.
+    Runtime(Arc<Code>, Sighting),
     /// Read the kernel's symbols, and answer with its layout.
     Kernel(Arc<Code>),
 }
@@ -68,6 +71,9 @@ pub(crate) struct User {
 pub(crate) struct Questions {
     pub(crate) requests: Vec<Request>,
     pub(crate) lookups: Vec<Lookup>,
+    pub(crate) readings: Vec<LentRuntime>,
+    /// For the BPF program, by PID and in order.
+    pub(crate) instructions: Vec<(u32, Option<Instructions>)>,
 }
 
 impl Questions {
@@ -75,6 +81,8 @@ impl Questions {
     pub(crate) fn append(&mut self, others: &mut Self) {
         self.requests.append(&mut others.requests);
         self.lookups.append(&mut others.lookups);
+        self.readings.append(&mut others.readings);
+        self.instructions.append(&mut others.instructions);
     }
 }
 
@@ -89,6 +97,9 @@ pub(crate) enum Reply {
     DumpRules(Arc<Code>, DumpRules),
     /// The answer to a request for a jitdump's rules: all that it held at this time has been sent.
     DumpRead(Arc<Code>, u64),
+    Runtime(CodeId, Option<Arc<Description>>),
+    /// A runtime comes back, with an outcome for each sample that it was lent with.
+    Frames(LentRuntime, Vec<RuntimeOutcome>),
     Kernel(KernelLayout),
     Process(procfs::Process),
     Details(procfs::Details, User),

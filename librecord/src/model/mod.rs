@@ -4,6 +4,7 @@ mod clocks;
 mod code;
 mod keys;
 mod messages;
+mod runtimes;
 mod samples;
 mod slices;
 
@@ -13,5 +14,6 @@ pub(crate) use messages::{
     CgroupQuery, DumpRules, Hierarchies, KernelLayout, Lookup, PlacedFunction, ProcessKey,
     Questions, Reply, Request, User,
 };
+pub(crate) use runtimes::{LentRuntime, RuntimeOutcome, RuntimeSetup};
 pub(crate) use samples::{SampleStream, StreamInfo};
 pub(crate) use slices::{ClosedSlice, FinishedSlice, Symbols, TimedSample};

@@ -1,6 +1,6 @@
 //! Decoded samples, wherever they come from.
 
-use libperf::sampling::{Batch, GeneralRegisters, Sample};
+use libperf::sampling::{Batch, Attachments, Sample};
 
 /// What all samples of a [`SampleStream`] have in common.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub(crate) trait SampleStream {
     fn read_before(
         &mut self,
         limit: u64,
-        each: impl FnMut(&Sample, GeneralRegisters),
+        each: impl FnMut(&Sample, Attachments),
     ) -> Option<u64>;
 }
 
@@ -33,8 +33,8 @@ impl SampleStream for Batch<'_> {
     fn read_before(
         &mut self,
         limit: u64,
-        each: impl FnMut(&Sample, GeneralRegisters),
+        each: impl FnMut(&Sample, Attachments),
     ) -> Option<u64> {
-        self.read_with_registers_before(limit, each)
+        self.read_with_attachments_before(limit, each)
     }
 }

@@ -1,11 +1,12 @@
 //! Code that has been identified, and what was read from it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use libimage::{Layout, UnwindTable};
+use libruntime::Description;
 use libstore::ImageKey;
 
 use super::debug_files::DebugSearch;
@@ -36,6 +37,8 @@ pub(super) struct Binary {
     pub(super) seen_saved_at: Cell<Option<Instant>>,
     /// Parsing failed, and would again.
     pub(super) has_no_symbols: Cell<bool>,
+    /// The runtime in it, once that was asked.
+    pub(super) runtime: OnceCell<Option<Arc<Description>>>,
     has_no_unwind_table: Cell<bool>,
     /// The aggregator decides for how long the table stays in memory.
     unwind_table: RefCell<Weak<UnwindTable>>,
@@ -60,6 +63,7 @@ impl Binary {
             unsaved: RefCell::default(),
             seen_saved_at: Cell::default(),
             has_no_symbols: Cell::default(),
+            runtime: OnceCell::new(),
             has_no_unwind_table: Cell::default(),
             unwind_table: RefCell::default(),
         }

@@ -25,7 +25,7 @@ const HELD_FOR: Duration = Duration::from_secs(5);
 /// Past this, the file that has been held longest is closed.
 const MOST_HELD: usize = 128;
 /// One reading tries no more files than this.
-const MOST_CANDIDATES: usize = 8;
+pub(super) const MOST_CANDIDATES: usize = 8;
 /// Few workers read files this large at once. That bounds the parsers' memory, and leaves the
 /// others free for programs that will soon be gone.
 const LARGE_FILE: u64 = 16 << 20;

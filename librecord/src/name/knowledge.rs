@@ -36,6 +36,7 @@ struct Work {
     read: bool,
     unwind: bool,
     kernel_layout: bool,
+    runtime: bool,
 }
 
 #[derive(Default)]
@@ -170,6 +171,10 @@ impl Knowledge {
                 self.note_sample(&code, sighting);
                 self.add_work(&code, |work| work.unwind = true);
             }
+            Request::Runtime(code, sighting) => {
+                self.with(&code, |findings| findings.sighting = sighting);
+                self.add_work(&code, |work| work.runtime = true);
+            }
             Request::Kernel(code) => self.add_work(&code, |work| work.kernel_layout = true),
         }
         if self.findings.borrow().len() >= self.prune_at.get() {
@@ -217,8 +222,15 @@ impl Knowledge {
 
     async fn work_on(self: &Rc<Self>, code: &Arc<Code>) {
         loop {
+            // First, since samples have no captures until then.
+            if self.with(code, |findings| mem::take(&mut findings.work.runtime))
+                && let Ok(description) = self.runtime_in(code).await
+            {
+                (self.reply)(Reply::Runtime(code.id, description));
+            }
             let (work, is_sampled) =
                 self.with(code, |findings| (mem::take(&mut findings.work), findings.is_sampled));
+            self.with(code, |findings| findings.work.runtime = work.runtime);
             if work == Work::default() {
                 return;
             } else if work.kernel_layout {
@@ -254,7 +266,7 @@ impl Knowledge {
             Origin::Kernel(_) | Origin::Module(..) | Origin::Generated(_) => {
                 self.read_kernel_code(code).await;
             }
-            Origin::Nameless(_) => {}
+            Origin::Nameless(_) | Origin::SourceFrames => {}
         }
         None
     }

@@ -24,6 +24,7 @@ mod perf_map_file;
 mod perf_map_watch;
 mod reach;
 mod retries;
+mod runtimes;
 mod seal;
 #[cfg(test)]
 mod tests;

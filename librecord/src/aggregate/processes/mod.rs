@@ -3,10 +3,12 @@
 mod identities;
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::Arc;
 
 use libperf::procfs;
 use libperf::sampling::{Mapping, Name, Task};
+use libruntime::Description;
 use rustc_hash::FxHashMap;
 
 use super::address_space::Region;
@@ -16,7 +18,8 @@ use super::launch::{Launch, is_dynamic_linker, loaded_program};
 use super::mappings::{Kind, SharedCode};
 use super::process::Process;
 use super::readings::Readings;
-use crate::model::{Clocks, Code, ProcessKey, Questions, Request};
+use super::runtimes::Discovery;
+use crate::model::{Clocks, Code, CodeId, ProcessKey, Questions, Request};
 
 /// A thread goes on running in the kernel for a while after its exit is reported.
 const EXIT_GRACE: u64 = 1_000_000_000;
@@ -36,6 +39,7 @@ pub(super) struct Processes {
     /// A process that is about to run exec, and its arguments.
     expected: Option<(u32, Option<Arc<[u8]>>)>,
     pub(super) readings: Readings,
+    pub(super) runtimes: Discovery,
     pub(super) ended: EndedProcesses,
     /// The anonymous code of processes that ended. Its names may have been written only then.
     pub(super) ended_code: Vec<Arc<Code>>,
@@ -70,11 +74,15 @@ impl Processes {
 
     /// The process of a sample. It stays as it is while that is unwound and summed.
     #[inline]
-    pub(super) fn sampled(&mut self, pid: u32, time: u64) -> &Process {
+    pub(super) fn sampled(&mut self, task: Task, time: u64) -> &Process {
+        let pid = task.pid;
         let new = || unknown(next_key(&mut self.last_serial, pid), time, &mut self.questions);
         let process = self.by_pid.entry(pid).or_insert_with(new);
         process.is_sampled = true;
         self.readings.note_sample(process, time);
+        if time >= process.next_runtime_search {
+            self.runtimes.search(process, (task, time), &mut self.questions);
+        }
         process
     }
 
@@ -95,10 +103,23 @@ impl Processes {
         self.questions.lookups.extend(scan);
     }
 
-    fn replace(&mut self, process: Process) {
-        if let Some(before) = self.by_pid.insert(process.identity.key.pid, process) {
-            self.ended.add(before);
+    pub(super) fn learn_runtime(&mut self, code: CodeId, description: Option<Arc<Description>>) {
+        let is_current =
+            |key: ProcessKey| self.by_pid.get(&key.pid).is_some_and(|it| it.identity.key == key);
+        self.runtimes.learn(code, description, is_current, &mut self.questions);
+    }
+
+    fn replace(&mut self, mut process: Process) {
+        if let Some(before) = self.by_pid.remove(&process.identity.key.pid) {
+            self.retire(before);
         }
+        Discovery::inherit(&mut process, &mut self.questions);
+        self.by_pid.insert(process.identity.key.pid, process);
+    }
+
+    fn retire(&mut self, process: Process) {
+        Discovery::release(&process, &mut self.questions);
+        self.ended.add(process);
     }
 
     pub(super) fn fork(&mut self, time: u64, child: Task, parent: Task) {
@@ -167,6 +188,7 @@ impl Processes {
                 process.file_region(mapping, code, time)
             }
         };
+        self.runtimes.note_mapped(process, &region, (task, time), &mut self.questions);
         process.memory.space.map(region);
     }
 
@@ -192,7 +214,7 @@ impl Processes {
             if process.threads.is_empty()
                 && let Some(process) = self.by_pid.remove(&task.pid)
             {
-                self.ended.add(process);
+                self.retire(process);
             }
         }
     }
@@ -251,6 +273,7 @@ impl Processes {
                     process.file_region(mapping, self.shared_code.file(mapping, time, true), 0)
                 }
             };
+            self.runtimes.note_mapped(process, &region, (Task { pid, tid }, time), &mut self.questions);
             process.memory.space.fill(&region);
         }
     }
@@ -261,7 +284,7 @@ impl Processes {
 
     /// Drops all that is known, because records were lost and any of it may be wrong.
     pub(super) fn forget(&mut self, time: u64) {
-        self.by_pid.drain().for_each(|(_, process)| self.ended.add(process));
+        mem::take(&mut self.by_pid).into_values().for_each(|process| self.retire(process));
         (self.forgotten_at, self.expected) = (time, None);
     }
 }

@@ -39,6 +39,7 @@ pub(super) enum Question {
     IsDebugFile,
     Symbols,
     UnwindSections,
+    Runtime,
     /// The part after this bookmark.
     PerfMap([u64; 2]),
     JitDump([u64; 2]),
@@ -76,6 +77,7 @@ pub(super) enum Answer {
     Identity(Description),
     Contents(Contents),
     Hash([u8; 16]),
+    Runtime(Option<Box<libruntime::Description>>),
     JitPart(JitPart),
     Lines(Vec<Line>),
     Kernel(KernelLayout),
@@ -129,6 +131,9 @@ fn answer(
                 None => UnwindSections::from_elf(file),
             };
             (Answer::Table, sections?.encode())
+        }
+        Question::Runtime => {
+            (Answer::Runtime(libruntime::Description::of(file)?.map(Box::new)), Vec::new())
         }
         Question::PerfMap(bookmark) => jit_part::of_perf_map(file, bookmark.into())?,
         Question::JitDump(bookmark) => jit_part::of_jitdump(file, bookmark.into())?,

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// The record that goes before a sample. libruntime/src/capture.rs reads it.
+
+#define RECORD_BYTES (30 << 10)
+#define LONGEST_TEXT 1024
+#define MOST_FRAMES 1024
+
+// How a walk ended, or that it has not.
+enum status { WHOLE, TOO_DEEP, TORN, UNREADABLE, TOO_MANY_THREADS, OLD_KERNEL, GO_ON };
+
+struct header {
+    // Those of the instructions that were followed.
+    u32 serial;
+    u32 status;
+    // The address that could not be read.
+    u64 unreadable;
+};
+
+enum { TEXT_IS_CUT = 1, TEXT_AS_BEFORE = 2 };
+
+struct text {
+    u16 bytes;
+    // Of a character: Latin-1, UTF-16 or UTF-32.
+    u8 width;
+    u8 flags;
+};
+
+// The characters of its name and its file follow, padded to 8 bytes. One with no name's width is no
+// function, and only marks a place on the stack.
+struct frame {
+    u64 stack_address;
+    // For JavaScript: what the line is worked out from later.
+    u64 script;
+    u32 script_id;
+    // Python's line, or JavaScript's offset in the script.
+    u32 position;
+    struct text name;
+    struct text file;
+};
+
+struct record {
+    u64 length;
+    // The file of the last frame, which the next one often shares.
+    u64 last_file;
+    struct header header;
+    u8 frames[RECORD_BYTES];
+};
+
+#define LARGEST_FRAME (sizeof(struct frame) + 2 * LONGEST_TEXT + 16)
+
+// Reads a value of the process, or leaves the function that says so.
+#define USER(record, type, address)                        \
+    ({                                                     \
+        type value;                                        \
+        u64 from = (address);                              \
+        if (read_user(&value, sizeof(value), from) != 0) { \
+            (record)->header.unreadable = from;            \
+            return UNREADABLE;                             \
+        }                                                  \
+        value;                                             \
+    })
+
+// Leaves the function unless a step went well.
+#define TRY(step)             \
+    ({                        \
+        int outcome = (step); \
+        if (outcome != GO_ON) \
+            return outcome;   \
+    })
+
+// Adds an empty frame, if the largest would fit.
+INLINE struct frame *begin_frame(struct record *record) {
+    u64 at = (record->length + 7) & ~7ULL;
+    OPAQUE(at);
+    if (at > RECORD_BYTES - LARGEST_FRAME)
+        return 0;
+    struct frame *frame = (void *)record->frames + at;
+    *frame = (struct frame){};
+    record->length = at + sizeof(*frame);
+    return frame;
+}
+
+INLINE int add_text(struct record *record, struct text *text, u64 from, u64 characters, u8 width) {
+    u64 bytes = characters * width, at = record->length;
+    if (characters > LONGEST_TEXT || bytes > LONGEST_TEXT) {
+        bytes = LONGEST_TEXT;
+        text->flags = TEXT_IS_CUT;
+    }
+    OPAQUE(bytes);
+    OPAQUE(at);
+    if (bytes > LONGEST_TEXT || at > RECORD_BYTES - LONGEST_TEXT)
+        return TOO_DEEP;
+    if (read_user(record->frames + at, bytes, from) != 0) {
+        record->header.unreadable = from;
+        return UNREADABLE;
+    }
+    text->bytes = bytes;
+    text->width = width;
+    record->length = at + bytes;
+    return GO_ON;
+}
+
+INLINE int add_stack_mark(struct record *record, u64 stack_address) {
+    struct frame *mark = begin_frame(record);
+    if (!mark)
+        return TOO_DEEP;
+    mark->stack_address = stack_address;
+    return GO_ON;
+}

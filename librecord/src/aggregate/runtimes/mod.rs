@@ -1,0 +1,10 @@
+//! Python, Java and JavaScript frames: finding the processes that have them, holding their samples
+//! while a worker reads, and putting the frames among the native ones.
+
+mod discovery;
+mod interleave;
+mod pending;
+
+pub(super) use discovery::{Discovery, Hosted, HostedSlot};
+pub(super) use interleave::{UserFrames, interleave};
+pub(super) use pending::PendingReadings;

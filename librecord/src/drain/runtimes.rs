@@ -1,0 +1,46 @@
+//! Reading a runtime's frames out of its process, on a worker.
+
+use std::cell::OnceCell;
+use std::io;
+
+use libperf::procfs::ProcessMemory;
+use libperf::sampling;
+use libruntime::{Process, Refusal};
+
+use crate::model::{LentRuntime, Reply};
+
+/// Its memory is opened only if it is read.
+struct LiveProcess {
+    /// `None` where `/proc` has other PIDs than samples do.
+    pid: Option<u32>,
+    memory: OnceCell<Result<ProcessMemory, Refusal>>,
+}
+
+impl Process for LiveProcess {
+    fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Refusal> {
+        let open = || {
+            let memory = ProcessMemory::open(self.pid.ok_or(Refusal::NotPermitted)?);
+            memory.map_err(|error| match error.kind() {
+                io::ErrorKind::PermissionDenied => Refusal::NotPermitted,
+                _ => Refusal::Ended,
+            })
+        };
+        let memory = self.memory.get_or_init(open).as_ref().map_err(Refusal::clone)?;
+        memory.read(address, bytes).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => Refusal::Ended,
+            _ => Refusal::Torn,
+        })
+    }
+
+    fn now(&self) -> u64 {
+        sampling::now()
+    }
+}
+
+pub(super) fn read(mut lent: LentRuntime, has_our_pids: bool) -> Reply {
+    let process =
+        LiveProcess { pid: has_our_pids.then_some(lent.process.pid), memory: OnceCell::new() };
+    let samples = std::mem::take(&mut lent.samples);
+    let outcomes = lent.runtime.read(&process, &Vec::from_iter(samples.iter().map(|it| &**it)));
+    Reply::Frames(lent, outcomes)
+}

@@ -1,0 +1,53 @@
+//! Asking a mapped file whether it is a runtime.
+
+use std::sync::Arc;
+
+use libruntime::Description;
+
+use super::files::{MOST_CANDIDATES, Unusable, final_answer};
+use super::knowledge::Knowledge;
+use super::parser::{Answer, Question};
+use super::workers::OpenFile;
+use crate::model::Code;
+
+impl Knowledge {
+    pub(super) async fn runtime_in(
+        &self,
+        code: &Arc<Code>,
+    ) -> Result<Option<Arc<Description>>, Unusable> {
+        if let Some(known) = self.binary(code).and_then(|binary| binary.runtime.get().cloned()) {
+            return Ok(known);
+        }
+        let (mut held, mut tried) = (self.with(code, |findings| findings.held.clone()), Vec::new());
+        while tried.len() < MOST_CANDIDATES {
+            let file = match held.take() {
+                Some(file) => file,
+                None => self.next_candidate(code, &tried).await.ok_or(Unusable)?,
+            };
+            tried.push(file.stamp);
+            if let Ok(description) = self.ask_for_runtime(code, &file).await {
+                return Ok(description);
+            }
+        }
+        Err(Unusable)
+    }
+
+    async fn ask_for_runtime(
+        &self,
+        code: &Arc<Code>,
+        file: &OpenFile,
+    ) -> Result<Option<Arc<Description>>, Unusable> {
+        let binary = self.identify(code, file).await?;
+        if !self.is_expected(code, file, &binary) {
+            return Err(Unusable);
+        }
+        if let Some(known) = binary.runtime.get() {
+            return Ok(known.clone());
+        }
+        let description = match final_answer(self.workers.parse(code, Question::Runtime, file).await)? {
+            Some((Answer::Runtime(description), _)) => description.map(Arc::from),
+            _ => None,
+        };
+        Ok(binary.runtime.get_or_init(|| description).clone())
+    }
+}

@@ -1,0 +1,164 @@
+//! What is said to the BPF program, and what it answers. `libperf/bpf/record.h` has the layouts.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::{Family, Process, Refusal};
+
+const HEADER_BYTES: usize = 16;
+
+/// How the BPF program is to find the frames of one process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instructions([u8; 256]);
+
+impl Instructions {
+    pub(crate) fn new(runtime: u16, layout: &(impl IntoBytes + Immutable)) -> Self {
+        let mut bytes = [0; 256];
+        bytes[4..6].copy_from_slice(&runtime.to_ne_bytes());
+        bytes[8..][..layout.as_bytes().len()].copy_from_slice(layout.as_bytes());
+        Self(bytes)
+    }
+
+    /// As the program takes them. It copies at least `depth` frames if there are so many.
+    pub fn to_bytes(&self, serial: u32, depth: u16) -> [u8; 256] {
+        let mut bytes = self.0;
+        bytes[..4].copy_from_slice(&serial.to_ne_bytes());
+        bytes[6..8].copy_from_slice(&depth.to_ne_bytes());
+        bytes
+    }
+
+    /// Whether `capture` was made by the instructions with this serial number. Those of a process
+    /// stay in force for a moment after its exec.
+    pub fn made(serial: u32, capture: &[u8]) -> bool {
+        capture.len() >= HEADER_BYTES && capture.starts_with(&serial.to_ne_bytes())
+    }
+}
+
+#[derive(FromBytes)]
+#[repr(C)]
+struct Header {
+    _serial: u32,
+    status: u32,
+    unreadable: u64,
+}
+
+#[derive(Clone, Copy, FromBytes)]
+#[repr(C)]
+struct TextHeader {
+    bytes: u16,
+    width: u8,
+    flags: u8,
+}
+
+#[derive(FromBytes)]
+#[repr(C)]
+struct FrameHeader {
+    stack_address: u64,
+    script: u64,
+    script_id: u32,
+    position: u32,
+    name: TextHeader,
+    file: TextHeader,
+}
+
+/// A string as its runtime keeps it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Text<'a> {
+    bytes: &'a [u8],
+    width: u8,
+    is_cut: bool,
+}
+
+impl<'a> Text<'a> {
+    const IS_CUT: u8 = 1;
+    const AS_BEFORE: u8 = 2;
+
+    fn take(header: TextHeader, rest: &mut &'a [u8]) -> Option<Self> {
+        let bytes = rest.split_off(..usize::from(header.bytes))?;
+        Some(Self { bytes, width: header.width, is_cut: header.flags & Self::IS_CUT != 0 })
+    }
+
+    pub(crate) fn decode(self) -> String {
+        let mut text: String = match self.width {
+            2 => {
+                let units = self.bytes.as_chunks().0.iter().map(|&unit| u16::from_ne_bytes(unit));
+                String::from_utf16_lossy(&Vec::from_iter(units))
+            }
+            4 => {
+                let points = self.bytes.as_chunks().0.iter().map(|&unit| u32::from_ne_bytes(unit));
+                points.map(|it| char::from_u32(it).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+            }
+            _ => self.bytes.iter().copied().map(char::from).collect(),
+        };
+        text.extend(self.is_cut.then_some('…'));
+        text
+    }
+}
+
+/// A function as the program found it. Equal ones have equal names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Function<'a> {
+    pub(crate) name: Text<'a>,
+    pub(crate) file: Text<'a>,
+    pub(crate) position: u32,
+    pub(crate) script: u64,
+    pub(crate) script_id: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry<'a> {
+    pub(crate) stack_address: u64,
+    /// `None` if it only marks a place on the stack.
+    pub(crate) function: Option<Function<'a>>,
+}
+
+/// The frames of one sample, innermost first.
+pub(crate) struct Capture<'a> {
+    pub(crate) entries: Vec<Entry<'a>>,
+    pub(crate) is_cut: bool,
+}
+
+impl<'a> Capture<'a> {
+    pub(crate) fn decode(
+        family: Family,
+        bytes: &'a [u8],
+        process: &dyn Process,
+    ) -> Result<Self, Refusal> {
+        let (header, rest) = Header::read_from_prefix(bytes).map_err(|_| Refusal::Starting)?;
+        let is_cut = match header.status {
+            0 => false,
+            1 => true,
+            // The program cannot have a page mapped in, and reading it from here does. If there is
+            // no such page, it followed something that was no pointer.
+            3 => {
+                return Err(match process.read(header.unreadable, &mut [0]) {
+                    Ok(()) => Refusal::Unreadable,
+                    Err(_) => Refusal::Torn,
+                });
+            }
+            4 => return Err(Refusal::TooManyThreads),
+            5 => return Err(family.without_captures("its frames need Linux 5.15 or later")),
+            _ => return Err(Refusal::Torn),
+        };
+        Ok(Self { entries: entries(rest).ok_or(Refusal::Torn)?, is_cut })
+    }
+}
+
+/// The ring pads the record with fewer bytes than a frame has.
+fn entries(all: &[u8]) -> Option<Vec<Entry<'_>>> {
+    let (mut entries, mut rest, mut file) = (Vec::new(), all, Text::default());
+    while let Ok((header, after)) = FrameHeader::read_from_prefix(rest) {
+        rest = after;
+        let FrameHeader { stack_address, script, script_id, position, .. } = header;
+        let mut function = None;
+        if header.name.width != 0 {
+            let name = Text::take(header.name, &mut rest)?;
+            if header.file.flags & Text::AS_BEFORE == 0 {
+                file = Text::take(header.file, &mut rest)?;
+            }
+            function = Some(Function { name, file, position, script, script_id });
+        }
+        entries.push(Entry { stack_address, function });
+        rest = all.get((all.len() - rest.len()).next_multiple_of(8)..).unwrap_or_default();
+    }
+    Some(entries)
+}

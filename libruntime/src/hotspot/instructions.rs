@@ -1,0 +1,108 @@
+//! What the x86 instructions around an address say of the stack. Compiled methods have no unwind
+//! rules, and a guess at where the return address is can skip a caller.
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+
+/// A frame is built, or taken down, within so many bytes.
+pub(super) const LOOK_AHEAD: u64 = 64;
+/// `mov r10, ADDRESS` and `call r10`, the longest form of a call.
+pub(super) const LONGEST_CALL: usize = 13;
+
+/// How much of its frame a function has at the moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Built {
+    /// The return address is on top.
+    Nothing,
+    /// The caller's frame pointer is on top of that.
+    Link,
+    /// All its room, in which the caller's frame pointer is not saved yet.
+    Room,
+    Whole,
+}
+
+fn is_register(instruction: &Instruction, operand: u32, register: Register) -> bool {
+    instruction.op_kind(operand) == OpKind::Register && instruction.op_register(operand) == register
+}
+
+/// Judges by the next instruction that concerns the frame. `code` begins with the interrupted one.
+pub(super) fn built(code: &[u8], frame_bytes: u64) -> Built {
+    for next in Decoder::new(64, code, DecoderOptions::NONE) {
+        let first_is = |register| is_register(&next, 0, register);
+        match next.mnemonic() {
+            Mnemonic::Ret => return Built::Nothing,
+            Mnemonic::Push if first_is(Register::RBP) => return Built::Nothing,
+            Mnemonic::Pop if first_is(Register::RBP) => return Built::Link,
+            Mnemonic::Mov if first_is(Register::RBP) && is_register(&next, 1, Register::RSP) => {
+                return Built::Link;
+            }
+            Mnemonic::Mov
+                if next.op0_kind() == OpKind::Memory
+                    && next.memory_base() == Register::RSP
+                    && next.memory_displacement64().wrapping_add(16) == frame_bytes
+                    && is_register(&next, 1, Register::RBP) =>
+            {
+                return Built::Room;
+            }
+            Mnemonic::Sub if first_is(Register::RSP) => {
+                return match next.try_immediate(1).map(|room| frame_bytes.wrapping_sub(room)) {
+                    Ok(8) => Built::Nothing,
+                    Ok(16) => Built::Link,
+                    _ => Built::Whole,
+                };
+            }
+            Mnemonic::Cmp | Mnemonic::Test => {}
+            Mnemonic::Leave | Mnemonic::Push | Mnemonic::Pop => break,
+            _ if first_is(Register::RSP) => break,
+            _ if !matches!(next.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch) => {
+                break;
+            }
+            _ => {}
+        }
+    }
+    Built::Whole
+}
+
+/// Where the call that returns to `address` went. `before` is the code up to there.
+pub(super) fn call_target(before: &[u8; LONGEST_CALL], address: u64) -> Option<u64> {
+    match *before {
+        [0x49, 0xba, ref target @ .., 0x41, 0xff, 0xd2] => Some(u64::from_le_bytes(*target)),
+        [.., 0xe8, a, b, c, d] => {
+            Some(address.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is built at each of these instructions, for a frame of 48 bytes.
+    fn states(instructions: &[&[u8]]) -> Vec<Built> {
+        (0..instructions.len()).map(|at| built(&instructions[at..].concat(), 48)).collect()
+    }
+
+    const BANG: &[u8] = &[0x89, 0x84, 0x24, 0x00, 0xc0, 0xfe, 0xff];
+    const CALL: &[u8] = &[0xe8, 0, 0, 0, 0];
+
+    #[test]
+    fn both_prologues_are_followed() {
+        let (push, sub_32) = (&[0x55][..], &[0x48, 0x83, 0xec, 0x20][..]);
+        assert_eq!(
+            states(&[BANG, push, sub_32, CALL]),
+            [Built::Nothing, Built::Nothing, Built::Link, Built::Whole]
+        );
+        let (sub_40, save) = (&[0x48, 0x83, 0xec, 0x28][..], &[0x48, 0x89, 0x6c, 0x24, 0x20][..]);
+        assert_eq!(states(&[sub_40, save, CALL]), [Built::Nothing, Built::Room, Built::Whole]);
+    }
+
+    #[test]
+    fn an_epilogue_is_followed_through_its_poll() {
+        let (add, pop) = (&[0x48, 0x83, 0xc4, 0x20][..], &[0x5d][..]);
+        let (compare, jump) = (&[0x49, 0x3b, 0x67, 0x28][..], &[0x77, 0x01][..]);
+        assert_eq!(
+            states(&[add, pop, compare, jump, &[0xc3]]),
+            [Built::Whole, Built::Link, Built::Nothing, Built::Nothing, Built::Nothing]
+        );
+    }
+}

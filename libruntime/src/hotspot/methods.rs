@@ -1,0 +1,192 @@
+//! From the address of a `Method` to its name, file and lines.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::stream::Stream;
+use super::tables::Tables;
+use crate::memory::Fields;
+use crate::{Family, Name, Process, Refusal};
+
+/// Past this, all are forgotten and read again.
+const MOST_METHODS: usize = 16_384;
+/// A method that was the same in so many epochs is no part of a churn of classes.
+const LASTING: u32 = 4;
+const LONGEST_NAME: u16 = 1024;
+const HAS_LINES: u8 = 1;
+
+struct Offsets {
+    constant_part: u64,
+    constant_part_size: u64,
+    words: u64,
+    flags: u64,
+    code_length: u64,
+    name_index: u64,
+    pool: u64,
+    pool_size: u64,
+    pool_length: u64,
+    class: u64,
+    class_name: u64,
+    /// The pool has it from JDK 15 on, and before that the class.
+    file_index: Result<u64, u64>,
+    symbol_length: u64,
+    symbol_text: u64,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Method {
+    function: String,
+    file: String,
+    /// Its bytecode's address and length.
+    code: (u64, u16),
+    lines: Vec<(u16, u16)>,
+}
+
+impl Method {
+    /// The index of the instruction at `address`, if that is one of its own. A native method has
+    /// only the place where they would begin.
+    pub(super) fn index_of(&self, address: u64) -> Option<u32> {
+        let (start, length) = self.code;
+        address.checked_sub(start).filter(|&at| at <= length.into()).map(|at| at as u32)
+    }
+
+    pub(super) fn is_native(&self) -> bool {
+        self.code.1 == 0
+    }
+
+    pub(super) fn name_at(&self, index: u32) -> Name {
+        let begun = self.lines.partition_point(|&(start, _)| u32::from(start) <= index);
+        let line = self.lines[..begun].last().map_or(0, |&(_, line)| line);
+        Name::new(Family::Jvm, self.function.clone(), self.file.clone(), line.into())
+    }
+}
+
+struct Known {
+    method: Arc<Method>,
+    first_seen: u64,
+    last_epoch: u64,
+    /// In how many it was seen; `None` once its address has been another's.
+    epochs: Option<u32>,
+}
+
+pub(super) struct Methods {
+    offsets: Offsets,
+    version: u32,
+    known: FxHashMap<u64, Known>,
+}
+
+impl Methods {
+    pub(super) fn new(tables: &Tables, version: u32) -> Result<Self, Refusal> {
+        let offsets = Offsets {
+            constant_part: tables.offset("Method::_constMethod")?,
+            constant_part_size: tables.offset("ConstMethod")?,
+            words: tables.offset("ConstMethod::_constMethod_size")?,
+            flags: tables.offset("ConstMethod::_flags ConstMethod::_flags._flags")?,
+            code_length: tables.offset("ConstMethod::_code_size")?,
+            name_index: tables.offset("ConstMethod::_name_index")?,
+            pool: tables.offset("ConstMethod::_constants")?,
+            pool_size: tables.offset("ConstantPool")?,
+            pool_length: tables.offset("ConstantPool::_length")?,
+            class: tables.offset("ConstantPool::_pool_holder")?,
+            class_name: tables.offset("Klass::_name")?,
+            file_index: match tables.offset("ConstantPool::_source_file_name_index") {
+                Ok(in_pool) => Ok(in_pool),
+                Err(_) => Err(tables.offset("InstanceKlass::_source_file_name_index")?),
+            },
+            symbol_length: tables.offset("Symbol::_length")?,
+            symbol_text: tables.offset("Symbol::_body")?,
+        };
+        Ok(Self { offsets, version, known: FxHashMap::default() })
+    }
+
+    /// The method as it is in `epoch`. If it has outlasted collections, the time since which it is
+    /// known to be there comes with it.
+    pub(super) fn get(
+        &mut self,
+        process: &dyn Process,
+        address: u64,
+        epoch: u64,
+    ) -> Result<(Arc<Method>, Option<u64>), Refusal> {
+        if self.known.get(&address).is_none_or(|known| known.last_epoch != epoch) {
+            let method = self.read(process, address).map(Arc::new);
+            self.note(address, method, epoch, process.now())?;
+        }
+        let known = self.known.get(&address).ok_or(Refusal::Torn)?;
+        let is_lasting = known.epochs.is_some_and(|epochs| epochs >= LASTING);
+        Ok((known.method.clone(), is_lasting.then_some(known.first_seen)))
+    }
+
+    fn note(
+        &mut self,
+        address: u64,
+        method: Result<Arc<Method>, Refusal>,
+        epoch: u64,
+        now: u64,
+    ) -> Result<(), Refusal> {
+        if let Some(known) = self.known.get_mut(&address) {
+            let is_same = method.as_ref() == Ok(&known.method);
+            known.epochs = known.epochs.filter(|_| is_same).map(|epochs| epochs.saturating_add(1));
+            (known.method, known.last_epoch) = (method?, epoch);
+            return Ok(());
+        }
+        let known = Known { method: method?, first_seen: now, last_epoch: epoch, epochs: Some(1) };
+        if self.known.len() >= MOST_METHODS {
+            self.known.clear();
+        }
+        self.known.insert(address, known);
+        Ok(())
+    }
+
+    fn read(&self, process: &dyn Process, address: u64) -> Result<Method, Refusal> {
+        let at = &self.offsets;
+        let constant_part = process.u64(address, at.constant_part)?;
+        let header = process.bytes(constant_part, at.constant_part_size)?;
+        let header = Fields(&header);
+        let pool = header.u64(at.pool)?;
+        let class = process.u64(pool, at.class)?;
+        let class_name = self.symbol(process, process.u64(class, at.class_name)?)?;
+        let name = self.constant(process, pool, header.u16(at.name_index)?)?;
+        let file_index = match at.file_index {
+            Ok(in_pool) => process.u16(pool, in_pool)?,
+            Err(in_class) => process.u16(class, in_class)?,
+        };
+        let file = match (file_index, class_name.rsplit_once('/')) {
+            (0, _) => String::new(),
+            (_, Some((package, _))) => format!("{package}/{}", self.constant(process, pool, file_index)?),
+            (_, None) => self.constant(process, pool, file_index)?,
+        };
+
+        let code = (constant_part.wrapping_add(at.constant_part_size), header.u16(at.code_length)?);
+        let mut lines = Vec::new();
+        if header.u8(at.flags)? & HAS_LINES != 0 {
+            let before = at.constant_part_size + u64::from(code.1);
+            let rest = (8 * u64::from(header.u32(at.words)?)).wrapping_sub(before);
+            let table = process.bytes(constant_part.wrapping_add(before), rest)?;
+            lines = Stream::new(&table, self.version).lines()?;
+        }
+        // The name of a hidden class ends in its address, which no other process shares.
+        let class_name = class_name.split("+0x").next().unwrap_or_default().replace('/', ".");
+        Ok(Method { function: format!("{class_name}.{name}"), file, code, lines })
+    }
+
+    fn constant(&self, process: &dyn Process, pool: u64, index: u16) -> Result<String, Refusal> {
+        if u32::from(index) >= process.u32(pool, self.offsets.pool_length)? {
+            return Err(Refusal::Torn);
+        }
+        self.symbol(process, process.u64(pool, self.offsets.pool_size + 8 * u64::from(index))?)
+    }
+
+    fn symbol(&self, process: &dyn Process, address: u64) -> Result<String, Refusal> {
+        let length = process.u16(address, self.offsets.symbol_length)?;
+        let text = address.wrapping_add(self.offsets.symbol_text);
+        let bytes = process.bytes(text, length.min(LONGEST_NAME).into())?;
+        // Java's form of UTF-8 has no zeros.
+        if bytes.is_empty() || bytes.contains(&0) {
+            return Err(Refusal::Torn);
+        }
+        let cut = if length > LONGEST_NAME { "…" } else { "" };
+        let text = cesu8::from_java_cesu8(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
+        Ok(format!("{text}{cut}"))
+    }
+}

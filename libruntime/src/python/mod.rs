@@ -1,0 +1,114 @@
+//! CPython 3.8 to 3.14. The BPF program copies names and lines; what is left is to decode them, and
+//! to find the native frame that runs each.
+
+mod evaluators;
+mod layout;
+
+use rustc_hash::FxHashMap;
+
+use crate::capture::{Capture, Function};
+use crate::{
+    Call, Family, Instructions, Name, Observation, Process, Reading, Refusal, Runtime,
+    frame_holding,
+};
+use evaluators::Evaluators;
+use layout::Layout;
+pub(crate) use layout::{Build, EXPORTS, is_in};
+
+/// `enum runtime` in the BPF program.
+const CAPTURED_AS: u16 = 1;
+
+pub(crate) struct Python {
+    layout: Layout,
+    evaluators: Evaluators,
+}
+
+/// The frames that one call from C has led to, innermost first.
+struct Run<'a> {
+    functions: Vec<Function<'a>>,
+    /// An address in the stack frame of its evaluator, from 3.10 on.
+    mark: Option<u64>,
+}
+
+impl Python {
+    pub(crate) fn new(build: &Build, bias: u64) -> Self {
+        let layout = Layout { runtime: build.layout.runtime.wrapping_add(bias), ..build.layout };
+        let code = build.evaluator.start.wrapping_add(bias)..build.evaluator.end.wrapping_add(bias);
+        Self { layout, evaluators: Evaluators::new(code) }
+    }
+
+    fn runs<'a>(&self, capture: &Capture<'a>) -> Vec<Run<'a>> {
+        let mut runs = Vec::new();
+        let mut functions = Vec::new();
+        for entry in &capture.entries {
+            functions.extend(entry.function);
+            let mark = entry.function.is_none().then_some(entry.stack_address);
+            if mark.is_some() || self.layout.minor < 10 {
+                runs.push(Run { functions: std::mem::take(&mut functions), mark });
+            }
+        }
+        runs.extend((!functions.is_empty()).then_some(Run { functions, mark: None }));
+        runs
+    }
+
+    /// For each run, the position of the native frame that runs it.
+    fn place(&mut self, runs: &[Run], is_cut: bool, sample: &Observation) -> Option<Vec<usize>> {
+        let Observation { frames, is_whole, .. } = sample;
+        if self.layout.minor < 10 {
+            return self.evaluators.pair(runs.len(), is_cut, sample);
+        }
+        let (mut places, mut first) = (Vec::new(), 0);
+        for run in runs {
+            let place = match run.mark {
+                Some(mark) => frame_holding(frames, *is_whole, first, mark),
+                None => self.evaluators.next(first, sample),
+            }?;
+            first = (place + 1).min(frames.len() - 1);
+            places.push(place);
+        }
+        // As it begins, 3.11's evaluator shows whichever frame the last one left on the stack.
+        let may_be_stale = self.layout.minor == 11
+            && places.first() == Some(&0)
+            && runs[0].functions.len() == 1
+            && self.evaluators.is_beginning(frames[0].registers.ip);
+        (!may_be_stale).then_some(places)
+    }
+
+    fn read_one<'a>(
+        &mut self,
+        process: &dyn Process,
+        sample: &'a Observation,
+        names: &mut FxHashMap<Function<'a>, Name>,
+    ) -> Result<Reading, Refusal> {
+        let capture = Capture::decode(Family::Python, &sample.capture, process)?;
+        let runs = self.runs(&capture);
+        let places = self.place(&runs, capture.is_cut, sample).ok_or(Refusal::Torn)?;
+        let mut reading = Reading { is_cut: capture.is_cut, ..Reading::default() };
+        for (run, place) in runs.iter().zip(places) {
+            // With `-X perf`, a trampoline that is named after the function calls its evaluator.
+            let trampoline = sample.frames.get(place + 1).filter(|caller| caller.is_generated);
+            let stack_address = trampoline.unwrap_or(&sample.frames[place]).registers.sp;
+            reading.calls.extend(run.functions.iter().map(|function| {
+                let Function { name, file, position, .. } = *function;
+                let new = || Name::new(Family::Python, name.decode(), file.decode(), position);
+                Call { name: names.entry(*function).or_insert_with(new).clone(), stack_address }
+            }));
+        }
+        Ok(reading)
+    }
+}
+
+impl Runtime for Python {
+    fn instructions(&self) -> Option<Instructions> {
+        Some(Instructions::new(CAPTURED_AS, &self.layout))
+    }
+
+    fn read(
+        &mut self,
+        process: &dyn Process,
+        samples: &[&Observation],
+    ) -> Vec<Result<Reading, Refusal>> {
+        let mut names = FxHashMap::default();
+        samples.iter().map(|sample| self.read_one(process, sample, &mut names)).collect()
+    }
+}
