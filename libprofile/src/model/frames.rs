@@ -74,8 +74,7 @@ impl ProfileBuilder<'_> {
         locate: impl FnOnce(&mut Self) -> LocationId,
     ) -> Callers {
         let mut callers = Callers { ends_in_source: false, ..outer };
-        let shows_native = self.query.stacks && self.query.frames() != Frames::Runtime;
-        if shows_native && !outer.is_compiled_source(kind) {
+        if self.query.shows_native_stacks() && !outer.is_compiled_source(kind) {
             let location = locate(self);
             callers.shown = Some(self.call(outer.shown, location));
         }
@@ -86,7 +85,7 @@ impl ProfileBuilder<'_> {
     /// there. `None` if it is left out.
     pub(crate) fn leaf(&self, callers: Callers, kind: ImageKind) -> Option<(Leaf, Option<CallId>)> {
         let wants_native = self.query.frames() != Frames::Runtime;
-        let shows_callees = self.query.stacks && wants_native && !callers.is_compiled_source(kind);
+        let shows_callees = self.query.shows_native_stacks() && !callers.is_compiled_source(kind);
         match callers.source {
             Some((location, caller)) if !shows_callees => Some((Leaf::Source(location), caller)),
             _ => wants_native.then_some((Leaf::Native, callers.shown)),

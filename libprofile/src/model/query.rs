@@ -128,6 +128,10 @@ impl Query {
         self.frames.unwrap_or(if self.stacks { Frames::Mixed } else { Frames::Native })
     }
 
+    pub(crate) fn shows_native_stacks(&self) -> bool {
+        self.stacks && self.frames() != Frames::Runtime
+    }
+
     /// Whether samples are chosen by their process, or filed under it.
     pub fn needs_processes(&self) -> bool {
         self.by == By::Process || !self.selection.processes.is_empty()

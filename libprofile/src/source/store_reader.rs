@@ -301,6 +301,10 @@ impl StoreReader<'_, '_> {
                 }
                 let libstore::Sample { count, period, stack, leaf, .. } = row.sample;
                 let tally = Tally::thinned(count, period, block.details.thinning);
+                // Exports list functions as they were first named, a leaf before its callers.
+                if self.query.shows_native_stacks() {
+                    location.of(leaf, || self.locate(leaf));
+                }
                 let callers = self.callers(row.sample.caller, block.shared);
                 self.profile.count_for_runtime(event, callers, stack, tally);
                 let Some((counted_at, caller)) = self.profile.leaf(callers, kind) else { continue };
