@@ -8,10 +8,11 @@
 #include "record.h"
 #include "tasks.h"
 #include "python.h"
+#include "v8.h"
 
 char licence[] SECTION("license") = "Dual MIT/GPL";
 
-enum runtime { PYTHON = 1 };
+enum runtime { PYTHON = 1, V8 };
 enum { DROP_SAMPLE, KEEP_SAMPLE };
 
 struct instructions {
@@ -21,6 +22,7 @@ struct instructions {
     u16 depth;
     union {
         struct python_layout python;
+        struct v8_layout v8;
         u8 bytes[248];
     } layout;
 };
@@ -29,6 +31,7 @@ struct instructions {
 struct scratch {
     union {
         struct python_walk python;
+        struct v8_walk v8;
     } walk;
     struct record record;
 };
@@ -43,6 +46,10 @@ INLINE struct scratch *current_scratch(void) {
 }
 
 INLINE struct python_walk *python_walk(void) {
+    return (void *)current_scratch();
+}
+
+INLINE struct v8_walk *v8_walk(void) {
     return (void *)current_scratch();
 }
 
@@ -71,6 +78,9 @@ SECTION("perf_event") int capture(void *context) {
     if (instructions->runtime == PYTHON) {
         all->walk.python.layout = instructions->layout.python;
         record->header.status = walk_python(instructions->depth);
+    } else if (instructions->runtime == V8) {
+        all->walk.v8.layout = instructions->layout.v8;
+        record->header.status = walk_v8(instructions->depth);
     }
 
     u64 length = record->length;

@@ -54,7 +54,6 @@ struct python_walk {
 MAP(python_threads, MAP_LRU_HASH, u64, u64, 1024);
 
 INLINE struct python_walk *python_walk(void);
-INLINE struct record *current_record(void);
 
 #define BEGIN_PYTHON                              \
     struct python_walk *walk = python_walk();     \
@@ -206,6 +205,7 @@ GLOBAL int add_python_function(void) {
     struct frame *frame = begin_frame(record);
     if (!frame)
         return TOO_DEEP;
+    frame->stack_address = walk->frame;
     if (find_line(code) == WHOLE && walk->lines.line > 0)
         frame->position = walk->lines.line;
     TRY(add_string(walk, record, &frame->name, name));

@@ -28,6 +28,7 @@ struct text {
 // The characters of its name and its file follow, padded to 8 bytes. One with no name's width is no
 // function, and only marks a place on the stack.
 struct frame {
+    // Of the runtime's own frame, which Python keeps off the stack.
     u64 stack_address;
     // For JavaScript: what the line is worked out from later.
     u64 script;
@@ -45,6 +46,8 @@ struct record {
     struct header header;
     u8 frames[RECORD_BYTES];
 };
+
+INLINE struct record *current_record(void);
 
 #define LARGEST_FRAME (sizeof(struct frame) + 2 * LONGEST_TEXT + 16)
 

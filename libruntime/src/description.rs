@@ -7,7 +7,7 @@ use std::path::Path;
 use libimage::Exports;
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, Runtime, hotspot, python};
+use crate::{Refusal, Runtime, hotspot, python, v8};
 
 /// A kind of runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +69,7 @@ impl Family {
 enum Build {
     Python(python::Build),
     HotSpot(hotspot::Build),
+    V8(v8::Layout),
 }
 
 /// The runtime in a binary.
@@ -83,11 +84,13 @@ pub struct Description {
 impl Description {
     /// `None` if the file holds no runtime.
     pub fn of(file: &File) -> Result<Option<Self>, libimage::Error> {
-        let exports = Exports::read(file, &[python::EXPORTS, hotspot::EXPORTS].concat())?;
+        let exports = Exports::read(file, &[python::EXPORTS, hotspot::EXPORTS, v8::EXPORTS].concat())?;
         let (family, build) = if python::is_in(&exports) {
             (Family::Python, python::Build::of(&exports).map(Build::Python))
         } else if hotspot::is_in(&exports) {
             (Family::Jvm, hotspot::Build::of(&exports).map(Build::HotSpot))
+        } else if v8::is_in(&exports) {
+            (Family::V8, v8::Layout::of(&exports).map(Build::V8))
         } else {
             return Ok(None);
         };
@@ -114,6 +117,7 @@ impl Description {
         Ok(match self.build.as_ref().map_err(Refusal::clone)? {
             Build::Python(build) => Box::new(python::Python::new(build, bias)),
             Build::HotSpot(build) => Box::new(hotspot::HotSpot::new(build, bias)),
+            Build::V8(layout) => Box::new(v8::V8::new(layout)),
         })
     }
 }

@@ -13,6 +13,7 @@ mod observation;
 mod python;
 mod reading;
 mod refusal;
+mod v8;
 
 pub use capture::Instructions;
 pub use description::{Description, Family};

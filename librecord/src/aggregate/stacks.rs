@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use libimage::{Code as Place, FileOffset, Registers, StackEnd, StackWalker, Thread};
 use libperf::sampling::{Address, Mode, Sample, UserStack};
-use libruntime::{Name, NativeFrame, Observation, Reading, Refusal};
+use libruntime::{Family, Name, NativeFrame, Observation, Reading, Refusal};
 use libstore::{Caveat, Frame, Stack};
 use rustc_hash::FxHashSet;
 
@@ -159,9 +159,9 @@ impl Stacks {
         observation.time = mapped.sample.time;
         observation.frames.clone_from(&self.user.frames);
         observation.is_whole = stack == Stack::Complete;
-        observation.capture = mapped.capture.to_vec();
-        if let Some(copy) = mapped.sample.user_stack.filter(|_| hosted.family.unwinds()) {
-            (observation.registers, observation.stack) = (mapped.registers.into(), copy.bytes.into());
+        (observation.registers, observation.capture) = (mapped.registers.into(), mapped.capture.into());
+        if let Some(copy) = mapped.sample.user_stack.filter(|_| hosted.family != Family::Python) {
+            observation.stack = copy.bytes.into();
             observation.frames[0].registers.ip = copy.ip;
         }
         observation

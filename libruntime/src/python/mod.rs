@@ -6,7 +6,7 @@ mod layout;
 
 use rustc_hash::FxHashMap;
 
-use crate::capture::{Capture, Function};
+use crate::capture::{Capture, Entry, Function};
 use crate::{
     Call, Family, Instructions, Name, Observation, Process, Reading, Refusal, Runtime,
     frame_holding,
@@ -66,12 +66,18 @@ impl Python {
             first = (place + 1).min(frames.len() - 1);
             places.push(place);
         }
-        // As it begins, 3.11's evaluator shows whichever frame the last one left on the stack.
-        let may_be_stale = self.layout.minor == 11
-            && places.first() == Some(&0)
-            && runs[0].functions.len() == 1
-            && self.evaluators.is_beginning(frames[0].registers.ip);
-        (!may_be_stale).then_some(places)
+        Some(places)
+    }
+
+    /// As it begins, 3.11's evaluator shows whichever frame the last one left on the stack. It then
+    /// has the right one in a register.
+    fn may_be_stale(&self, capture: &Capture, sample: &Observation) -> bool {
+        let is_in_hand = |frame: u64| sample.registers.contains(&frame.to_ne_bytes());
+        self.layout.minor == 11
+            && sample.frames.first().is_some_and(|it| self.evaluators.is_beginning(it.registers.ip))
+            && matches!(capture.entries[..], [first, Entry { function: None, stack_address }, ..]
+                if !is_in_hand(first.stack_address)
+                    && frame_holding(&sample.frames, sample.is_whole, 0, stack_address) == Some(0))
     }
 
     fn read_one<'a>(
@@ -81,6 +87,9 @@ impl Python {
         names: &mut FxHashMap<Function<'a>, Name>,
     ) -> Result<Reading, Refusal> {
         let capture = Capture::decode(Family::Python, &sample.capture, process)?;
+        if self.may_be_stale(&capture, sample) {
+            return Err(Refusal::Torn);
+        }
         let runs = self.runs(&capture);
         let places = self.place(&runs, capture.is_cut, sample).ok_or(Refusal::Torn)?;
         let mut reading = Reading { is_cut: capture.is_cut, ..Reading::default() };

@@ -1,0 +1,108 @@
+//! V8 in Node 20 to 26. The BPF program copies the function of each frame that it finds. Here those
+//! are held against the frames that unwinding found, since it may have gone astray in native code.
+
+mod layout;
+mod lines;
+
+use rustc_hash::FxHashMap;
+
+use crate::capture::{Capture, Entry, Function};
+use crate::memory::Fields;
+use crate::{Call, Family, Instructions, Name, Observation, Process, Reading, Refusal, Runtime};
+pub(crate) use layout::{EXPORTS, Layout, is_in};
+use lines::Lines;
+
+/// `enum runtime` in the BPF program.
+const CAPTURED_AS: u16 = 2;
+const MOST_ARGUMENTS: u64 = 1 << 16;
+
+pub(crate) struct V8 {
+    layout: Layout,
+    lines: Lines,
+}
+
+/// The pointers of the frames that hold what a function's does: below the link, two objects and the
+/// number of arguments.
+fn function_frames(sample: &Observation) -> impl Iterator<Item = u64> {
+    let start = sample.frames.first().map_or(0, |leaf| leaf.registers.sp);
+    let word = move |address: u64| Fields(&sample.stack).u64(address.wrapping_sub(start)).ok();
+    sample.frames.windows(2).filter_map(move |pair| {
+        let (frame, caller) = (pair[0].registers, pair[1].registers);
+        let below = |words: u64| word(frame.fp.checked_sub(8 * words).filter(|&at| at >= frame.sp)?);
+        let is_like_function = frame.fp.wrapping_add(16) == caller.sp
+            && below(1)? & below(2)? & 1 == 1
+            && below(3)? < MOST_ARGUMENTS;
+        is_like_function.then_some(frame.fp)
+    })
+}
+
+/// The entries that are of real frames, and whether the program stopped short of some.
+fn confirm<'a>(capture: &Capture<'a>, sample: &Observation) -> Result<(Vec<Entry<'a>>, bool), Refusal> {
+    let (mut confirmed, mut rest) = (Vec::new(), &capture.entries[..]);
+    for pointer in function_frames(sample) {
+        match rest.iter().position(|entry| entry.stack_address == pointer) {
+            Some(place) => {
+                confirmed.push(rest[place]);
+                rest = &rest[place + 1..];
+            }
+            None if capture.is_cut && rest.is_empty() => return Ok((confirmed, true)),
+            None => return Err(Refusal::Torn),
+        }
+    }
+    if sample.is_whole {
+        return Ok((confirmed, false));
+    }
+    // From one real function on, the program follows V8's own chain, also past the copy's end.
+    let last = sample.frames.last().map_or(0, |frame| frame.registers.sp);
+    let beyond = rest.iter().filter(|entry| entry.stack_address >= last);
+    if confirmed.iter().any(|entry| entry.function.is_some()) {
+        confirmed.extend(beyond);
+    } else if beyond.into_iter().any(|entry| entry.function.is_some()) {
+        return Err(Refusal::UnknownFrame);
+    }
+    Ok((confirmed, false))
+}
+
+impl V8 {
+    pub(crate) fn new(layout: &Layout) -> Self {
+        Self { layout: *layout, lines: Lines::new(layout.script_type) }
+    }
+
+    fn name(&mut self, process: &dyn Process, function: &Function) -> Name {
+        let (mut name, file) = (function.name.decode(), function.file.decode());
+        let line = if file.is_empty() { None } else { self.lines.of(process, function, &file) };
+        // Reports would take all unnamed functions of a file for one.
+        if let Some(line) = line.filter(|_| name.is_empty()) {
+            name = format!("(anonymous:{line})");
+        }
+        Name::new(Family::V8, name, file, line.unwrap_or(0))
+    }
+}
+
+impl Runtime for V8 {
+    fn instructions(&self) -> Option<Instructions> {
+        Some(Instructions::new(CAPTURED_AS, &self.layout))
+    }
+
+    fn read(
+        &mut self,
+        process: &dyn Process,
+        samples: &[&Observation],
+    ) -> Vec<Result<Reading, Refusal>> {
+        let mut names = FxHashMap::default();
+        let mut outcomes = Vec::new();
+        for sample in samples {
+            let capture = Capture::decode(Family::V8, &sample.capture, process);
+            let confirmed = capture.and_then(|capture| confirm(&capture, sample));
+            outcomes.push(confirmed.map(|(entries, is_cut)| {
+                let calls = entries.iter().filter_map(|entry| {
+                    let function = entry.function?;
+                    let name = names.entry(function).or_insert_with(|| self.name(process, &function));
+                    Some(Call { name: name.clone(), stack_address: entry.stack_address })
+                });
+                Reading { calls: calls.collect(), is_cut, ..Reading::default() }
+            }));
+        }
+        outcomes
+    }
+}
