@@ -32,7 +32,9 @@ pub use go::is_go_program;
 pub use identity::{Identity, build_id_in_notes, content_hash, identify};
 pub use kallsyms::Kallsyms;
 pub use layout::Layout;
-pub use symbols::{Exports, Stripping, Symbol, SymbolTable, find_function, names_digest, symbol_address};
+pub use symbols::{
+    Exports, Stripping, Symbol, SymbolTable, find_function, names_digest, symbol_address,
+};
 pub use system_directories::is_in_system_directory;
 pub use text::label;
 pub use unwind::{Code, Registers, StackEnd, StackWalker, Thread, UnwindSections, UnwindTable};

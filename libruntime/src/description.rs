@@ -84,7 +84,8 @@ pub struct Description {
 impl Description {
     /// `None` if the file holds no runtime.
     pub fn of(file: &File) -> Result<Option<Self>, libimage::Error> {
-        let exports = Exports::read(file, &[python::EXPORTS, hotspot::EXPORTS, v8::EXPORTS].concat())?;
+        let exports =
+            Exports::read(file, &[python::EXPORTS, hotspot::EXPORTS, v8::EXPORTS].concat())?;
         let (family, build) = if python::is_in(&exports) {
             (Family::Python, python::Build::of(&exports).map(Build::Python))
         } else if hotspot::is_in(&exports) {

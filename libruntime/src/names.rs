@@ -25,6 +25,10 @@ impl Name {
         Self::of(frame)
     }
 
+    pub(crate) fn stub(family: Family, name: &str) -> Self {
+        Self::of(SourceFrame::stub(family.name(), if name.is_empty() { "stub" } else { name }))
+    }
+
     /// The mark of a stack that lacks its runtime's frames.
     pub fn missing(family: Family, refusal: &Refusal) -> Self {
         Self::of(SourceFrame::missing(family.name(), &refusal.to_string()))

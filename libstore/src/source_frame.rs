@@ -9,6 +9,7 @@ use crate::model::{Image, ImageKey, ImageKind};
 use crate::varint::{Cursor, put, put_bytes};
 
 const IMAGE_LABEL: &str = "(runtime)";
+const STUB_FILE: &str = "<stub>";
 
 /// A line of a function in Python, Java, JavaScript or another runtime. It can only be a caller:
 /// the leaf of a stack is always native code.
@@ -35,6 +36,16 @@ impl SourceFrame {
     /// The reason, if it is such a mark and no call.
     pub fn why_missing(&self) -> Option<&str> {
         self.function.is_empty().then_some(&self.file)
+    }
+
+    /// Code that a runtime generated for its own use, and that is no function of the program.
+    pub fn stub(runtime: &str, name: &str) -> Self {
+        Self { runtime: runtime.into(), function: name.into(), file: STUB_FILE.into(), line: 0 }
+    }
+
+    /// Whether it is such code.
+    pub fn is_stub(&self) -> bool {
+        self.file == STUB_FILE
     }
 
     /// The image that all of them are in.

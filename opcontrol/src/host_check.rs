@@ -5,7 +5,9 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
 use libop::{Events, NativeEncoder};
+use libperf::sampling::Capturing;
 use libperf::{Libpfm, Trial, kernel_setting};
+use libruntime::Family;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::statvfs;
 
@@ -44,6 +46,7 @@ pub fn check(session_dir: &Path, out: &mut dyn Write) -> io::Result<bool> {
         ("locked memory", locked_memory()),
         ("NMI watchdog", watchdog()),
         ("kernel symbols", kernel_symbols()),
+        ("runtimes", runtimes()),
         ("libpfm4", libpfm()),
         ("disk", disk(session_dir)),
     ];
@@ -179,6 +182,19 @@ fn kernel_symbols() -> Finding {
              with `sysctl kernel.kptr_restrict=1` or lower"
                 .into(),
         ),
+    }
+}
+
+fn runtimes() -> Finding {
+    let remedies = [Family::Python.remedy(), Family::V8.remedy()].join("; ");
+    match libperf::sampling::try_capturing() {
+        Ok(Capturing::All) => Fine("stacks have Python, Java and JavaScript frames".into()),
+        Ok(_) => {
+            Limited(format!("JavaScript frames need Linux 5.15 or later; {}", Family::V8.remedy()))
+        }
+        Err(error) => Limited(format!(
+            "stacks have Java frames, but none of Python or JavaScript: {error}; {remedies}"
+        )),
     }
 }
 

@@ -145,7 +145,11 @@ impl<'a, 'w, Locate: FnMut(u64) -> Code<'a>, Visit: FnMut(u64, Registers)> Walk<
     }
 
     #[inline(always)]
-    fn visit_caller(&mut self, registers: Registers, is_interrupted: bool) -> Result<Site<'a>, StackEnd> {
+    fn visit_caller(
+        &mut self,
+        registers: Registers,
+        is_interrupted: bool,
+    ) -> Result<Site<'a>, StackEnd> {
         let ip = registers.ip;
         self.room = self.room.checked_sub(1).ok_or(StackEnd::TooDeep)?;
         let site = self.site(ip, is_interrupted)?;

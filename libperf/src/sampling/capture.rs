@@ -11,7 +11,8 @@ use std::path::Path;
 use std::{fs, io};
 
 use aya::maps::{Array, HashMap, Map, MapData};
-use aya::programs::PerfEvent;
+use aya::programs::{PerfEvent, ProgramType};
+use aya::sys::{BpfHelper, is_helper_supported};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, Counter, ReadFormat, SampleFlag};
@@ -50,9 +51,22 @@ impl CaptureError {
     }
 }
 
+/// What the program can do on this kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Capturing {
+    /// All that it knows how to.
+    All,
+    /// It cannot get at a thread's registers in user mode, as before Linux 5.15.
+    WithoutRegisters,
+}
+
 /// Whether this process can have samples captured, found by loading the program.
-pub fn try_capturing() -> Result<(), CaptureError> {
-    Program::load(1).map(drop)
+pub fn try_capturing() -> Result<Capturing, CaptureError> {
+    Program::load(1)?;
+    let has_registers =
+        is_helper_supported(ProgramType::PerfEvent, BpfHelper::BPF_FUNC_task_pt_regs);
+    Ok(if has_registers.unwrap_or(false) { Capturing::All } else { Capturing::WithoutRegisters })
 }
 
 /// The program of one channel.

@@ -22,13 +22,15 @@ mod stream;
 mod task_counts;
 mod usage;
 
-pub use capture::{CaptureError, Instructions, try_capturing};
+pub use capture::{CaptureError, Capturing, Instructions, try_capturing};
 pub use cpu_counter::CounterReading;
 pub use periods::Periods;
 pub use plan::{Plan, SamplingError, Stacks, Target};
 pub use privileged_exec::{ExecWatch, PrivilegedExecs};
 pub use reader::Layout;
-pub use record::{Address, Attachments, Backing, Change, Mapping, Mode, Name, Sample, Task, UserStack};
+pub use record::{
+    Address, Attachments, Backing, Change, Mapping, Mode, Name, Sample, Task, UserStack,
+};
 pub(crate) use ring::{page_size, redirect};
 pub use sampler::{Sampler, Waker};
 pub use stream::Batch;

@@ -224,7 +224,8 @@ impl<'a> Reader<'a> {
                     (Record::Lost(_), Some(counts)) => counts.forget(),
                     _ => {}
                 }
-                if let (Record::Sample(_, attached), Some(captures)) = (&mut *record, &self.captures)
+                if let (Record::Sample(_, attached), Some(captures)) =
+                    (&mut *record, &self.captures)
                 {
                     attached.capture = &captures.pending;
                 }

@@ -103,7 +103,8 @@ impl Sampler {
 
         let (sizes, note) = RingSizes::within(ring_sizes::bound()?, &plan, &online)?;
         let loaded = if captures { Program::load(plan.channels().count()) } else { Ok(Vec::new()) };
-        let (capture_error, programs) = (loaded.as_ref().err().cloned(), loaded.unwrap_or_default());
+        let (capture_error, programs) =
+            (loaded.as_ref().err().cloned(), loaded.unwrap_or_default());
         let notes = Vec::from_iter(note);
         let epoll = || Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(io::Error::from);
         let waker = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);

@@ -54,7 +54,8 @@ impl ProfileBuilder<'_> {
             return outer;
         }
         let outcome = Some(self.runtime_counts.outcome(frame));
-        if frame.why_missing().is_some() {
+        // Like any native callee, a stub counts for the function that called it.
+        if frame.why_missing().is_some() || frame.is_stub() && !self.query.shows_native_stacks() {
             return Callers { outcome, ..outer };
         }
         let location = self.source_location(frame);

@@ -28,6 +28,14 @@ pub(super) struct MappedSample<'a> {
 }
 
 impl MappedSample<'_> {
+    /// Whether its generated code is left to its runtime. If that has refused, frame pointers are
+    /// followed as in any other process.
+    #[inline]
+    pub(super) fn is_unwound_by_runtime(self) -> bool {
+        self.memory.hosted().is_some_and(|it| it.family.unwinds() && it.refusal.is_none())
+            && self.outcome.is_none_or(|outcome| outcome.is_ok())
+    }
+
     #[inline]
     pub(super) fn leaf(self, slice: &mut OpenSlice) -> Option<Frame> {
         let bucket = match self.sample.mode {

@@ -33,6 +33,7 @@ mod sums;
 #[cfg(test)]
 mod tests;
 mod unwind_tables;
+mod unwinding;
 mod waiting;
 
 use std::cmp::Reverse;
@@ -50,7 +51,8 @@ pub(crate) use blind_spots::Scope;
 pub(crate) use stacks::StackLimits;
 
 use crate::model::{
-    Clocks, Code, Hierarchies, Lookup, Questions, Reply, RuntimeSetup, SampleStream, StreamInfo, User,
+    Clocks, Code, Hierarchies, Lookup, Questions, Reply, RuntimeSetup, SampleStream, StreamInfo,
+    User,
 };
 use blind_spots::BlindSpots;
 use cgroups::Cgroups;
@@ -341,7 +343,12 @@ impl Aggregator {
 
     /// When it will have questions even if nothing happens.
     pub(crate) fn next_questions_at(&self) -> Option<u64> {
-        self.processes.readings.next_due().into_iter().chain(self.summer.readings.next_round()).min()
+        self.processes
+            .readings
+            .next_due()
+            .into_iter()
+            .chain(self.summer.readings.next_round())
+            .min()
     }
 
     /// Whether it waits to hear if some file is a runtime.

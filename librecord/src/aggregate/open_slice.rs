@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock};
 use libcontrol::settings::Separate;
 use libruntime::Name;
 use libstore::{
-    CallId, CallTree, Cause, DetailedSlice, EventId, Frame, ImageId, Loss, SourceFrame, Stack, Ticks,
+    CallId, CallTree, Cause, DetailedSlice, EventId, Frame, ImageId, Loss, SourceFrame, Stack,
+    Ticks,
 };
 use rustc_hash::FxHashMap;
 
@@ -14,7 +15,9 @@ use super::jitdumps::Jitdump;
 use super::owners::{OwnerId, Owners};
 use super::processes::Processes;
 use super::sums::{SumKey, Sums};
-use crate::model::{Clocks, ClosedSlice, Code, CodeId, Origin, Questions, Request, Sighting, TimedSample};
+use crate::model::{
+    Clocks, ClosedSlice, Code, CodeId, Origin, Questions, Request, Sighting, TimedSample,
+};
 
 static SOURCE_FRAMES: LazyLock<Arc<Code>> =
     LazyLock::new(|| Code::new(&SourceFrame::image().paths[0], Origin::SourceFrames));

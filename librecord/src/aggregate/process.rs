@@ -88,7 +88,8 @@ pub(super) struct Process {
 impl Process {
     pub(super) fn new(key: ProcessKey, began: u64) -> Self {
         let identity = Identity { key, ..Identity::default() };
-        let (generated, next_runtime_search) = (GeneratedCode::new(key.pid, began), began + LASTING);
+        let (generated, next_runtime_search) =
+            (GeneratedCode::new(key.pid, began), began + LASTING);
         Self { identity, began, generated, next_runtime_search, ..Self::default() }
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use libperf::procfs::{self, Details};
-use libperf::sampling::{Change, Attachments, Name, Sample};
+use libperf::sampling::{Attachments, Change, Name, Sample};
 use libstore::{DetailedSlice, Process};
 
 use super::tests::{exec, mapping, sample, task};

@@ -1,28 +1,23 @@
 //! From a sample to its callers. Only their addresses outlive this module.
 
-use std::cell::Cell;
 use std::mem;
-use std::sync::Arc;
 
-use libimage::{Code as Place, FileOffset, Registers, StackEnd, StackWalker, Thread};
+use libimage::{Registers, StackWalker, Thread};
 use libperf::sampling::{Address, Mode, Sample, UserStack};
-use libruntime::{Family, Name, NativeFrame, Observation, Reading, Refusal};
+use libruntime::{Name, Reading, Refusal};
 use libstore::{Caveat, Frame, Stack};
 use rustc_hash::FxHashSet;
 
-use super::address_space::Region;
 use super::frames::MappedSample;
 use super::open_slice::OpenSlice;
-use super::runtimes::{Hosted, UserFrames, interleave};
-use super::unwind_tables::{NO_RULES, Needed, UnwindTables};
-use crate::model::{Code, CodeId, Lookup, Origin, Request};
+use super::runtimes::UserFrames;
+use super::unwind_tables::{Needed, UnwindTables};
+use crate::model::{CodeId, Lookup, Request};
 
 /// In one slice. Further stacks with untouched pages wait for the next.
 const MOST_HOLES: usize = 128;
 /// One request serves for this much of a stack.
 const HOLE_SPACING: u64 = 64 << 10;
-/// Generated code may push so much more, after it has told its runtime where its frame ends.
-const OUTGOING_BYTES: u64 = 256;
 
 /// How stacks are recorded.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,15 +33,11 @@ pub(crate) struct StackLimits {
 /// The unwind table of this code has yet to arrive.
 pub(super) struct Awaiting(pub(super) CodeId);
 
-fn call_before(return_address: u64) -> Address {
+pub(super) fn call_before(return_address: u64) -> Address {
     Address(return_address.wrapping_sub(1))
 }
 
-fn is_generated(region: &Region<Arc<Code>>) -> bool {
-    matches!(region.code.origin, Origin::Anonymous { .. })
-}
-
-fn thread<'a>(mapped: MappedSample<'a>, stack: UserStack<'a>) -> Thread<'a> {
+pub(super) fn thread<'a>(mapped: MappedSample<'a>, stack: UserStack<'a>) -> Thread<'a> {
     let UserStack { ip, sp, fp, lr, bytes, .. } = stack;
     let mut thread = Thread::new(Registers { ip, sp, fp, lr }, bytes);
     (thread.general, thread.chain) = (mapped.registers, mapped.sample.user_chain);
@@ -56,10 +47,11 @@ fn thread<'a>(mapped: MappedSample<'a>, stack: UserStack<'a>) -> Thread<'a> {
 pub(super) struct Stacks {
     pub(super) limits: StackLimits,
     pub(super) tables: UnwindTables,
-    walker: Option<StackWalker>,
-    callers: Vec<Frame>,
+    pub(super) walker: Option<StackWalker>,
+    /// Those of the last sample, innermost first.
+    pub(super) callers: Vec<Frame>,
     /// Kept only for a process with a runtime.
-    user: UserFrames,
+    pub(super) user: UserFrames,
     chains_cut: u64,
     /// The threads and the parts of their stacks that were asked to be mapped in this slice.
     holes: FxHashSet<(u32, u64)>,
@@ -76,11 +68,6 @@ impl Stacks {
             chains_cut: 0,
             holes: FxHashSet::default(),
         }
-    }
-
-    /// Those of the last sample, innermost first.
-    pub(super) fn callers(&self) -> &[Frame] {
-        &self.callers
     }
 
     /// Finds the sample's native callers, and gives how much of its stack they are.
@@ -148,25 +135,6 @@ impl Stacks {
         Ok(stack)
     }
 
-    /// Whether the last sample has frames in which this runtime may be running something.
-    pub(super) fn may_be_in(&self, hosted: &Hosted) -> bool {
-        self.user.frames.iter().any(|frame| frame.is_generated || !hosted.family.unwinds())
-    }
-
-    /// What its runtime needs to know of the last sample.
-    pub(super) fn observe(&self, mapped: MappedSample<'_>, hosted: &Hosted, stack: Stack) -> Observation {
-        let mut observation = Observation::default();
-        observation.time = mapped.sample.time;
-        observation.frames.clone_from(&self.user.frames);
-        observation.is_whole = stack == Stack::Complete;
-        (observation.registers, observation.capture) = (mapped.registers.into(), mapped.capture.into());
-        if let Some(copy) = mapped.sample.user_stack.filter(|_| hosted.family != Family::Python) {
-            observation.stack = copy.bytes.into();
-            observation.frames[0].registers.ip = copy.ip;
-        }
-        observation
-    }
-
     /// Adds the runtime's frames to the last sample's callers.
     pub(super) fn add_reading(
         &mut self,
@@ -174,7 +142,7 @@ impl Stacks {
         stack: Stack,
         slice: &mut OpenSlice,
     ) -> Result<Stack, Refusal> {
-        interleave((&mut self.callers, stack), &self.user, (reading, self.limits.depth), slice)
+        self.user.interleave(&mut self.callers, stack, reading, self.limits.depth, slice)
     }
 
     /// Marks the last sample as one that lacks them.
@@ -201,7 +169,7 @@ impl Stacks {
         Ok(())
     }
 
-    fn await_table(
+    pub(super) fn await_table(
         &mut self,
         Needed(code, sighting): Needed,
         time: u64,
@@ -215,7 +183,7 @@ impl Stacks {
     }
 
     /// A copy that is not full has met a page that its thread never touched.
-    fn note_hole(&mut self, tid: u32, sp: u64, slice: &mut OpenSlice) {
+    pub(super) fn note_hole(&mut self, tid: u32, sp: u64, slice: &mut OpenSlice) {
         if self.holes.len() < MOST_HOLES && self.holes.insert((tid, sp / HOLE_SPACING)) {
             slice.questions.lookups.push(Lookup::StackPages { tid, sp: Address(sp) });
         }
@@ -237,135 +205,5 @@ impl Stacks {
     pub(super) fn take_caveat(&mut self) -> Option<Caveat> {
         let (limit, stacks) = (self.limits.longest_chain as u64, mem::take(&mut self.chains_cut));
         (stacks > 0).then_some(Caveat::ChainsCut { limit, stacks })
-    }
-
-    fn unwind(
-        &mut self,
-        mapped: MappedSample<'_>,
-        stack: UserStack<'_>,
-        slice: &mut OpenSlice,
-    ) -> Result<Stack, Awaiting> {
-        let UserStack { sp, is_32_bit, bytes, .. } = stack;
-        if is_32_bit {
-            return Ok(Stack::Failed);
-        }
-        if let Some(region) = mapped.memory.hosted().and(mapped.memory.space.find(Address(stack.ip))) {
-            let registers = thread(mapped, stack).registers;
-            self.user.frames.push(NativeFrame { registers, is_generated: is_generated(region) });
-            self.user.second_at = self.callers.len();
-        }
-        let mut end = self.walk(mapped, thread(mapped, stack), slice)?;
-        let reading = mapped.outcome.and_then(|outcome| outcome.as_ref().as_ref().ok());
-        for run in reading.iter().flat_map(|reading| &reading.unwound) {
-            match self.follow_run(mapped, stack, run, slice)? {
-                Some(further) => end = further,
-                None => break,
-            }
-        }
-        Ok(match end {
-            StackEnd::Complete => Stack::Complete,
-            StackEnd::TooDeep => Stack::TooDeep,
-            // A larger copy would not have helped if the kernel could not fill this one.
-            StackEnd::CopyEnded if bytes.len() >= self.limits.copy => Stack::CopyEnded,
-            StackEnd::CopyEnded => {
-                self.note_hole(mapped.sample.task.tid, sp, slice);
-                Stack::Failed
-            }
-            StackEnd::Failed => Stack::Failed,
-        })
-    }
-
-    /// Goes on through frames that a runtime has unwound, and then by the rules again. `None` if the
-    /// walk so far has not led to them.
-    fn follow_run(
-        &mut self,
-        mapped: MappedSample<'_>,
-        copy: UserStack<'_>,
-        run: &[Registers],
-        slice: &mut OpenSlice,
-    ) -> Result<Option<StackEnd>, Awaiting> {
-        let (Some(mut last), Some(first)) = (self.user.frames.last().copied(), run.first()) else {
-            return Ok(None);
-        };
-        if !last.is_generated || last.registers.sp.abs_diff(first.sp) > OUTGOING_BYTES {
-            return Ok(None);
-        }
-        for &registers in &run[1..] {
-            let address = call_before(registers.ip);
-            let Some(region) = mapped.memory.space.find(address) else {
-                return Ok(Some(StackEnd::Failed));
-            };
-            if self.callers.len() >= self.limits.depth {
-                return Ok(Some(StackEnd::TooDeep));
-            }
-            self.callers.push(mapped.frame_in(region, address, slice));
-            last = NativeFrame { registers, is_generated: is_generated(region) };
-            self.user.frames.push(last);
-        }
-        let rest = copy.bytes.get(last.registers.sp.wrapping_sub(copy.sp) as usize..);
-        let Some(rest) = rest.filter(|_| !last.is_generated) else {
-            return Ok(Some(StackEnd::CopyEnded));
-        };
-        let registers = Registers { ip: call_before(last.registers.ip).0, ..last.registers };
-        self.walk(mapped, Thread::new(registers, rest), slice).map(Some)
-    }
-
-    /// Adds the callers of `thread`, as far as unwind rules lead.
-    fn walk(
-        &mut self,
-        mapped: MappedSample<'_>,
-        thread: Thread<'_>,
-        slice: &mut OpenSlice,
-    ) -> Result<StackEnd, Awaiting> {
-        let hosted = mapped.memory.hosted();
-        let leaves_generated_code = hosted.is_some_and(|it| it.family.unwinds() && it.refusal.is_none())
-            && mapped.outcome.is_none_or(|outcome| outcome.is_ok());
-        // Frames come in runs within one region, so what was found for the last is tried first.
-        let (located, mut missing) = (Cell::<Option<&Region<_>>>::new(None), None);
-        let mut last_table = None;
-        let locate = |address: u64| {
-            let near = located.get().filter(|last| last.range.contains(&Address(address)));
-            if let Some((table, bias)) = last_table.filter(|_| near.is_some()) {
-                return Place::Table(table, FileOffset(address.wrapping_add(bias)));
-            }
-            let Some(region) = near.or_else(|| mapped.memory.space.find(Address(address))) else {
-                return Place::Unmapped;
-            };
-            located.set(Some(region));
-            if leaves_generated_code && is_generated(region) {
-                last_table = None;
-                return Place::Table(&NO_RULES, FileOffset::default());
-            }
-            let place = self.tables.place(mapped, region, Address(address));
-            let place = place.map_err(|needed| missing = Some(needed)).unwrap_or(Place::Unmapped);
-            last_table = match place {
-                // Each function of a jitdump may have another.
-                Place::Table(table, offset) if !region.code.is_growing() => {
-                    Some((table, offset.0.wrapping_sub(address)))
-                }
-                _ => None,
-            };
-            place
-        };
-        let room = self.limits.depth.saturating_sub(self.callers.len());
-        let mut last_image = None;
-        let visit = |address, registers| {
-            let Some(region) = located.get() else { return };
-            let image = match last_image {
-                Some((code, image)) if code == region.code.id => image,
-                _ => mapped.frame_in(region, Address(address), slice).image,
-            };
-            last_image = Some((region.code.id, image));
-            self.callers.push(Frame { image, offset: region.offset_of(Address(address)) });
-            if hosted.is_some() {
-                self.user.frames.push(NativeFrame { registers, is_generated: is_generated(region) });
-            }
-        };
-        let walker = self.walker.get_or_insert_default();
-        let end = walker.walk_frames(thread, room, locate, visit);
-        match missing {
-            Some(needed) => Err(self.await_table(*needed, mapped.sample.time, slice)),
-            None => Ok(end),
-        }
     }
 }

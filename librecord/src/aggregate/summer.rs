@@ -39,7 +39,9 @@ impl Summer {
             }
             Err(_) => return slice.add(weight, leaf, &[], Stack::Shed),
         };
-        if let Some(hosted) = mapped.memory.hosted().filter(|it| self.stacks.may_be_in(it)) {
+        if let Some(hosted) =
+            mapped.memory.hosted().filter(|it| self.stacks.user.may_be_in(it.family))
+        {
             let mark = |refusal| Name::missing(hosted.family, &refusal);
             let outcome = match (&hosted.refusal, mapped.outcome.map(|outcome| &**outcome)) {
                 (Some(mark), _) => Err(mark.clone()),
@@ -48,7 +50,7 @@ impl Summer {
                 _ if hosted.lacks(mapped.capture) => Err(mark(Refusal::Starting)),
                 _ if !self.readings.has_room() => Err(mark(Refusal::Behind)),
                 _ => {
-                    let observation = self.stacks.observe(mapped, hosted, stack);
+                    let observation = self.stacks.user.observe(mapped, hosted.family, stack);
                     return self.readings.push(keep(slice), observation);
                 }
             };
@@ -57,7 +59,7 @@ impl Summer {
                 Err(mark) => self.stacks.add_mark(&mark, slice),
             }
         }
-        slice.add(weight, leaf, self.stacks.callers(), stack);
+        slice.add(weight, leaf, &self.stacks.callers, stack);
     }
 
     /// Tries again those of the slice's samples that have nothing more to wait for.

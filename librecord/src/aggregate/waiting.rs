@@ -59,7 +59,14 @@ impl WaitingSample {
             registers: mapped.registers.to_vec(),
             capture: mapped.capture.to_vec(),
             outcome: mapped.outcome.cloned(),
-            sample: Sample { time, task, address, mode, user_stack: registers, ..Sample::default() },
+            sample: Sample {
+                time,
+                task,
+                address,
+                mode,
+                user_stack: registers,
+                ..Sample::default()
+            },
             kernel_chain: kernel_chain.to_vec(),
             user_chain: user_chain.to_vec(),
             stack: user_stack.map(|stack| stack.bytes.to_vec()).unwrap_or_default(),
@@ -124,8 +131,9 @@ impl WaitingSamples {
         slice: u64,
         is_ready: impl Fn(CodeId) -> bool,
     ) -> Vec<WaitingSample> {
-        let is_taken =
-            |(awaits, waiting): &mut (_, WaitingSample)| waiting.slice == slice && is_ready(*awaits);
+        let is_taken = |(awaits, waiting): &mut (_, WaitingSample)| {
+            waiting.slice == slice && is_ready(*awaits)
+        };
         let ready: Vec<_> = self.samples.extract_if(.., is_taken).collect();
         for (awaits, waiting) in &ready {
             self.bytes -= waiting.bytes();

@@ -142,8 +142,8 @@ impl Rounds {
         self.aggregator.set_modules(procfs::modules());
         self.drain();
         while (self.awaits_kernel
- || self.answered_through < began
- || self.aggregator.is_seeking_runtimes())
+            || self.answered_through < began
+            || self.aggregator.is_seeking_runtimes())
             && now() < began + lookups::PATIENCE
         {
             self.step();

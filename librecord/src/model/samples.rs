@@ -1,6 +1,6 @@
 //! Decoded samples, wherever they come from.
 
-use libperf::sampling::{Batch, Attachments, Sample};
+use libperf::sampling::{Attachments, Batch, Sample};
 
 /// What all samples of a [`SampleStream`] have in common.
 #[derive(Clone, Copy)]
@@ -17,11 +17,7 @@ pub(crate) trait SampleStream {
     fn info(&self) -> StreamInfo;
 
     /// Passes on samples until one from `limit` or later is next, and gives that one's time.
-    fn read_before(
-        &mut self,
-        limit: u64,
-        each: impl FnMut(&Sample, Attachments),
-    ) -> Option<u64>;
+    fn read_before(&mut self, limit: u64, each: impl FnMut(&Sample, Attachments)) -> Option<u64>;
 }
 
 impl SampleStream for Batch<'_> {
@@ -30,11 +26,7 @@ impl SampleStream for Batch<'_> {
     }
 
     #[inline]
-    fn read_before(
-        &mut self,
-        limit: u64,
-        each: impl FnMut(&Sample, Attachments),
-    ) -> Option<u64> {
+    fn read_before(&mut self, limit: u64, each: impl FnMut(&Sample, Attachments)) -> Option<u64> {
         self.read_with_attachments_before(limit, each)
     }
 }

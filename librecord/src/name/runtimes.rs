@@ -44,10 +44,11 @@ impl Knowledge {
         if let Some(known) = binary.runtime.get() {
             return Ok(known.clone());
         }
-        let description = match final_answer(self.workers.parse(code, Question::Runtime, file).await)? {
-            Some((Answer::Runtime(description), _)) => description.map(Arc::from),
-            _ => None,
-        };
+        let description =
+            match final_answer(self.workers.parse(code, Question::Runtime, file).await)? {
+                Some((Answer::Runtime(description), _)) => description.map(Arc::from),
+                _ => None,
+            };
         Ok(binary.runtime.get_or_init(|| description).clone())
     }
 }

@@ -84,14 +84,17 @@ impl Heap {
     }
 
     fn read(process: &dyn Process, tables: &Tables, heap: u64) -> Result<Self, Refusal> {
-        let field = |space, field| Ok(heap.wrapping_add(tables.offset(space)? + tables.offset(field)?));
+        let field =
+            |space, field| Ok(heap.wrapping_add(tables.offset(space)? + tables.offset(field)?));
         let value = |space, name| process.u64(field(space, name)?, 0);
         Ok(Self {
             reserved: value("CodeHeap::_memory", "VirtualSpace::_low_boundary")?
                 ..value("CodeHeap::_memory", "VirtualSpace::_high_boundary")?,
             top: field("CodeHeap::_memory", "VirtualSpace::_high")?,
             segment_map: value("CodeHeap::_segmap", "VirtualSpace::_low")?,
-            segment_shift: process.u32(heap, tables.offset("CodeHeap::_log2_segment_size")?)?.min(16),
+            segment_shift: process
+                .u32(heap, tables.offset("CodeHeap::_log2_segment_size")?)?
+                .min(16),
         })
     }
 
@@ -124,14 +127,24 @@ impl Offsets {
         Ok(Identity { name: header.u64(self.name)?, size: header.u32(self.size)?, compile_id })
     }
 
-    fn is_there(&self, process: &dyn Process, start: u64, identity: Identity, is_compiled: bool) -> bool {
+    fn is_there(
+        &self,
+        process: &dyn Process,
+        start: u64,
+        identity: Identity,
+        is_compiled: bool,
+    ) -> bool {
         let header = self.header(process, start);
         header.and_then(|header| self.identity(&Fields(&header), is_compiled)) == Ok(identity)
     }
 }
 
 impl CodeCache {
-    pub(super) fn new(process: &dyn Process, tables: &Tables, version: u32) -> Result<Self, Refusal> {
+    pub(super) fn new(
+        process: &dyn Process,
+        tables: &Tables,
+        version: u32,
+    ) -> Result<Self, Refusal> {
         let offsets = Offsets {
             block_size: tables.offset("HeapBlock")?,
             block_is_used: tables.offset("HeapBlock::Header::_used")?,
@@ -234,7 +247,8 @@ impl CodeCache {
         start: u64,
         point: u32,
     ) -> Result<Arc<[Scope]>, Refusal> {
-        let Some(Blob { compiled: Some(compiled), identity, .. }) = self.blobs.get_mut(&start) else {
+        let Some(Blob { compiled: Some(compiled), identity, .. }) = self.blobs.get_mut(&start)
+        else {
             return Err(Refusal::Torn);
         };
         let is_there = || self.offsets.is_there(process, start, *identity, true);

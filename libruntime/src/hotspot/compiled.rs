@@ -65,7 +65,8 @@ impl Offsets {
             stubs: tables.offset("nmethod::_stub_offset")?,
             saved_return: tables.offset("nmethod::_orig_pc_offset")?,
             points: tables.offset("nmethod::_scopes_pcs_offset")?,
-            scopes: tables.offset("CompiledMethod::_scopes_data_begin nmethod::_scopes_data_offset")?,
+            scopes: tables
+                .offset("CompiledMethod::_scopes_data_begin nmethod::_scopes_data_offset")?,
             traps: [tables.offset(traps[0])?, tables.offset(traps[1])?],
             placing,
             point_size: tables.offset("PcDesc")?.max(1),
@@ -161,7 +162,8 @@ impl Compiled {
         }
         let (mut scopes, mut next) = (Vec::new(), innermost);
         while next != 0 && scopes.len() < DEEPEST_INLINING {
-            let bytes = process.bytes_up_to(self.scopes_at.wrapping_add(next.into()), SCOPE_BYTES)?;
+            let bytes =
+                process.bytes_up_to(self.scopes_at.wrapping_add(next.into()), SCOPE_BYTES)?;
             let mut stream = Stream::new(&bytes, version);
             next = stream.number()?;
             // Methods are counted from 1, and indexes from the -1 of a method's entry.

@@ -25,16 +25,17 @@ impl Counters {
         Ok(Self(vec![heap.wrapping_add(tables.offset("CollectedHeap::_total_collections")?)]))
     }
 
-    fn in_performance_data(process: &dyn Process, tables: &Tables) -> Result<Option<Self>, Refusal> {
+    fn in_performance_data(
+        process: &dyn Process,
+        tables: &Tables,
+    ) -> Result<Option<Self>, Refusal> {
         let start = process.u64(tables.variable("PerfMemory::_start")?, 0)?;
         let top = process.u64(tables.variable("PerfMemory::_top")?, 0)?;
         if start == 0 {
             return Ok(None);
         }
         let data = process.bytes(start, top.wrapping_sub(start))?;
-        let field = |base: u64, name| {
-            Fields(&data).u32(base + tables.offset(name)?).map(u64::from)
-        };
+        let field = |base: u64, name| Fields(&data).u32(base + tables.offset(name)?).map(u64::from);
         let (mut counters, mut counts_classes) = (Vec::new(), false);
         let mut entry = field(0, "PerfDataPrologue::entry_offset")?;
         // The last may be half made.
@@ -44,7 +45,8 @@ impl Counters {
             let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
             if name == UNLOADED_CLASSES || COLLECTIONS.contains(&name) {
                 counts_classes |= name == UNLOADED_CLASSES;
-                counters.push(start.wrapping_add(entry + field(entry, "PerfDataEntry::data_offset")?));
+                counters
+                    .push(start.wrapping_add(entry + field(entry, "PerfDataEntry::data_offset")?));
             }
             entry += length;
         }
@@ -66,7 +68,11 @@ pub(super) struct Epoch {
 }
 
 impl Epoch {
-    pub(super) fn update(&mut self, process: &dyn Process, counters: &Counters) -> Result<Self, Refusal> {
+    pub(super) fn update(
+        &mut self,
+        process: &dyn Process,
+        counters: &Counters,
+    ) -> Result<Self, Refusal> {
         let number = counters.sum(process)?;
         if number != self.number {
             *self = Self { number, since: process.now() };

@@ -53,7 +53,11 @@ pub(super) fn built(code: &[u8], frame_bytes: u64) -> Built {
             Mnemonic::Cmp | Mnemonic::Test => {}
             Mnemonic::Leave | Mnemonic::Push | Mnemonic::Pop => break,
             _ if first_is(Register::RSP) => break,
-            _ if !matches!(next.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch) => {
+            _ if !matches!(
+                next.flow_control(),
+                FlowControl::Next | FlowControl::ConditionalBranch
+            ) =>
+            {
                 break;
             }
             _ => {}

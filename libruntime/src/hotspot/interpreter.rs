@@ -28,7 +28,8 @@ impl Interpreter {
     pub(super) fn read(process: &dyn Process, tables: &Tables) -> Result<Self, Refusal> {
         let queue = process.u64(tables.variable("AbstractInterpreter::_code")?, 0)?;
         let buffer = process.u64(queue, tables.offset("StubQueue::_stub_buffer")?)?;
-        let bound = |name| Ok(buffer.wrapping_add(process.u32(queue, tables.offset(name)?)?.into()));
+        let bound =
+            |name| Ok(buffer.wrapping_add(process.u32(queue, tables.offset(name)?)?.into()));
         let code = bound("StubQueue::_queue_begin")?..bound("StubQueue::_queue_end")?;
         let (mut parts, mut start) = (Vec::new(), code.start);
         while start < code.end && parts.len() < MOST_PARTS {
@@ -37,7 +38,12 @@ impl Interpreter {
             let is_bytecode = process.u32(start, field("_bytecode")?)? as i32 >= 0;
             let part = match (is_bytecode, description.contains("return")) {
                 (true, false) => Part::Bytecode,
-                (false, true) if description.ends_with("return entry points") && !description.starts_with("early") => Part::AfterCall,
+                (false, true)
+                    if description.ends_with("return entry points")
+                        && !description.starts_with("early") =>
+                {
+                    Part::AfterCall
+                }
                 _ => Part::Transition,
             };
             parts.push((start, part));

@@ -153,7 +153,9 @@ impl Methods {
         };
         let file = match (file_index, class_name.rsplit_once('/')) {
             (0, _) => String::new(),
-            (_, Some((package, _))) => format!("{package}/{}", self.constant(process, pool, file_index)?),
+            (_, Some((package, _))) => {
+                format!("{package}/{}", self.constant(process, pool, file_index)?)
+            }
             (_, None) => self.constant(process, pool, file_index)?,
         };
 
@@ -186,7 +188,8 @@ impl Methods {
             return Err(Refusal::Torn);
         }
         let cut = if length > LONGEST_NAME { "…" } else { "" };
-        let text = cesu8::from_java_cesu8(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
+        let text =
+            cesu8::from_java_cesu8(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
         Ok(format!("{text}{cut}"))
     }
 }

@@ -85,7 +85,8 @@ impl Jvm {
             code: CodeCache::new(process, tables, version)?,
             interpreter: Interpreter::read(process, tables)?,
             methods: Methods::new(tables, version)?,
-            return_to_c: process.u64(tables.variable("StubRoutines::_call_stub_return_address")?, 0)?,
+            return_to_c: process
+                .u64(tables.variable("StubRoutines::_call_stub_return_address")?, 0)?,
             anchor: [anchor("sp")?, anchor("pc")?, anchor("fp")?],
             describes_all_code: tables.switch(process, "DebugNonSafepoints")?,
             epoch: 0,
@@ -105,7 +106,12 @@ impl Jvm {
         found.map(|(method, _)| method)
     }
 
-    fn name(&mut self, process: &dyn Process, scope: Scope, doubts: &mut Doubts) -> Result<Name, Refusal> {
+    fn name(
+        &mut self,
+        process: &dyn Process,
+        scope: Scope,
+        doubts: &mut Doubts,
+    ) -> Result<Name, Refusal> {
         let method = self.method(process, scope.0, doubts)?;
         Ok(self.names.entry(scope).or_insert_with(|| method.name_at(scope.1)).clone())
     }
@@ -129,8 +135,10 @@ impl HotSpot {
     ) -> Result<Vec<Result<Reading, Refusal>>, Refusal> {
         let start = || Jvm::read(process, &Tables::read(process, &self.build, self.bias)?);
         // Any other fault may pass.
-        let lasting = self.jvm.take().filter(|jvm| matches!(jvm, Ok(_) | Err(Refusal::Unsupported { .. })));
-        let jvm = self.jvm.insert(lasting.unwrap_or_else(start)).as_mut().map_err(|it| it.clone())?;
+        let lasting =
+            self.jvm.take().filter(|jvm| matches!(jvm, Ok(_) | Err(Refusal::Unsupported { .. })));
+        let jvm =
+            self.jvm.insert(lasting.unwrap_or_else(start)).as_mut().map_err(|it| it.clone())?;
 
         let before = self.epoch.update(process, &jvm.counters)?;
         jvm.epoch = before.number;
@@ -140,13 +148,15 @@ impl HotSpot {
             (Walk::new(jvm, process, sample, &mut doubts).finish(), doubts)
         }));
         jvm.names = FxHashMap::default();
-        let frees_only_in_collections = jvm.version >= WITHOUT_SWEEPER || jvm.code.is_roomy(process);
+        let frees_only_in_collections =
+            jvm.version >= WITHOUT_SWEEPER || jvm.code.is_roomy(process);
         let after = self.epoch.update(process, &jvm.counters)?;
 
         let judge = |((reading, doubts), sample): ((_, Doubts), &&Observation)| {
             let is_quiet = after == before && before.since <= sample.time;
             let has_methods = is_quiet || doubts.methods_since <= sample.time;
-            let has_code = is_quiet && frees_only_in_collections || doubts.code_since <= sample.time;
+            let has_code =
+                is_quiet && frees_only_in_collections || doubts.code_since <= sample.time;
             if has_methods && has_code { reading } else { Err(Refusal::MayBeFreed) }
         };
         Ok(walks.into_iter().zip(samples).map(judge).collect())

@@ -80,14 +80,18 @@ fn for_each_entry<const COLUMNS: usize>(
 impl Tables {
     pub(super) fn read(process: &dyn Process, build: &Build, bias: u64) -> Result<Self, Refusal> {
         let (mut offsets, mut variables) = (FxHashMap::default(), FxHashMap::default());
-        for_each_entry(process, (&build.fields, bias), |[owner, field, is_static, offset, address]| {
-            let name = format!("{}::{}", process.c_string(owner)?, process.c_string(field)?);
-            match is_static as u32 {
-                0 => offsets.insert(name, offset),
-                _ => variables.insert(name, address),
-            };
-            Ok(())
-        })?;
+        for_each_entry(
+            process,
+            (&build.fields, bias),
+            |[owner, field, is_static, offset, address]| {
+                let name = format!("{}::{}", process.c_string(owner)?, process.c_string(field)?);
+                match is_static as u32 {
+                    0 => offsets.insert(name, offset),
+                    _ => variables.insert(name, address),
+                };
+                Ok(())
+            },
+        )?;
         for_each_entry(process, (&build.types, bias), |[name, size]| {
             offsets.insert(process.c_string(name)?, size);
             Ok(())

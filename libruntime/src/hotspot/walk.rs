@@ -117,19 +117,29 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn interpreted(&mut self, frame: Registers, state: State, part: Part) -> Result<Registers, Stop> {
+    fn interpreted(
+        &mut self,
+        frame: Registers,
+        state: State,
+        part: Part,
+    ) -> Result<Registers, Stop> {
         let instruction_at = INSTRUCTION - u64::from(self.jvm.version == 8);
         let is_interrupted = state == State::Interrupted;
         let built = frame.fp.checked_sub(frame.sp).ok_or(UNKNOWN)? / 8;
         if is_interrupted && part == Part::Transition && built < instruction_at {
-            let sp = if built == 0 { self.register(R13) } else { self.below(frame.fp, CALLER_STACK)? };
+            let sp =
+                if built == 0 { self.register(R13) } else { self.below(frame.fp, CALLER_STACK)? };
             return Ok(Registers { sp, ..self.by_frame_pointer(frame)? });
         }
         let address = self.below(frame.fp, METHOD)?;
         let method = self.jvm.method(self.process, address, self.doubts)?;
         let running = method.index_of(self.register(R13)).filter(|_| is_interrupted);
         // Otherwise the frame pointer may be that of a frame further out, past compiled ones.
-        if is_interrupted && part == Part::Transition && running.is_none() && !self.is_near_call(frame) {
+        if is_interrupted
+            && part == Part::Transition
+            && running.is_none()
+            && !self.is_near_call(frame)
+        {
             return Err(UNKNOWN);
         }
         let saved = method.index_of(self.below(frame.fp, instruction_at)?);
@@ -179,7 +189,15 @@ impl<'a> Walk<'a> {
             State::Interrupted => self.built(frame, frame_bytes)?,
             _ => Built::Whole,
         };
-        Ok((self.by_size(frame, built, frame_bytes)?, State::CallingJava))
+        let mut caller = self.by_size(frame, built, frame_bytes)?;
+        // JDK 8 borrows a word of the stack for x87 arithmetic, and this was the saved link.
+        if state == State::Interrupted
+            && built == Built::Whole
+            && !self.jvm.code.contains(caller.ip)
+        {
+            caller = self.by_size(frame, built, frame_bytes + 8)?;
+        }
+        Ok((caller, State::CallingJava))
     }
 
     fn stub(&mut self, frame: Registers, state: State) -> Result<(Registers, State), Stop> {
@@ -187,14 +205,22 @@ impl<'a> Walk<'a> {
         let (name, code, frame_bytes) = (blob.name.clone(), blob.range.clone(), blob.frame_bytes);
         // The rest of a virtual thread's stack is in the heap, and a foreign upcall has no wrapper.
         if state == State::CallingJava {
-            return Err(if frame_bytes == 0 || &*name == "upcall_stub" { Stop::Cut } else { UNKNOWN });
+            return Err(if frame_bytes == 0 || &*name == "upcall_stub" {
+                Stop::Cut
+            } else {
+                UNKNOWN
+            });
         }
-        let shown = Name::new(Family::Jvm, stub_name(&name).into(), String::new(), 0);
+        let shown = Name::stub(Family::Jvm, stub_name(&name));
         self.reading.calls.push(Call { name: shown, stack_address: frame.sp });
         if PASS_CALLS_ON.contains(&&*name) && state == State::Interrupted {
             return Ok((self.by_size(frame, Built::Nothing, 0)?, State::CallingJava));
         }
-        let built = if state == State::Interrupted { self.built(frame, frame_bytes)? } else { Built::Whole };
+        let built = if state == State::Interrupted {
+            self.built(frame, frame_bytes)?
+        } else {
+            Built::Whole
+        };
         if frame_bytes >= 16 || built != Built::Whole {
             return Ok((self.by_size(frame, built, frame_bytes)?, State::CallingNative));
         }
@@ -202,7 +228,8 @@ impl<'a> Walk<'a> {
         let callers = [self.by_size(frame, Built::Nothing, 0), self.by_frame_pointer(frame)];
         let calls_it = |caller: &Registers| {
             let before = self.process.array(caller.ip.wrapping_sub(LONGEST_CALL as u64), 0);
-            let target = before.ok().and_then(|before| instructions::call_target(&before, caller.ip));
+            let target =
+                before.ok().and_then(|before| instructions::call_target(&before, caller.ip));
             target.is_some_and(|target| code.contains(&target))
         };
         let is_generated = |caller: &Registers| self.jvm.code.contains(caller.ip);

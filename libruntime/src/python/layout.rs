@@ -151,9 +151,10 @@ fn from_headers(minor: u32) -> (Layout, u64) {
     };
     match minor {
         8 | 9 => (from_3_8, 176),
-        10 => {
-            (Layout { thread_c_frame: 48, c_frame_previous: 8, frame_instruction: 96, ..from_3_8 }, 176)
-        }
+        10 => (
+            Layout { thread_c_frame: 48, c_frame_previous: 8, frame_instruction: 96, ..from_3_8 },
+            176,
+        ),
         11 => {
             let layout = Layout {
                 first_thread: 16,

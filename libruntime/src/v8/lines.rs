@@ -78,7 +78,8 @@ fn characters(process: &dyn Process, mut string: u64) -> Result<Characters, Refu
             }
             _ => break,
         };
-        if length > LONGEST_SOURCE || skipped + length > process.u32(string, STRING_LENGTH)?.into() {
+        if length > LONGEST_SOURCE || skipped + length > process.u32(string, STRING_LENGTH)?.into()
+        {
             break;
         }
         let width = if kind & ONE_BYTE == 0 { 2 } else { 1 };
@@ -92,9 +93,12 @@ fn line_ends(process: &dyn Process, source: Characters) -> Result<Vec<u32>, Refu
     let Characters { address, length, width } = source;
     let mut ends = Vec::new();
     for first in (0..length).step_by(CHUNK as usize) {
-        let chunk = process.bytes(address.wrapping_add(first * width), CHUNK.min(length - first) * width)?;
+        let chunk = process
+            .bytes(address.wrapping_add(first * width), CHUNK.min(length - first) * width)?;
         let units = (first as u32..).zip(chunk.chunks(width as usize));
-        ends.extend(units.filter(|(_, unit)| matches!(unit, [b'\n'] | [b'\n', 0])).map(|(at, _)| at));
+        ends.extend(
+            units.filter(|(_, unit)| matches!(unit, [b'\n'] | [b'\n', 0])).map(|(at, _)| at),
+        );
         if ends.len() > MOST_LINES {
             return Err(Refusal::Torn);
         }
@@ -108,7 +112,12 @@ impl Lines {
     }
 
     /// The line on which `function` begins in `file`, counted from 1.
-    pub(super) fn of(&mut self, process: &dyn Process, function: &Function, file: &str) -> Option<u32> {
+    pub(super) fn of(
+        &mut self,
+        process: &dyn Process,
+        function: &Function,
+        file: &str,
+    ) -> Option<u32> {
         if self.find(function, file).is_none() {
             let script = self.read(process, function, file).ok()?;
             self.count += LINES_OF_EMPTY_SCRIPT + script.line_ends.len();
@@ -126,12 +135,21 @@ impl Lines {
         self.by_id.get(&function.script_id)?.iter().find(|script| script.file == file)
     }
 
-    fn read(&self, process: &dyn Process, function: &Function, file: &str) -> Result<Script, Refusal> {
+    fn read(
+        &self,
+        process: &dyn Process,
+        function: &Function,
+        file: &str,
+    ) -> Result<Script, Refusal> {
         let script = function.script;
         let source = || {
             let is_there = type_of(process, script)? == self.script_type
                 && small_integer(process, script, SCRIPT_ID)? == i64::from(function.script_id);
-            if is_there { characters(process, process.u64(script, SCRIPT_SOURCE)?) } else { Err(Refusal::Torn) }
+            if is_there {
+                characters(process, process.u64(script, SCRIPT_SOURCE)?)
+            } else {
+                Err(Refusal::Torn)
+            }
         };
         let before = source()?;
         let first_line = small_integer(process, script, SCRIPT_FIRST_LINE)?;

@@ -28,7 +28,8 @@ fn function_frames(sample: &Observation) -> impl Iterator<Item = u64> {
     let word = move |address: u64| Fields(&sample.stack).u64(address.wrapping_sub(start)).ok();
     sample.frames.windows(2).filter_map(move |pair| {
         let (frame, caller) = (pair[0].registers, pair[1].registers);
-        let below = |words: u64| word(frame.fp.checked_sub(8 * words).filter(|&at| at >= frame.sp)?);
+        let below =
+            |words: u64| word(frame.fp.checked_sub(8 * words).filter(|&at| at >= frame.sp)?);
         let is_like_function = frame.fp.wrapping_add(16) == caller.sp
             && below(1)? & below(2)? & 1 == 1
             && below(3)? < MOST_ARGUMENTS;
@@ -37,7 +38,10 @@ fn function_frames(sample: &Observation) -> impl Iterator<Item = u64> {
 }
 
 /// The entries that are of real frames, and whether the program stopped short of some.
-fn confirm<'a>(capture: &Capture<'a>, sample: &Observation) -> Result<(Vec<Entry<'a>>, bool), Refusal> {
+fn confirm<'a>(
+    capture: &Capture<'a>,
+    sample: &Observation,
+) -> Result<(Vec<Entry<'a>>, bool), Refusal> {
     let (mut confirmed, mut rest) = (Vec::new(), &capture.entries[..]);
     for pointer in function_frames(sample) {
         match rest.iter().position(|entry| entry.stack_address == pointer) {
@@ -97,7 +101,8 @@ impl Runtime for V8 {
             outcomes.push(confirmed.map(|(entries, is_cut)| {
                 let calls = entries.iter().filter_map(|entry| {
                     let function = entry.function?;
-                    let name = names.entry(function).or_insert_with(|| self.name(process, &function));
+                    let name =
+                        names.entry(function).or_insert_with(|| self.name(process, &function));
                     Some(Call { name: name.clone(), stack_address: entry.stack_address })
                 });
                 Reading { calls: calls.collect(), is_cut, ..Reading::default() }

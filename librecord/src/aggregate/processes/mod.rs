@@ -273,7 +273,12 @@ impl Processes {
                     process.file_region(mapping, self.shared_code.file(mapping, time, true), 0)
                 }
             };
-            self.runtimes.note_mapped(process, &region, (Task { pid, tid }, time), &mut self.questions);
+            self.runtimes.note_mapped(
+                process,
+                &region,
+                (Task { pid, tid }, time),
+                &mut self.questions,
+            );
             process.memory.space.fill(&region);
         }
     }

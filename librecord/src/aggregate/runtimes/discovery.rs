@@ -4,6 +4,7 @@
 //! have their frames. Any other program is asked about once it has lasted and is sampled.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 
 use libperf::sampling::{Instructions, Task};
@@ -31,6 +32,7 @@ pub(in crate::aggregate) struct Hosted {
     /// That of its instructions, which its children share.
     serial: u32,
     instructions: Option<Instructions>,
+    file: Arc<Path>,
     description: Arc<Description>,
     bias: u64,
 }
@@ -43,6 +45,12 @@ impl Hosted {
         self.description.start(self.bias)
     }
 
+    /// V8's builtins are in its binary, have no unwind rules, and keep frame pointers as its
+    /// generated code does.
+    pub(in crate::aggregate) fn keeps_frame_pointers_in(&self, file: &Code) -> bool {
+        self.family == Family::V8 && self.file == file.label
+    }
+
     /// Whether it needs a capture, and `capture` is none of its own.
     pub(in crate::aggregate) fn lacks(&self, capture: &[u8]) -> bool {
         self.instructions.is_some() && !libruntime::Instructions::made(self.serial, capture)
@@ -53,6 +61,7 @@ impl Hosted {
 struct Candidate {
     process: ProcessKey,
     slot: Weak<OnceLock<Hosted>>,
+    file: Arc<Path>,
     addresses: Range<u64>,
     offset: u64,
 }
@@ -131,6 +140,7 @@ impl Discovery {
         let candidate = Candidate {
             process: process.identity.key,
             slot: Arc::downgrade(process.memory.runtime.get_or_insert_default()),
+            file: code.label.clone(),
             addresses: range.start.0..range.end.0,
             offset: *offset,
         };
@@ -159,7 +169,8 @@ impl Discovery {
         for candidate in candidates {
             // Its samples may outlast it, but its PID is no longer its own.
             let mut unsent = Questions::default();
-            let questions = if is_current(candidate.process) { &mut *questions } else { &mut unsent };
+            let questions =
+                if is_current(candidate.process) { &mut *questions } else { &mut unsent };
             if let Some(description) = &description {
                 self.host(candidate, description, questions);
             }
@@ -169,7 +180,7 @@ impl Discovery {
 
     fn host(
         &mut self,
-        Candidate { process, slot, addresses, offset }: Candidate,
+        Candidate { process, slot, file, addresses, offset }: Candidate,
         description: &Arc<Description>,
         questions: &mut Questions,
     ) {
@@ -186,7 +197,8 @@ impl Discovery {
         let refusal = instructions.as_ref().err().map(|refusal| Name::missing(family, refusal));
         let (instructions, description) = (instructions.unwrap_or(None), description.clone());
         questions.instructions.extend(instructions.map(|bytes| (process.pid, Some(bytes))));
-        let hosted = Hosted { process, family, refusal, serial, instructions, description, bias };
+        let hosted =
+            Hosted { process, family, refusal, serial, instructions, file, description, bias };
         slot.get_or_init(|| hosted);
         self.found.push(slot);
     }

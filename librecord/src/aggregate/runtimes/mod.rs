@@ -2,9 +2,9 @@
 //! while a worker reads, and putting the frames among the native ones.
 
 mod discovery;
-mod interleave;
 mod pending;
+mod user_frames;
 
 pub(super) use discovery::{Discovery, Hosted, HostedSlot};
-pub(super) use interleave::{UserFrames, interleave};
 pub(super) use pending::PendingReadings;
+pub(super) use user_frames::UserFrames;
