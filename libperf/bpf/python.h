@@ -6,7 +6,8 @@
 // A thread's `pthread_t` is its thread pointer, or on aarch64 lies just below that.
 #define THREAD_HEADER 4096
 #define LINE_CHUNK 128
-#define MOST_LINE_CHUNKS 512
+// For all frames of a sample together, which bounds its time. Further frames get no line.
+#define MOST_LINE_CHUNKS 1024
 // From this owner on, a frame only marks an entry from C.
 #define OWNED_BY_C 3
 #define LONGEST_STRING (1 << 24)
@@ -46,7 +47,8 @@ struct python_walk {
     u64 c_frame;
     u64 code_type;
     // Whether the last frame was one that C had entered.
-    u64 is_at_entry;
+    u32 is_at_entry;
+    u32 line_chunks;
     struct line_search lines;
 };
 
@@ -109,6 +111,8 @@ GLOBAL int search_line_chunk(void) {
     volatile struct line_search *search = &walk->lines;
     u64 length = search->remaining < LINE_CHUNK ? search->remaining : LINE_CHUNK;
     OPAQUE(length);
+    if (walk->line_chunks++ >= MOST_LINE_CHUNKS)
+        return TOO_DEEP;
     if (length > LINE_CHUNK || read_user((void *)search->chunk, length, search->table) != 0)
         return UNREADABLE;
     search->table += length;
@@ -276,7 +280,7 @@ GLOBAL int find_python_thread(void) {
     BEGIN_PYTHON;
     u64 key = current_pid_and_tid();
     walk->thread_pointer = thread_pointer();
-    walk->thread = walk->frame = walk->c_frame = walk->code_type = 0;
+    walk->thread = walk->frame = walk->c_frame = walk->code_type = walk->line_chunks = 0;
     walk->interpreter = USER(record, u64, layout->runtime + layout->first_interpreter);
     if (walk->interpreter == 0)
         return GO_ON;

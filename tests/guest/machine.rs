@@ -18,7 +18,7 @@ const SECONDS_ALLOWED: &str = "400";
 pub(crate) struct Machine {
     kernel: &'static str,
     /// What is unpacked besides BusyBox and the tools.
-    layer: Option<&'static str>,
+    layers: &'static [&'static str],
     processors: &'static str,
     command_line: &'static str,
     pmu_interrupts: bool,
@@ -29,12 +29,12 @@ impl Machine {
     /// since QEMU would count the instructions of each CPU on both.
     pub(crate) const BARE: Self = Self {
         kernel: "vmlinuz",
-        layer: None,
+        layers: &[],
         processors: "-smp 1 -icount shift=3,sleep=off",
         command_line: "rdinit=/scenarios/init",
         pmu_interrupts: true,
     };
-    pub(crate) const WITH_PERF: Self = Self { layer: Some("perf.cpio"), ..Self::BARE };
+    pub(crate) const WITH_PERF: Self = Self { layers: &["perf.cpio"], ..Self::BARE };
     /// One profiler's request for build IDs corrupts another's records there.
     pub(crate) const LEAKING: Self = Self { kernel: "vmlinuz-leaking", ..Self::WITH_PERF };
     pub(crate) const WITHOUT_PMU_INTERRUPT: Self = Self { pmu_interrupts: false, ..Self::BARE };
@@ -46,11 +46,13 @@ impl Machine {
     };
     /// The scenario is a service, there are two CPUs, and time is real.
     pub(crate) const SYSTEMD: Self = Self {
-        layer: Some("systemd.cpio"),
+        layers: &["systemd.cpio"],
         processors: "-smp 2",
         command_line: "rdinit=/lib/systemd/systemd systemd.unit=scenario.service",
         ..Self::BARE
     };
+    pub(crate) const WITH_PYTHON: Self =
+        Self { layers: &["python.cpio", "systemd.cpio"], ..Self::SYSTEMD };
 
     fn qemu(self) -> Command {
         let mut qemu = Command::new("timeout");
@@ -75,7 +77,7 @@ pub(crate) fn boot(scenario: &str, machine: Machine) -> Result<Results, Missing>
         guest.ok_or(Missing::Prerequisite("the machine that scripts/guest builds".into()))?;
     let results = Results(TempDir::new().unwrap());
     let mut initrd = File::create(results.path("initrd")).unwrap();
-    for layer in machine.layer.into_iter().chain(["base.cpio", "tools.cpio"]) {
+    for layer in machine.layers.iter().chain(&["base.cpio", "tools.cpio"]) {
         io::copy(&mut File::open(guest.join(layer)).unwrap(), &mut initrd).unwrap();
     }
     let mut qemu = machine.qemu();

@@ -166,6 +166,25 @@ fn service() {
 }
 
 #[test]
+fn python_has_its_frames_under_the_unit() {
+    let results = need!(boot("python", Machine::WITH_PYTHON));
+    results.assert_says("release", "6.1.");
+    results.assert_says("check", "ok      runtimes");
+    results.assert_says("unit", "NRestarts=0");
+    let folded = results.step("stacks").success();
+    let count = |parts: &[&str]| -> f64 {
+        let rows = folded.stdout.lines().filter_map(|line| line.rsplit_once(' '));
+        let rows = rows.filter(|(stack, _)| parts.iter().all(|part| stack.contains(part)));
+        rows.map(|(_, count)| count.parse::<f64>().unwrap()).sum()
+    };
+    let heavy = count(&[";main (turns.py:28);Worker.heavy (turns.py:"]);
+    let light = count(&[";main (turns.py:29);Worker.light (turns.py:"]);
+    assert!((2.0..4.5).contains(&(heavy / light)), "{heavy}:{light} in {folded:?}");
+    let whole = count(&[";main (turns.py:"]) - count(&[";main (turns.py:", "[truncated]"]);
+    assert!(whole >= 0.95 * count(&[]), "{whole} in {folded:?}");
+}
+
+#[test]
 fn a_service_installed_without_systemd_starts_as_the_message_says() {
     let results = need!(boot("service-from-image", Machine::SYSTEMD));
     results.assert_says("install", "systemd is not running");

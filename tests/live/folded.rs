@@ -50,8 +50,24 @@ impl Stacks {
 
     /// Those that pass through `function`.
     pub(crate) fn through(&self, function: &str) -> Self {
-        let rows = self.rows.iter().filter(|(stack, _)| stack.contains(&format!(";{function};")));
+        self.such_that(|stack| stack.contains(&format!(";{function};")))
+    }
+
+    pub(crate) fn such_that(&self, holds: impl Fn(&str) -> bool) -> Self {
+        let rows = self.rows.iter().filter(|(stack, _)| holds(stack));
         Self { rows: rows.cloned().collect(), notes: self.notes.clone() }
+    }
+
+    /// With only the frames of Python and JavaScript, and the mark of a cut.
+    pub(crate) fn of_runtime(&self) -> Self {
+        let is_kept = |frame: &&str| {
+            [".py);", ".js);", "[truncated];"].iter().any(|end| frame.ends_with(end))
+        };
+        let narrowed = |stack: &str| {
+            format!(";{}", String::from_iter(stack.split_inclusive(';').filter(is_kept)))
+        };
+        let rows = self.rows.iter().map(|(stack, count)| (narrowed(stack), *count));
+        Self { rows: rows.collect(), notes: self.notes.clone() }
     }
 
     /// Asserts that 99% of the stacks are as `holds` wants them.

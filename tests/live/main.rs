@@ -22,6 +22,7 @@ mod perf_maps;
 mod processes;
 mod profile;
 mod recorded;
+mod runtimes;
 mod sampling;
 mod session;
 mod settings;

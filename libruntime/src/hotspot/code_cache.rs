@@ -163,8 +163,8 @@ impl CodeCache {
     }
 
     /// Has each blob checked again before it is next used.
-    pub(super) fn begin_reading(&mut self) {
-        self.reading += 1;
+    pub(super) fn begin_reading(&mut self, reading: u64) {
+        self.reading = reading;
         if self.entries > MOST_ENTRIES {
             (self.blobs, self.entries) = Default::default();
         }

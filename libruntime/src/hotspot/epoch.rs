@@ -58,6 +58,15 @@ impl Counters {
     }
 }
 
+/// One reading of a batch of samples.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Moment {
+    /// How many came before it.
+    pub(super) reading: u64,
+    /// The number of the epoch that it began in.
+    pub(super) epoch: u64,
+}
+
 /// The first begins with the process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Epoch {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::epoch::Moment;
 use super::stream::Stream;
 use super::tables::Tables;
 use crate::memory::Fields;
@@ -65,7 +66,10 @@ impl Method {
 struct Known {
     method: Arc<Method>,
     first_seen: u64,
-    last_epoch: u64,
+    last_read: Moment,
+    /// The epoch in which it is known to have run. Freed memory keeps its content until it is used
+    /// again, so a method that was only read may be replaced within one.
+    running_in: Option<u64>,
     /// In how many it was seen; `None` once its address has been another's.
     epochs: Option<u32>,
 }
@@ -100,40 +104,50 @@ impl Methods {
         Ok(Self { offsets, version, known: FxHashMap::default() })
     }
 
-    /// The method as it is in `epoch`. If it has outlasted collections, the time since which it is
+    /// The method as it is at `moment`. If it has outlasted collections, the time since which it is
     /// known to be there comes with it.
     pub(super) fn get(
         &mut self,
         process: &dyn Process,
         address: u64,
-        epoch: u64,
+        moment: Moment,
     ) -> Result<(Arc<Method>, Option<u64>), Refusal> {
-        if self.known.get(&address).is_none_or(|known| known.last_epoch != epoch) {
+        let is_fresh =
+            |known: &Known| known.last_read == moment || known.running_in == Some(moment.epoch);
+        if !self.known.get(&address).is_some_and(is_fresh) {
             let method = self.read(process, address).map(Arc::new);
-            self.note(address, method, epoch, process.now())?;
+            self.note(address, method, moment, process.now())?;
         }
         let known = self.known.get(&address).ok_or(Refusal::Torn)?;
         let is_lasting = known.epochs.is_some_and(|epochs| epochs >= LASTING);
         Ok((known.method.clone(), is_lasting.then_some(known.first_seen)))
     }
 
+    /// Spares further readings of a method that was on a stack in this epoch.
+    pub(super) fn note_running(&mut self, address: u64, epoch: u64) {
+        self.known.entry(address).and_modify(|known| known.running_in = Some(epoch));
+    }
+
     fn note(
         &mut self,
         address: u64,
         method: Result<Arc<Method>, Refusal>,
-        epoch: u64,
+        moment: Moment,
         now: u64,
     ) -> Result<(), Refusal> {
         if let Some(known) = self.known.get_mut(&address) {
             let is_same = method.as_ref() == Ok(&known.method);
-            known.epochs = known.epochs.filter(|_| is_same).map(|epochs| epochs.saturating_add(1));
-            (known.method, known.last_epoch) = (method?, epoch);
+            let more = u32::from(known.last_read.epoch != moment.epoch);
+            known.epochs = known.epochs.filter(|_| is_same).map(|it| it.saturating_add(more));
+            (known.method, known.last_read) = (method?, moment);
             return Ok(());
         }
-        let known = Known { method: method?, first_seen: now, last_epoch: epoch, epochs: Some(1) };
+        let method = method?;
         if self.known.len() >= MOST_METHODS {
             self.known.clear();
         }
+        let (first_seen, last_read) = (now, moment);
+        let known = Known { method, first_seen, last_read, running_in: None, epochs: Some(1) };
         self.known.insert(address, known);
         Ok(())
     }

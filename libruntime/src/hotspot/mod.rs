@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 use crate::{Family, Instructions, Name, Observation, Process, Reading, Refusal, Runtime};
 use code_cache::CodeCache;
 use compiled::Scope;
-use epoch::{Counters, Epoch};
+use epoch::{Counters, Epoch, Moment};
 use interpreter::Interpreter;
 use methods::{Method, Methods};
 use tables::Tables;
@@ -53,14 +53,15 @@ struct Jvm {
     anchor: [u64; 3],
     /// Whether `-XX:+DebugNonSafepoints` has it record the inlined methods of every instruction.
     describes_all_code: bool,
-    /// That of the reading under way, and the names that it has made.
-    epoch: u64,
+    /// The reading under way, and the names that it has made.
+    moment: Moment,
     names: FxHashMap<Scope, Name>,
 }
 
-/// Since when all that a stack was named by is known to have been in place.
+/// What a stack was named by, and since when all of that is known to have been in place.
 #[derive(Default)]
 struct Doubts {
+    methods: Vec<u64>,
     methods_since: u64,
     code_since: u64,
 }
@@ -89,7 +90,7 @@ impl Jvm {
                 .u64(tables.variable("StubRoutines::_call_stub_return_address")?, 0)?,
             anchor: [anchor("sp")?, anchor("pc")?, anchor("fp")?],
             describes_all_code: tables.switch(process, "DebugNonSafepoints")?,
-            epoch: 0,
+            moment: Moment::default(),
             names: FxHashMap::default(),
         })
     }
@@ -100,7 +101,8 @@ impl Jvm {
         address: u64,
         doubts: &mut Doubts,
     ) -> Result<Arc<Method>, Refusal> {
-        let found = self.methods.get(process, address, self.epoch);
+        let found = self.methods.get(process, address, self.moment);
+        doubts.methods.push(address);
         let since = found.as_ref().ok().and_then(|(_, since)| *since);
         doubts.methods_since = doubts.methods_since.max(since.unwrap_or(u64::MAX));
         found.map(|(method, _)| method)
@@ -141,8 +143,8 @@ impl HotSpot {
             self.jvm.insert(lasting.unwrap_or_else(start)).as_mut().map_err(|it| it.clone())?;
 
         let before = self.epoch.update(process, &jvm.counters)?;
-        jvm.epoch = before.number;
-        jvm.code.begin_reading();
+        jvm.moment = Moment { reading: jvm.moment.reading + 1, epoch: before.number };
+        jvm.code.begin_reading(jvm.moment.reading);
         let walks = Vec::from_iter(samples.iter().map(|sample| {
             let mut doubts = Doubts::default();
             (Walk::new(jvm, process, sample, &mut doubts).finish(), doubts)
@@ -152,14 +154,21 @@ impl HotSpot {
             jvm.version >= WITHOUT_SWEEPER || jvm.code.is_roomy(process);
         let after = self.epoch.update(process, &jvm.counters)?;
 
-        let judge = |((reading, doubts), sample): ((_, Doubts), &&Observation)| {
+        let mut outcomes = Vec::new();
+        for ((mut outcome, doubts), sample) in walks.into_iter().zip(samples) {
             let is_quiet = after == before && before.since <= sample.time;
             let has_methods = is_quiet || doubts.methods_since <= sample.time;
             let has_code =
                 is_quiet && frees_only_in_collections || doubts.code_since <= sample.time;
-            if has_methods && has_code { reading } else { Err(Refusal::MayBeFreed) }
-        };
-        Ok(walks.into_iter().zip(samples).map(judge).collect())
+            if !has_methods || !has_code {
+                outcome = Err(Refusal::MayBeFreed);
+            }
+            if is_quiet && outcome.is_ok() {
+                doubts.methods.iter().for_each(|&it| jvm.methods.note_running(it, after.number));
+            }
+            outcomes.push(outcome);
+        }
+        Ok(outcomes)
     }
 }
 

@@ -90,6 +90,7 @@ impl<'a> Walk<'a> {
                 (frame, state) = (caller, next);
                 continue;
             }
+            self.add_stub(frame, "call stub");
             // The frame that C called knows where Java had left off before.
             self.run.push(self.by_frame_pointer(frame)?);
             self.reading.unwound.push(std::mem::take(&mut self.run));
@@ -211,8 +212,7 @@ impl<'a> Walk<'a> {
                 UNKNOWN
             });
         }
-        let shown = Name::stub(Family::Jvm, stub_name(&name));
-        self.reading.calls.push(Call { name: shown, stack_address: frame.sp });
+        self.add_stub(frame, stub_name(&name));
         if PASS_CALLS_ON.contains(&&*name) && state == State::Interrupted {
             return Ok((self.by_size(frame, Built::Nothing, 0)?, State::CallingJava));
         }
@@ -260,6 +260,11 @@ impl<'a> Walk<'a> {
         let name = self.jvm.name(self.process, scope, self.doubts)?;
         self.reading.calls.push(Call { name, stack_address: frame.sp });
         Ok(())
+    }
+
+    fn add_stub(&mut self, frame: Registers, name: &str) {
+        let name = Name::stub(Family::Jvm, name);
+        self.reading.calls.push(Call { name, stack_address: frame.sp });
     }
 
     fn register(&self, place: usize) -> u64 {

@@ -1,3 +1,4 @@
+import java.io.FileOutputStream;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
 
@@ -27,6 +28,9 @@ public class Turns {
     public static void main(String[] arguments) throws Exception {
         System.out.println();
         System.in.read();
+        try (FileOutputStream name = new FileOutputStream("/proc/thread-self/comm")) {
+            name.write("busy".getBytes());
+        }
         long end = THREADS.getCurrentThreadCpuTime() + (long) (Double.parseDouble(arguments[0]) * 1e9);
         while (THREADS.getCurrentThreadCpuTime() < end) {
             heavy();

@@ -19,6 +19,7 @@ function light() {
 function main() {
   fs.writeSync(1, '\n');
   fs.readSync(0, Buffer.alloc(1));
+  fs.writeFileSync('/proc/thread-self/comm', 'busy');
   const end = cpuTime() + Number(process.argv[2]);
   while (cpuTime() < end) {
     heavy();

@@ -21,6 +21,8 @@ class Worker:
 def main():
     print(flush=True)
     sys.stdin.readline()
+    with open("/proc/thread-self/comm", "w") as name:
+        name.write("busy")
     worker, end = Worker(), time.thread_time() + float(sys.argv[1])
     while time.thread_time() < end:
         worker.heavy()

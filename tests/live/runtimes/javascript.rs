@@ -1,0 +1,47 @@
+//! The ways in which JavaScript runs, and its functions' lines.
+
+use harness::need;
+
+use super::builds::{line_of, nodes, passes};
+use crate::folded::{Stacks, is_whole};
+
+const SHAPES: &str = "javascript/shapes.js";
+
+#[test]
+fn javascript_and_native_frames_are_in_their_true_order() {
+    for build in need!(nodes()) {
+        let session = build.session_with(SHAPES);
+        let stacks = Stacks::by_operf(&session, &[], &[build.program(), "shapes.js"]);
+        let comparator = format!("(anonymous:{}) (", line_of(SHAPES, ".sort("));
+        for (through, path) in [
+            ("generator (", &["_start", "shapes (", "generator (", "spin ("][..]),
+            ("Größe (", &["shapes (", "Größe (", "spin ("]),
+            (&comparator, &["shapes (", "sort (", &comparator, "spin ("]),
+            ("resumed (", &["resumed (", "spin ("]),
+            ("inWorker (", &["start_thread", "inWorker (", "spin ("]),
+            (
+                "node::(anonymous namespace)::ZlibContext",
+                &["shapes (", "压缩 (", "processChunkSync (node:zlib)", "node::"],
+            ),
+        ] {
+            let own = stacks.such_that(|stack| passes(stack, &[through]));
+            own.assert_share(95, 50, |stack| is_whole(stack) && passes(stack, path));
+        }
+        let spin = format!(";spin (shapes.js:{});", line_of(SHAPES, "function spin"));
+        let with_lines = Stacks::stored(&session, &["-g"]).such_that(|it| passes(it, &["spin ("]));
+        with_lines.assert_share(99, 300, |stack| stack.contains(&spin));
+    }
+}
+
+#[test]
+fn a_jitdump_does_not_show_a_function_twice() {
+    for build in need!(nodes()) {
+        let session = build.session_with(SHAPES);
+        let stacks =
+            Stacks::by_operf(&session, &[], &[build.program(), "--perf-prof", "shapes.js"]);
+        let in_spin = stacks.through("spin (shapes.js)");
+        in_spin.assert_share(100, 300, |stack| stack.matches("spin ").count() == 1);
+        let native = Stacks::stored(&session, &["--frames=native"]);
+        assert!(native.count(|stack| stack.contains("spin /")) > 300, "{native:?}");
+    }
+}
