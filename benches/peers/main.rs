@@ -10,6 +10,7 @@ mod left_on;
 mod month;
 mod processes;
 mod profilers;
+mod python;
 mod real_programs;
 mod slowdown;
 mod soak;
@@ -19,11 +20,12 @@ mod workload;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&std::path::Path) -> Outcome);
 
-const SECTIONS: [Section; 11] = [
+const SECTIONS: [Section; 12] = [
     ("flat", cost::flat),
     ("dwarf", cost::dwarf),
     ("whole-stacks", stacks::whole_stacks),
     ("real-programs", real_programs::whole_stacks),
+    ("python", python::beside_py_spy),
     ("slowdown", slowdown::slowdown),
     ("left-on", left_on::busy),
     ("idle", left_on::idle),

@@ -63,8 +63,7 @@ SECTION("perf_event") int capture(void *context) {
     u32 pid = process_id(task);
     struct instructions *instructions = map_lookup(&processes, &pid);
     // A child that has just been forked has no instructions of its own yet.
-    int is_borrowed = !instructions;
-    if (is_borrowed) {
+    if (!instructions && runs_parents_program(task)) {
         pid = process_id(KERNEL_FIELD(task->real_parent));
         instructions = map_lookup(&processes, &pid);
     }
@@ -84,7 +83,7 @@ SECTION("perf_event") int capture(void *context) {
     }
 
     u64 length = record->length;
-    if (length > RECORD_BYTES || (is_borrowed && record->header.status > TOO_DEEP))
+    if (length > RECORD_BYTES)
         return KEEP_SAMPLE;
     long outcome = event_output(context, &rings, CURRENT_CPU, &record->header, sizeof(struct header) + length);
     // The ring has counted one loss, and would count another for the sample.

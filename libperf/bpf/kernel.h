@@ -31,6 +31,7 @@ enum { MAP_HASH = 1, MAP_PERF_EVENTS = 4, MAP_PER_CPU_ARRAY = 6, MAP_LRU_HASH = 
 
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
 static long (*const map_update)(void *map, const void *key, const void *value, u64) = (void *)2;
+static long (*const map_delete)(void *map, const void *key) = (void *)3;
 static u64 (*const current_pid_and_tid)(void) = (void *)14;
 static long (*const event_output)(void *context, void *map, u64, void *data, u64) = (void *)25;
 static struct task_struct *(*const current_task)(void) = (void *)35;
@@ -62,6 +63,7 @@ struct thread_struct {
     } uw;
 };
 struct task_struct {
+    unsigned int flags;
     int tgid;
     struct task_struct *real_parent;
     struct task_struct *group_leader;

@@ -10,12 +10,13 @@
 #define MOST_LINE_CHUNKS 1024
 // From this owner on, a frame only marks an entry from C.
 #define OWNED_BY_C 3
+#define SEEN_FRAMES 32
 #define LONGEST_STRING (1 << 24)
 
 // libruntime/src/python/layout.rs has the same, and describes each field.
 struct python_layout {
     u64 runtime;
-    u32 minor;
+    u32 minor, frame_bytes, code_bytes;
     u32 first_interpreter, next_interpreter, first_thread, next_thread, thread_id;
     u32 thread_frame, thread_c_frame, c_frame_frame, c_frame_previous;
     u32 frame_previous, frame_code, frame_instruction, frame_owner, frame_is_entry, frame_copy;
@@ -38,6 +39,13 @@ struct line_search {
     u8 chunk[LINE_CHUNK];
 };
 
+// One that this sample's record already has, at `place`.
+struct seen_frame {
+    u64 code;
+    u64 instruction;
+    u64 place;
+};
+
 struct python_walk {
     struct python_layout layout;
     u64 thread_pointer;
@@ -46,6 +54,10 @@ struct python_walk {
     u64 frame;
     u64 c_frame;
     u64 code_type;
+    u64 code;
+    u64 instruction;
+    struct seen_frame seen[SEEN_FRAMES];
+    struct copy frame_fields, code_fields, string_fields;
     // Whether the last frame was one that C had entered.
     u32 is_at_entry;
     u32 line_chunks;
@@ -135,29 +147,30 @@ GLOBAL int search_line_chunk(void) {
 }
 
 // Sets `target` to the frame's offset in its bytecode, which is negative until it has begun.
-INLINE int find_instruction(struct python_walk *walk, struct record *record, u64 code) {
+INLINE int find_instruction(struct python_walk *walk, struct record *record) {
     struct python_layout *layout = &walk->layout;
-    u64 field = walk->frame + layout->frame_instruction;
     if (layout->minor < 11) {
-        walk->lines.target = (s64)USER(record, s32, field) * (layout->minor == 10 ? 2 : 1);
+        walk->lines.target = (s64)(s32)walk->instruction * (layout->minor == 10 ? 2 : 1);
         return GO_ON;
     }
-    u64 instructions = code + layout->code_instructions;
+    u64 instructions = walk->code + layout->code_instructions;
     // Free threads each run a copy of their own.
-    u32 copy = layout->frame_copy ? USER(record, u32, walk->frame + layout->frame_copy) : 0;
-    if (copy != 0)
-        instructions = USER(record, u64, USER(record, u64, code + layout->code_copies) + 8 + 8ULL * copy);
-    walk->lines.target = USER(record, u64, field) - instructions;
+    u64 copy = layout->frame_copy ? COPIED(walk->frame_fields, u32, layout->frame_copy) : 0;
+    if (copy != 0) {
+        u64 copies = COPIED(walk->code_fields, u64, layout->code_copies);
+        instructions = USER(record, u64, copies + 8 + 8 * copy);
+    }
+    walk->lines.target = walk->instruction - instructions;
     return GO_ON;
 }
 
 // Leaves the line in `walk->lines`, and gives WHOLE if there is one.
-GLOBAL int find_line(u64 code) {
+GLOBAL int find_line(void) {
     BEGIN_PYTHON;
     struct line_search *search = &walk->lines;
-    TRY(find_instruction(walk, record, code));
-    u64 table = USER(record, u64, code + layout->code_lines);
-    search->line = USER(record, s32, code + layout->code_first_line);
+    TRY(find_instruction(walk, record));
+    u64 table = COPIED(walk->code_fields, u64, layout->code_lines);
+    search->line = COPIED(walk->code_fields, s32, layout->code_first_line);
     search->remaining = USER(record, s64, table + layout->object_length);
     search->table = table + layout->bytes_data;
     search->covered = search->is_in_number = 0;
@@ -173,8 +186,9 @@ GLOBAL int find_line(u64 code) {
 
 INLINE int add_string(struct python_walk *walk, struct record *record, struct text *text, u64 string) {
     struct python_layout *layout = &walk->layout;
-    u32 state = USER(record, u32, string + layout->string_state) >> layout->string_kind_shift;
-    u64 length = USER(record, u64, string + layout->object_length);
+    TRY(copy_user(record, &walk->string_fields, string, layout->string_state + 4));
+    u32 state = COPIED(walk->string_fields, u32, layout->string_state) >> layout->string_kind_shift;
+    u64 length = COPIED(walk->string_fields, u64, layout->object_length);
     u32 width = state & 7, is_compact = state & 8, is_ascii = state & 16;
     if ((width != 1 && width != 2 && width != 4) || length > LONGEST_STRING)
         return TORN;
@@ -184,8 +198,8 @@ INLINE int add_string(struct python_walk *walk, struct record *record, struct te
 }
 
 // The type is known by its name, since a program that embeds Python may have moved it.
-INLINE int check_code(struct python_walk *walk, struct record *record, u64 code) {
-    u64 type = USER(record, u64, code + walk->layout.object_type);
+INLINE int check_code(struct python_walk *walk, struct record *record) {
+    u64 type = COPIED(walk->code_fields, u64, walk->layout.object_type);
     if (type != walk->code_type || type == 0) {
         u64 name = USER(record, u64, type + walk->layout.type_name);
         u32 expected = 'c' | 'o' << 8 | 'd' << 16 | 'e' << 24;
@@ -199,18 +213,30 @@ INLINE int check_code(struct python_walk *walk, struct record *record, u64 code)
 GLOBAL int add_python_function(void) {
     BEGIN_PYTHON;
     // From 3.14 the low bits say how it is referenced.
-    u64 code = USER(record, u64, walk->frame + layout->frame_code) & ~3ULL;
-    TRY(check_code(walk, record, code));
-    u64 name = USER(record, u64, code + layout->code_name);
-    u64 file = USER(record, u64, code + layout->code_file);
+    u64 code = COPIED(walk->frame_fields, u64, layout->frame_code) & ~3ULL;
+    u64 instruction = COPIED(walk->frame_fields, u64, layout->frame_instruction);
+    if (layout->minor < 11)
+        instruction = (u32)instruction;
+    u64 slot = (code ^ instruction << 3) * 0x9E3779B97F4A7C15ULL >> 32;
+    OPAQUE(slot);
+    struct seen_frame *seen = &walk->seen[slot % SEEN_FRAMES];
+    if (code != 0 && code == seen->code && instruction == seen->instruction)
+        return repeat_frame(record, seen->place);
+    TRY(copy_user(record, &walk->code_fields, code, layout->code_bytes));
+    TRY(check_code(walk, record));
+    u64 name = COPIED(walk->code_fields, u64, layout->code_name);
+    u64 file = COPIED(walk->code_fields, u64, layout->code_file);
     // The stand-in that checks the result of `__init__`, which Python never shows.
-    if (name == file && USER(record, s32, code + layout->code_first_line) == 0)
+    if (name == file && COPIED(walk->code_fields, s32, layout->code_first_line) == 0)
         return GO_ON;
     struct frame *frame = begin_frame(record);
     if (!frame)
         return TOO_DEEP;
     frame->stack_address = walk->frame;
-    if (find_line(code) == WHOLE && walk->lines.line > 0)
+    *seen = (struct seen_frame){code, instruction, record->length - sizeof(*frame)};
+    walk->code = code;
+    walk->instruction = instruction;
+    if (find_line() == WHOLE && walk->lines.line > 0)
         frame->position = walk->lines.line;
     TRY(add_string(walk, record, &frame->name, name));
     if (file == record->last_file) {
@@ -225,14 +251,15 @@ GLOBAL int add_python_function(void) {
 GLOBAL int take_python_frame(void) {
     BEGIN_PYTHON;
     u64 frame = walk->frame;
-    int is_entry = layout->minor >= 12 && USER(record, u8, frame + layout->frame_owner) >= OWNED_BY_C;
+    TRY(copy_user(record, &walk->frame_fields, frame, layout->frame_bytes));
+    int is_entry = layout->minor >= 12 && COPIED(walk->frame_fields, u8, layout->frame_owner) >= OWNED_BY_C;
     if (!is_entry) {
         TRY(add_python_function());
         is_entry = layout->minor < 11 ||
-                   (layout->minor == 11 && USER(record, u8, frame + layout->frame_is_entry));
+                   (layout->minor == 11 && COPIED(walk->frame_fields, u8, layout->frame_is_entry));
     }
     walk->is_at_entry = is_entry;
-    walk->frame = USER(record, u64, frame + layout->frame_previous);
+    walk->frame = COPIED(walk->frame_fields, u64, layout->frame_previous);
     if (is_entry && layout->minor >= 10)
         TRY(add_stack_mark(record, layout->minor >= 12 ? frame : walk->c_frame));
     if (is_entry && layout->thread_c_frame) {
@@ -280,7 +307,10 @@ GLOBAL int find_python_thread(void) {
     BEGIN_PYTHON;
     u64 key = current_pid_and_tid();
     walk->thread_pointer = thread_pointer();
-    walk->thread = walk->frame = walk->c_frame = walk->code_type = walk->line_chunks = 0;
+    walk->thread = walk->frame = walk->c_frame = 0;
+    walk->code_type = walk->line_chunks = 0;
+    for (u32 slot = 0; slot < SEEN_FRAMES; slot++)
+        walk->seen[slot].code = 0;
     walk->interpreter = USER(record, u64, layout->runtime + layout->first_interpreter);
     if (walk->interpreter == 0)
         return GO_ON;
@@ -307,7 +337,13 @@ GLOBAL int walk_python(u32 depth) {
     if (!walk || walk->frame == 0)
         return WHOLE;
     // From 3.12, every other frame may be an entry.
-    for (u32 step = 0; step <= 2 * depth + 2 && step < MOST_FRAMES; step++)
-        TRY(take_python_frame());
-    return TOO_DEEP;
+    int status = GO_ON;
+    for (u32 step = 0; step <= 2 * depth + 2 && step < MOST_FRAMES && status == GO_ON; step++)
+        status = take_python_frame();
+    // The state that was found last may have been freed since.
+    if (status == TORN || status == UNREADABLE) {
+        u64 key = current_pid_and_tid();
+        map_delete(&python_threads, &key);
+    }
+    return status == GO_ON ? TOO_DEEP : status;
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // The record that goes before a sample. libruntime/src/capture.rs reads it.
 
-#define RECORD_BYTES (30 << 10)
+// With the walks' own state, it fills the most that the kernel gives a CPU.
+#define RECORD_BYTES (29 << 10)
 #define LONGEST_TEXT 1024
 #define MOST_FRAMES 1024
 
@@ -16,7 +17,8 @@ struct header {
     u64 unreadable;
 };
 
-enum { TEXT_IS_CUT = 1, TEXT_AS_BEFORE = 2 };
+// The last is a name's, and says that its frame is as the one which begins at `position`.
+enum { TEXT_IS_CUT = 1, TEXT_AS_BEFORE = 2, FRAME_IS_REPEATED = 4 };
 
 struct text {
     u16 bytes;
@@ -25,8 +27,8 @@ struct text {
     u8 flags;
 };
 
-// The characters of its name and its file follow, padded to 8 bytes. One with no name's width is no
-// function, and only marks a place on the stack.
+// The characters of its name and its file follow, padded to 8 bytes. One whose name has neither width
+// nor flags is no function, and only marks a place on the stack.
 struct frame {
     // Of the runtime's own frame, which Python keeps off the stack.
     u64 stack_address;
@@ -62,6 +64,20 @@ INLINE struct record *current_record(void);
         }                                                  \
         value;                                             \
     })
+
+// A read costs far more than its bytes do, so a structure is copied whole.
+struct copy {
+    u8 bytes[256 + 8];
+};
+
+#define COPIED(copy, type, offset) (*(type *)((copy).bytes + ((offset) & 255)))
+
+INLINE int copy_user(struct record *record, struct copy *copy, u64 from, u32 size) {
+    if (read_user(copy->bytes, size & 255, from) == 0)
+        return GO_ON;
+    record->header.unreadable = from;
+    return UNREADABLE;
+}
 
 // Leaves the function unless a step went well.
 #define TRY(step)             \
@@ -108,5 +124,15 @@ INLINE int add_stack_mark(struct record *record, u64 stack_address) {
     if (!mark)
         return TOO_DEEP;
     mark->stack_address = stack_address;
+    return GO_ON;
+}
+
+// Recursion would otherwise cost most.
+INLINE int repeat_frame(struct record *record, u32 earlier) {
+    struct frame *frame = begin_frame(record);
+    if (!frame)
+        return TOO_DEEP;
+    frame->name.flags = FRAME_IS_REPEATED;
+    frame->position = earlier;
     return GO_ON;
 }

@@ -3,6 +3,7 @@
 
 #define FIRST_PID_NAMESPACE 0xEFFFFFFCU
 #define MOST_PID_LEVELS 8
+#define FORKED_WITHOUT_EXEC 0x40
 
 // The inode of the recorder's PID namespace, which the loader sets.
 const volatile u32 pid_namespace = FIRST_PID_NAMESPACE;
@@ -22,6 +23,11 @@ INLINE u32 process_id(struct task_struct *task) {
             return KERNEL_FIELD(number->nr);
     }
     return 0;
+}
+
+INLINE int runs_parents_program(struct task_struct *task) {
+    struct task_struct *leader = KERNEL_FIELD(task->group_leader);
+    return KERNEL_FIELD(leader->flags) & FORKED_WITHOUT_EXEC;
 }
 
 INLINE u64 thread_pointer(void) {

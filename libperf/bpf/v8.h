@@ -30,7 +30,7 @@ struct v8_layout {
     u32 first_function_type, last_function_type, first_context_type, last_context_type;
     u32 shared_type, scope_type, script_type;
     u32 function_shared, shared_scope, shared_script, debug_script;
-    u32 scope_flags_shift, scope_start, scope_locals;
+    u32 scope_start, scope_locals;
 };
 
 struct v8_walk {
@@ -107,7 +107,9 @@ INLINE int add_v8_string(struct v8_walk *walk, struct record *record, struct tex
 // Inspects the function's own name, or else the one that V8 inferred, and gives where it begins.
 INLINE int find_v8_name(struct v8_walk *walk, struct record *record, u64 scope, u32 *start) {
     struct v8_layout *layout = &walk->layout;
-    u64 flags = USER(record, u64, FIELD(scope, SCOPE_FLAGS)) >> layout->scope_flags_shift;
+    // Up to Node 23 they are a tagged integer, whose low half is 0.
+    u64 word = USER(record, u64, FIELD(scope, SCOPE_FLAGS));
+    u32 flags = (u32)word ?: word >> 32;
     walk->type = NO_STRING;
     if (!(flags & IS_FUNCTION_SCOPE))
         return GO_ON;

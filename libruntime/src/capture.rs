@@ -4,7 +4,12 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Family, Process, Refusal};
 
-const HEADER_BYTES: usize = 16;
+/// `enum status` in the program. Any other means a torn chain.
+const WHOLE: u32 = 0;
+const TOO_DEEP: u32 = 1;
+const UNREADABLE: u32 = 3;
+const TOO_MANY_THREADS: u32 = 4;
+const OLD_KERNEL: u32 = 5;
 
 /// How the BPF program is to find the frames of one process.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,10 +31,17 @@ impl Instructions {
         bytes
     }
 
+    /// Whether `capture` says that its thread has no frames.
+    pub fn found_nothing(capture: &[u8]) -> bool {
+        Header::read_from_prefix(capture).is_ok_and(|(header, rest)| {
+            header.status == WHOLE && rest.len() < size_of::<FrameHeader>()
+        })
+    }
+
     /// Whether `capture` was made by the instructions with this serial number. Those of a process
     /// stay in force for a moment after its exec.
     pub fn made(serial: u32, capture: &[u8]) -> bool {
-        capture.len() >= HEADER_BYTES && capture.starts_with(&serial.to_ne_bytes())
+        capture.len() >= size_of::<Header>() && capture.starts_with(&serial.to_ne_bytes())
     }
 }
 
@@ -71,6 +83,7 @@ pub(crate) struct Text<'a> {
 impl<'a> Text<'a> {
     const IS_CUT: u8 = 1;
     const AS_BEFORE: u8 = 2;
+    const FRAME_IS_REPEATED: u8 = 4;
 
     fn take(header: TextHeader, rest: &mut &'a [u8]) -> Option<Self> {
         let bytes = rest.split_off(..usize::from(header.bytes))?;
@@ -125,18 +138,20 @@ impl<'a> Capture<'a> {
     ) -> Result<Self, Refusal> {
         let (header, rest) = Header::read_from_prefix(bytes).map_err(|_| Refusal::Starting)?;
         let is_cut = match header.status {
-            0 => false,
-            1 => true,
+            WHOLE => false,
+            TOO_DEEP => true,
             // The program cannot have a page mapped in, and reading it from here does. If there is
             // no such page, it followed something that was no pointer.
-            3 => {
+            UNREADABLE => {
                 return Err(match process.read(header.unreadable, &mut [0]) {
                     Ok(()) => Refusal::Unreadable,
                     Err(_) => Refusal::Torn,
                 });
             }
-            4 => return Err(Refusal::TooManyThreads),
-            5 => return Err(family.without_captures("its frames need Linux 5.15 or later")),
+            TOO_MANY_THREADS => return Err(Refusal::TooManyThreads),
+            OLD_KERNEL => {
+                return Err(family.without_captures("its frames need Linux 5.15 or later"));
+            }
             _ => return Err(Refusal::Torn),
         };
         Ok(Self { entries: entries(rest).ok_or(Refusal::Torn)?, is_cut })
@@ -145,12 +160,16 @@ impl<'a> Capture<'a> {
 
 /// The ring pads the record with fewer bytes than a frame has.
 fn entries(all: &[u8]) -> Option<Vec<Entry<'_>>> {
-    let (mut entries, mut rest, mut file) = (Vec::new(), all, Text::default());
+    let (mut entries, mut starts) = (Vec::<Entry>::new(), Vec::new());
+    let (mut rest, mut file) = (all, Text::default());
     while let Ok((header, after)) = FrameHeader::read_from_prefix(rest) {
+        let start = all.len() - rest.len();
         rest = after;
         let FrameHeader { stack_address, script, script_id, position, .. } = header;
         let mut function = None;
-        if header.name.width != 0 {
+        if header.name.flags & Text::FRAME_IS_REPEATED != 0 {
+            function = entries[starts.binary_search(&(position as usize)).ok()?].function;
+        } else if header.name.width != 0 {
             let name = Text::take(header.name, &mut rest)?;
             if header.file.flags & Text::AS_BEFORE == 0 {
                 file = Text::take(header.file, &mut rest)?;
@@ -158,6 +177,7 @@ fn entries(all: &[u8]) -> Option<Vec<Entry<'_>>> {
             function = Some(Function { name, file, position, script, script_id });
         }
         entries.push(Entry { stack_address, function });
+        starts.push(start);
         rest = all.get((all.len() - rest.len()).next_multiple_of(8)..).unwrap_or_default();
     }
     Some(entries)

@@ -36,6 +36,9 @@ pub trait Runtime: Send {
     /// How the BPF program is to copy its frames, if that is how they are found.
     fn instructions(&self) -> Option<Instructions>;
 
+    /// About how many bytes it keeps from one reading to the next.
+    fn memory(&self) -> usize;
+
     /// The outcome for each of `samples`. With none, it only takes note of how things stand.
     fn read(
         &mut self,

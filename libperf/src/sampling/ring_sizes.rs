@@ -14,7 +14,7 @@ const CHANGE_RING: usize = 512 * KIB;
 const SMALLEST_CHANGE_RING: usize = 32 * KIB;
 /// The sizes that a rate may call for.
 const USUAL_RINGS: [usize; 2] = [128 * KIB, 8 * MIB];
-/// A capture of a runtime's frames may take 30 KiB, however small the copy of the stack.
+/// A capture of a runtime's frames may take 29 KiB, however small the copy of the stack.
 const SMALLEST_WITH_CAPTURES: usize = 64 * KIB;
 const LARGEST_RING: usize = 512 * MIB;
 

@@ -163,6 +163,7 @@ impl Aggregator {
             Reply::DumpRules(code, rules) => self.summer.stacks.tables.dumps.add(&code, rules),
             Reply::DumpRead(code, time) => self.summer.stacks.tables.note_dump_read(&code, time),
             Reply::Runtime(code, description) => self.processes.learn_runtime(code, description),
+            Reply::RuntimeUnknown(code) => self.processes.runtimes.give_up_on(code),
             Reply::Frames(lent, outcomes) => self.summer.readings.take_back(lent, outcomes),
             Reply::Kernel(layout) => self.kernel.set_layout(layout),
             Reply::Process(process) => self.updates.push((process.time, Update::Process(process))),

@@ -48,6 +48,7 @@ impl Summer {
                 (_, Some(Ok(read))) => self.stacks.add_reading(read, stack, slice).map_err(mark),
                 (_, Some(Err(refusal))) => Err(mark(refusal.clone())),
                 _ if hosted.lacks(mapped.capture) => Err(mark(Refusal::Starting)),
+                _ if hosted.is_absent_from(mapped.capture) => Ok(stack),
                 _ if !self.readings.has_room() => Err(mark(Refusal::Behind)),
                 _ => {
                     let observation = self.stacks.user.observe(mapped, hosted.family, stack);

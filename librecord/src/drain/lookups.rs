@@ -22,6 +22,8 @@ const LARGEST_STACK_COPY: u64 = 64 << 10;
 
 pub(super) struct Lookups {
     pool: Pool<Caches>,
+    /// A process can make a read of its memory wait for ever, so that has workers of its own.
+    memory_pool: Pool<()>,
     reader: Reader,
     replies: Receiver<Reply>,
     /// For each round that had lookups, its horizon, and a token that they hold until they are
@@ -35,8 +37,8 @@ impl Lookups {
         let argument_bytes =
             if reads_arguments { libstore::Process::COMMAND_LINE_LIMIT } else { 0 };
         let reader = Reader { sender, waker, argument_bytes, has_our_pids: procfs::has_our_pids() };
-        let pool = Pool::new("op-proc");
-        Self { pool, reader, replies, unanswered: VecDeque::new() }
+        let (pool, memory_pool) = (Pool::new("op-proc"), Pool::new("op-frames"));
+        Self { pool, memory_pool, reader, replies, unanswered: VecDeque::new() }
     }
 
     /// Takes the lookups of the round that reached `horizon`.
@@ -61,7 +63,7 @@ impl Lookups {
     }
 
     pub(super) fn read_frames(&self, loans: Vec<LentRuntime>) {
-        self.pool.submit(loans.into_iter().map(|lent| -> Work<Caches> {
+        self.memory_pool.submit(loans.into_iter().map(|lent| -> Work<()> {
             let reader = self.reader.clone();
             Box::new(move |_| reader.send(runtimes::read(lent, reader.has_our_pids)))
         }));

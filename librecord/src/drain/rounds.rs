@@ -24,6 +24,8 @@ const INTERVAL: Duration = Duration::from_millis(500);
 /// After a change, others are left to gather for this long. A new program's arguments are read
 /// only after it.
 const HOLD_OFF: Duration = Duration::from_millis(10);
+/// For so long, sampling waits to learn which processes have runtimes.
+const RUNTIMES_PATIENCE: u64 = 2_000_000_000;
 /// A slice is closed early to bound its memory, and that of the symbols which wait for it.
 const ENTRIES_PER_SLICE: usize = 100_000;
 const ENTRIES_PER_CPU: usize = 4096;
@@ -143,7 +145,7 @@ impl Rounds {
         self.drain();
         while (self.awaits_kernel
             || self.answered_through < began
-            || self.aggregator.is_seeking_runtimes())
+            || self.aggregator.is_seeking_runtimes() && now() < began + RUNTIMES_PATIENCE)
             && now() < began + lookups::PATIENCE
         {
             self.step();

@@ -21,7 +21,7 @@ pub(crate) enum Request {
     Read(Arc<Code>, Sighting),
     /// Also answer with its unwind table.
     Unwind(Arc<Code>, Sighting),
-    /// Answer with the runtime that it holds, unless its file cannot be reached.
+    /// Answer with the runtime that it holds.
     Runtime(Arc<Code>, Sighting),
     /// Read the kernel's symbols, and answer with its layout.
     Kernel(Arc<Code>),
@@ -98,6 +98,8 @@ pub(crate) enum Reply {
     /// The answer to a request for a jitdump's rules: all that it held at this time has been sent.
     DumpRead(Arc<Code>, u64),
     Runtime(CodeId, Option<Arc<Description>>),
+    /// The file that was asked about could not be reached.
+    RuntimeUnknown(CodeId),
     /// A runtime comes back, with an outcome for each sample that it was lent with.
     Frames(LentRuntime, Vec<RuntimeOutcome>),
     Kernel(KernelLayout),

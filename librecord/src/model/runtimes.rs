@@ -18,8 +18,8 @@ pub(crate) struct RuntimeSetup {
 /// back with the outcomes.
 pub(crate) struct LentRuntime {
     pub(crate) process: ProcessKey,
-    /// Tells this loan from an earlier one that was given up on.
-    pub(crate) lent_at: u64,
+    /// Its lender sees by this whether it is still out, or was lost.
+    pub(crate) _token: Arc<()>,
     pub(crate) runtime: Box<dyn Runtime>,
     pub(crate) samples: Vec<Arc<Observation>>,
 }

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_local;
 
 use super::binary::Binary;
-use super::files::Files;
+use super::files::{Files, Unusable};
 use super::identify::Identities;
 use super::jit::Jit;
 use super::parser::Contents;
@@ -222,17 +222,17 @@ impl Knowledge {
 
     async fn work_on(self: &Rc<Self>, code: &Arc<Code>) {
         loop {
-            // First, since samples have no captures until then.
-            if self.with(code, |findings| mem::take(&mut findings.work.runtime))
-                && let Ok(description) = self.runtime_in(code).await
-            {
-                (self.reply)(Reply::Runtime(code.id, description));
-            }
             let (work, is_sampled) =
                 self.with(code, |findings| (mem::take(&mut findings.work), findings.is_sampled));
-            self.with(code, |findings| findings.work.runtime = work.runtime);
             if work == Work::default() {
                 return;
+            } else if work.runtime {
+                // First, since samples have no captures until then.
+                self.with(code, |findings| findings.work = Work { runtime: false, ..work });
+                (self.reply)(match self.runtime_in(code).await {
+                    Ok(description) => Reply::Runtime(code.id, description),
+                    Err(Unusable) => Reply::RuntimeUnknown(code.id),
+                });
             } else if work.kernel_layout {
                 (self.reply)(Reply::Kernel(self.read_kernel(code).await));
             } else if work.unwind && matches!(code.origin, Origin::JitDump(_)) {

@@ -9,9 +9,8 @@ use super::tables::Tables;
 use crate::memory::Fields;
 use crate::{Process, Refusal};
 
-/// Past this many blobs and points, all are forgotten and read again.
-const MOST_ENTRIES: usize = 1 << 18;
-const ENTRIES_OF_BLOB: usize = 16;
+/// Past this, all blobs are forgotten and read again.
+const MEMORY_LIMIT: usize = 8 << 20;
 const MOST_HEAPS: u32 = 8;
 /// Enough for a blob of 64 MiB, and for the short steps of blocks that were merged.
 const MOST_SEGMENT_STEPS: usize = 16_384;
@@ -66,7 +65,7 @@ pub(super) struct CodeCache {
     version: u32,
     /// By their starts.
     blobs: BTreeMap<u64, Blob>,
-    entries: usize,
+    pub(super) memory: usize,
     reading: u64,
 }
 
@@ -159,14 +158,14 @@ impl CodeCache {
             compiled: compiled::Offsets::new(tables)?,
         };
         let heaps = Heap::all(process, tables)?;
-        Ok(Self { offsets, heaps, version, blobs: BTreeMap::new(), entries: 0, reading: 0 })
+        Ok(Self { offsets, heaps, version, blobs: BTreeMap::new(), memory: 0, reading: 0 })
     }
 
     /// Has each blob checked again before it is next used.
     pub(super) fn begin_reading(&mut self, reading: u64) {
         self.reading = reading;
-        if self.entries > MOST_ENTRIES {
-            (self.blobs, self.entries) = Default::default();
+        if self.memory > MEMORY_LIMIT {
+            (self.blobs, self.memory) = Default::default();
         }
     }
 
@@ -235,7 +234,7 @@ impl CodeCache {
         {
             self.blobs.remove(&old);
         }
-        self.entries += ENTRIES_OF_BLOB + blob.compiled.as_ref().map_or(0, Compiled::entries);
+        self.memory += size_of::<Blob>() + blob.compiled.as_ref().map_or(0, Compiled::memory);
         self.blobs.insert(start, blob);
         Ok(start)
     }
@@ -252,6 +251,9 @@ impl CodeCache {
             return Err(Refusal::Torn);
         };
         let is_there = || self.offsets.is_there(process, start, *identity, true);
-        compiled.scopes(process, (point, self.version), is_there)
+        let before = compiled.memory();
+        let scopes = compiled.scopes(process, (point, self.version), is_there);
+        self.memory += compiled.memory() - before;
+        scopes
     }
 }

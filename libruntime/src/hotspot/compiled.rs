@@ -94,6 +94,7 @@ pub(super) struct Compiled {
     scopes_at: u64,
     metadata: u64,
     scopes: FxHashMap<u32, Arc<[Scope]>>,
+    scope_bytes: usize,
 }
 
 impl Compiled {
@@ -136,12 +137,12 @@ impl Compiled {
             scopes_at,
             metadata,
             scopes: FxHashMap::default(),
+            scope_bytes: 0,
         })
     }
 
-    /// A measure of its memory.
-    pub(super) fn entries(&self) -> usize {
-        self.points.len()
+    pub(super) fn memory(&self) -> usize {
+        size_of_val(&self.points[..]) + self.scope_bytes
     }
 
     /// The first point at or after `address`, or else the last: its address and its scope.
@@ -177,6 +178,7 @@ impl Compiled {
         if next != 0 {
             return Err(Refusal::Torn);
         }
+        self.scope_bytes += size_of::<(u32, Arc<[Scope]>)>() + size_of_val(&scopes[..]);
         Ok(self.scopes.entry(innermost).or_insert(scopes.into()).clone())
     }
 }

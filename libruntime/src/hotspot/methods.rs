@@ -11,7 +11,9 @@ use crate::memory::Fields;
 use crate::{Family, Name, Process, Refusal};
 
 /// Past this, all are forgotten and read again.
-const MOST_METHODS: usize = 16_384;
+const MEMORY_LIMIT: usize = 8 << 20;
+/// Enough for a line at each byte of the longest method.
+const LONGEST_LINE_TABLE: u64 = 256 << 10;
 /// A method that was the same in so many epochs is no part of a churn of classes.
 const LASTING: u32 = 4;
 const LONGEST_NAME: u16 = 1024;
@@ -52,6 +54,11 @@ impl Method {
         address.checked_sub(start).filter(|&at| at <= length.into()).map(|at| at as u32)
     }
 
+    fn memory(&self) -> usize {
+        let texts = self.function.len() + self.file.len();
+        size_of::<(Self, Known)>() + texts + size_of_val(&self.lines[..])
+    }
+
     pub(super) fn is_native(&self) -> bool {
         self.code.1 == 0
     }
@@ -78,6 +85,7 @@ pub(super) struct Methods {
     offsets: Offsets,
     version: u32,
     known: FxHashMap<u64, Known>,
+    pub(super) memory: usize,
 }
 
 impl Methods {
@@ -101,7 +109,7 @@ impl Methods {
             symbol_length: tables.offset("Symbol::_length")?,
             symbol_text: tables.offset("Symbol::_body")?,
         };
-        Ok(Self { offsets, version, known: FxHashMap::default() })
+        Ok(Self { offsets, version, known: FxHashMap::default(), memory: 0 })
     }
 
     /// The method as it is at `moment`. If it has outlasted collections, the time since which it is
@@ -139,12 +147,15 @@ impl Methods {
             let is_same = method.as_ref() == Ok(&known.method);
             let more = u32::from(known.last_read.epoch != moment.epoch);
             known.epochs = known.epochs.filter(|_| is_same).map(|it| it.saturating_add(more));
-            (known.method, known.last_read) = (method?, moment);
+            let method = method?;
+            self.memory = self.memory + method.memory() - known.method.memory();
+            (known.method, known.last_read) = (method, moment);
             return Ok(());
         }
         let method = method?;
-        if self.known.len() >= MOST_METHODS {
-            self.known.clear();
+        self.memory += method.memory();
+        if self.memory > MEMORY_LIMIT {
+            (self.known, self.memory) = (FxHashMap::default(), method.memory());
         }
         let (first_seen, last_read) = (now, moment);
         let known = Known { method, first_seen, last_read, running_in: None, epochs: Some(1) };
@@ -178,7 +189,8 @@ impl Methods {
         if header.u8(at.flags)? & HAS_LINES != 0 {
             let before = at.constant_part_size + u64::from(code.1);
             let rest = (8 * u64::from(header.u32(at.words)?)).wrapping_sub(before);
-            let table = process.bytes(constant_part.wrapping_add(before), rest)?;
+            let table =
+                process.bytes(constant_part.wrapping_add(before), rest.min(LONGEST_LINE_TABLE))?;
             lines = Stream::new(&table, self.version).lines()?;
         }
         // The name of a hidden class ends in its address, which no other process shares.

@@ -177,6 +177,11 @@ impl Runtime for HotSpot {
         None
     }
 
+    fn memory(&self) -> usize {
+        let jvm = self.jvm.iter().flatten();
+        jvm.map(|jvm| jvm.code.memory + jvm.methods.memory).sum()
+    }
+
     fn read(
         &mut self,
         process: &dyn Process,

@@ -128,6 +128,7 @@ impl<'a> Walk<'a> {
         let is_interrupted = state == State::Interrupted;
         let built = frame.fp.checked_sub(frame.sp).ok_or(UNKNOWN)? / 8;
         if is_interrupted && part == Part::Transition && built < instruction_at {
+            self.add_stub(frame, "method entry");
             let sp =
                 if built == 0 { self.register(R13) } else { self.below(frame.fp, CALLER_STACK)? };
             return Ok(Registers { sp, ..self.by_frame_pointer(frame)? });
@@ -171,6 +172,7 @@ impl<'a> Walk<'a> {
         let is_exact = state != State::Interrupted && point.is_some_and(|(at, _)| at == ip);
 
         if state == State::Interrupted && point.is_some() && ip >= stubs {
+            self.add_stub(frame, "call site stub");
             return Ok((self.by_size(frame, Built::Nothing, 0)?, State::CallingJava));
         }
         match point {

@@ -15,6 +15,7 @@ const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
 const RELEASE_CANDIDATE: u64 = 0xC;
 /// No structure that is read is larger.
 const LARGEST_OFFSET: u64 = 1 << 20;
+const LARGEST_COPY: u32 = 256;
 
 /// Offsets, each named for its structure and its field. One that a version lacks is 0.
 /// `libperf/bpf/python.h` has the same.
@@ -24,6 +25,9 @@ pub(super) struct Layout {
     /// The address of `_PyRuntime`.
     pub(super) runtime: u64,
     pub(super) minor: u32,
+    /// How much of each holds the fields that are read.
+    pub(super) frame_bytes: u32,
+    pub(super) code_bytes: u32,
     pub(super) first_interpreter: u32,
     pub(super) next_interpreter: u32,
     pub(super) first_thread: u32,
@@ -61,6 +65,33 @@ pub(super) struct Layout {
     pub(super) other_data: u32,
 }
 
+impl Layout {
+    /// `None` if a structure is more than the program copies.
+    fn with_sizes(self, runtime: u64) -> Option<Self> {
+        let frame = [
+            self.frame_previous,
+            self.frame_code,
+            self.frame_instruction,
+            self.frame_owner,
+            self.frame_is_entry,
+            self.frame_copy,
+        ];
+        let code = [
+            self.code_name,
+            self.code_file,
+            self.code_first_line,
+            self.code_lines,
+            self.code_copies,
+        ];
+        let end = |fields: &[u32]| {
+            let last = fields.iter().max()?;
+            Some((last + 1).next_multiple_of(8)).filter(|&end| end < LARGEST_COPY)
+        };
+        end(&[self.string_state, self.object_length])?;
+        Some(Self { runtime, frame_bytes: end(&frame)?, code_bytes: end(&code)?, ..self })
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Build {
     pub(super) layout: Layout,
@@ -88,7 +119,7 @@ impl Build {
             // A build whose objects have another header, or a fork with other fields, fails this.
             let size_at = layout.type_name as usize / 8 + 1;
             (*words(exports, "PyCode_Type")?.get(size_at)? == code_size).then_some(())?;
-            let layout = Layout { runtime: exports.range("_PyRuntime")?.start, ..layout };
+            let layout = layout.with_sizes(exports.range("_PyRuntime")?.start)?;
             Some(Self { layout, evaluator: exports.range(EVALUATOR)? })
         });
         build.ok_or_else(|| unsupported(format!("the layout of this build of Python 3.{minor}")))

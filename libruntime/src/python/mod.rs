@@ -112,6 +112,10 @@ impl Runtime for Python {
         Some(Instructions::new(CAPTURED_AS, &self.layout))
     }
 
+    fn memory(&self) -> usize {
+        size_of::<Self>()
+    }
+
     fn read(
         &mut self,
         process: &dyn Process,

@@ -52,8 +52,6 @@ pub(crate) struct Layout {
     shared_script: u32,
     /// In Node 20, a debugger's record may stand between a function and its script. Else 0.
     debug_script: u32,
-    /// Not an offset: 32 where the flags are a tagged integer.
-    scope_flags_shift: u32,
     /// 0 where the function's place in its script comes after its names.
     scope_start: u32,
     scope_locals: u32,
@@ -108,7 +106,6 @@ impl Layout {
             shared_script: script_or_debug
                 .or(shared(&["script__HeapObject", "script__Tagged_HeapObject_"]))?,
             debug_script: script_or_debug.map_or(0, |_| 24),
-            scope_flags_shift: if has_start_first { 0 } else { 32 },
             scope_start: if has_start_first { 32 } else { 0 },
             scope_locals: if has_start_first { 48 } else { 32 },
         };

@@ -7,7 +7,7 @@ use crate::capture::Function;
 use crate::{Process, Refusal};
 
 /// In characters. The functions of a longer script get no lines.
-const LONGEST_SOURCE: u64 = 64 << 20;
+const LONGEST_SOURCE: u64 = 16 << 20;
 const CHUNK: u64 = 64 << 10;
 /// Past this many lines of all scripts, they are forgotten and read again.
 const MOST_LINES: usize = 1 << 20;
@@ -111,6 +111,10 @@ impl Lines {
         Self { script_type: script_type as u16, by_id: FxHashMap::default(), count: 0 }
     }
 
+    pub(super) fn memory(&self) -> usize {
+        self.count * size_of::<u32>()
+    }
+
     /// The line on which `function` begins in `file`, counted from 1.
     pub(super) fn of(
         &mut self,
@@ -120,7 +124,7 @@ impl Lines {
     ) -> Option<u32> {
         if self.find(function, file).is_none() {
             let script = self.read(process, function, file).ok()?;
-            self.count += LINES_OF_EMPTY_SCRIPT + script.line_ends.len();
+            self.count += LINES_OF_EMPTY_SCRIPT + file.len() / 4 + script.line_ends.len();
             if self.count > MOST_LINES {
                 (self.by_id, self.count) = (FxHashMap::default(), script.line_ends.len());
             }

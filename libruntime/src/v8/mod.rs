@@ -88,6 +88,10 @@ impl Runtime for V8 {
         Some(Instructions::new(CAPTURED_AS, &self.layout))
     }
 
+    fn memory(&self) -> usize {
+        self.lines.memory()
+    }
+
     fn read(
         &mut self,
         process: &dyn Process,

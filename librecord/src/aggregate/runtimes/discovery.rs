@@ -51,6 +51,12 @@ impl Hosted {
         self.family == Family::V8 && self.file == file.label
     }
 
+    /// Whether `capture` leaves nothing to read, as in the threads of a C library. V8's captures
+    /// may have missed frames, and are held against the stack.
+    pub(in crate::aggregate) fn is_absent_from(&self, capture: &[u8]) -> bool {
+        self.family == Family::Python && libruntime::Instructions::found_nothing(capture)
+    }
+
     /// Whether it needs a capture, and `capture` is none of its own.
     pub(in crate::aggregate) fn lacks(&self, capture: &[u8]) -> bool {
         self.instructions.is_some() && !libruntime::Instructions::made(self.serial, capture)
@@ -217,6 +223,10 @@ impl Discovery {
         if process.memory.hosted().is_some_and(|hosted| hosted.instructions.is_some()) {
             questions.instructions.push((process.identity.key.pid, None));
         }
+    }
+
+    pub(in crate::aggregate) fn give_up_on(&mut self, code: CodeId) {
+        self.asked.remove(&code);
     }
 
     pub(in crate::aggregate) fn give_up_on_late(&mut self, now: u64) {

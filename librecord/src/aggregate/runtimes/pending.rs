@@ -13,11 +13,21 @@ use crate::model::{LentRuntime, ProcessKey, RuntimeOutcome};
 
 /// Past this, samples keep only their native frames.
 const MEMORY_LIMIT: usize = 64 << 20;
-/// A reading that takes longer is given up on, with all that its runtime knew.
+/// Past this, the runtimes that keep most are dropped between slices, and start afresh.
+const KEPT_LIMIT: usize = 64 << 20;
+/// The samples of a reading that takes longer keep only their native frames.
 const PATIENCE: u64 = 3_000_000_000;
-/// The longer after a sample a process is read, the likelier it has changed or ended. While such
-/// samples come, the rings are emptied this often.
-const PROMPT_INTERVAL: u64 = 100_000_000;
+/// The longer after a sample a JVM is read, the likelier it has changed or ended. While its samples
+/// come, the time between rounds is within these limits, and such a part of the time since its first.
+const PROMPT_INTERVALS: [u64; 2] = [10_000_000, 100_000_000];
+const PROMPT_PART: u64 = 50;
+
+/// How often rounds are wanted, and the time of the sample that asked for that.
+#[derive(Clone, Copy, Default)]
+struct Pace {
+    interval: u64,
+    since: u64,
+}
 
 struct Pending {
     sample: WaitingSample,
@@ -38,6 +48,9 @@ struct Reader {
     queued: Vec<Pending>,
     /// When it was lent, and with which samples.
     loan: Option<(u64, Vec<Pending>)>,
+    /// Alive for as long as a worker has the runtime, also one that was given up on.
+    token: Weak<()>,
+    first_sample: Option<u64>,
     /// It is to be lent even without samples.
     wants_first_look: bool,
 }
@@ -49,8 +62,7 @@ pub(in crate::aggregate) struct PendingReadings {
     busy: Vec<ProcessKey>,
     finished: Vec<WaitingSample>,
     bytes: usize,
-    /// When the last sample was taken that should be read promptly.
-    last_prompt_sample: u64,
+    pace: Pace,
     next_round: Option<u64>,
 }
 
@@ -65,6 +77,8 @@ impl PendingReadings {
             runtime: None,
             queued: Vec::new(),
             loan: None,
+            first_sample: None,
+            token: Weak::new(),
             wants_first_look: false,
         });
         if !reader.is_busy() {
@@ -83,12 +97,19 @@ impl PendingReadings {
     pub(in crate::aggregate) fn push(&mut self, sample: WaitingSample, observation: Observation) {
         let slot = sample.memory.runtime.clone().unwrap_or_default();
         let Some(hosted) = slot.get() else { return };
-        if hosted.family.unwinds() {
-            self.last_prompt_sample = self.last_prompt_sample.max(observation.time);
-        }
-        let pending = Pending { sample, observation: Arc::new(observation) };
+        let (time, observation) = (observation.time, Arc::new(observation));
+        let pending = Pending { sample, observation };
         self.bytes += pending.bytes();
-        self.reader(&slot, hosted.process).queued.push(pending);
+        let reader = self.reader(&slot, hosted.process);
+        reader.queued.push(pending);
+
+        let [shortest, longest] = PROMPT_INTERVALS;
+        let age = time.saturating_sub(*reader.first_sample.get_or_insert(time));
+        let interval = (age / PROMPT_PART).clamp(shortest, longest);
+        let overrules = interval < self.pace.interval || time > self.pace.since + longest;
+        if hosted.family.unwinds() && overrules {
+            self.pace = Pace { interval, since: time };
+        }
     }
 
     fn finish(&mut self, samples: Vec<Pending>, outcomes: Vec<RuntimeOutcome>) {
@@ -106,8 +127,8 @@ impl PendingReadings {
         outcomes: Vec<RuntimeOutcome>,
     ) {
         let Some(reader) = self.readers.get_mut(&lent.process) else { return };
-        if let Some((_, samples)) = reader.loan.take_if(|(time, _)| *time == lent.lent_at) {
-            reader.runtime = Some(lent.runtime);
+        reader.runtime = Some(lent.runtime);
+        if let Some((_, samples)) = reader.loan.take() {
             if !reader.is_busy() {
                 self.busy.retain(|process| *process != lent.process);
             }
@@ -117,8 +138,9 @@ impl PendingReadings {
 
     /// Ends a round: gives up on late readings, and gives those that can begin.
     pub(in crate::aggregate) fn lend(&mut self, now: u64) -> Vec<LentRuntime> {
-        let is_prompt = self.last_prompt_sample + 5 * PROMPT_INTERVAL > now;
-        self.next_round = is_prompt.then_some(now + PROMPT_INTERVAL);
+        let Pace { interval, since } = self.pace;
+        self.next_round =
+            (now < since + 5 * PROMPT_INTERVALS[1] && interval > 0).then_some(now + interval);
         let mut loans = Vec::new();
         for process in mem::take(&mut self.busy) {
             let Some(reader) = self.readers.get_mut(&process) else { continue };
@@ -168,6 +190,14 @@ impl PendingReadings {
     /// Between slices.
     pub(in crate::aggregate) fn tidy(&mut self) {
         self.readers.retain(|_, reader| reader.is_busy() || reader.slot.strong_count() > 0);
+        let memory = |kept: &Option<Box<dyn Runtime>>| kept.as_ref().map_or(0, |it| it.memory());
+        let mut kept = Vec::from_iter(self.readers.values_mut().map(|it| &mut it.runtime));
+        kept.sort_by_key(|runtime| memory(runtime));
+        let mut total = 0;
+        for runtime in kept {
+            total += memory(runtime);
+            runtime.take_if(|_| total > KEPT_LIMIT);
+        }
     }
 }
 
@@ -183,9 +213,14 @@ impl Reader {
 
     fn lend(&mut self, process: ProcessKey, now: u64) -> Option<LentRuntime> {
         self.wants_first_look = false;
+        if self.token.strong_count() > 0 {
+            return None;
+        }
         let runtime = self.runtime.take().or_else(|| self.slot.upgrade()?.get()?.start().ok())?;
         let samples = self.queued.iter().map(|pending| pending.observation.clone()).collect();
         self.loan = Some((now, mem::take(&mut self.queued)));
-        Some(LentRuntime { process, lent_at: now, runtime, samples })
+        let token = Arc::new(());
+        self.token = Arc::downgrade(&token);
+        Some(LentRuntime { process, runtime, samples, _token: token })
     }
 }
