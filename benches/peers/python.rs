@@ -94,7 +94,7 @@ pub(crate) fn beside_py_spy(directory: &Path) -> Outcome {
 
 /// The CPU seconds of the daemon with its parsers, and of its BPF program.
 fn ours(directory: &Path, runtimes: &str, pid: u32, counts: &mut Counts) -> Outcome<[f64; 2]> {
-    let mut ours = Ours::with(directory, &[&SERVICE[..], &[runtimes]].concat())?;
+    let ours = Ours::with(directory, &[&SERVICE[..], &[runtimes]].concat())?;
     let reading = || -> Outcome<[f64; 2]> {
         let status: Value = serde_json::from_str(&ours.opcontrol(&["--status", "--format=json"])?)?;
         Ok([status["cpu_seconds"].as_f64().ok_or("no CPU time")?, bpf_seconds(ours.pid())?])
@@ -103,7 +103,7 @@ fn ours(directory: &Path, runtimes: &str, pid: u32, counts: &mut Counts) -> Outc
     let before = reading()?;
     sleep(Duration::from_secs(SECONDS));
     let after = reading()?;
-    ours.stop()?;
+    ours.opcontrol(&["--shutdown"])?;
     counts.add(&ours.opreport(&["--format=folded", &format!("pid:{pid}")])?);
     Ok([after[0] - before[0], after[1] - before[1]])
 }
