@@ -67,6 +67,13 @@ pub enum Caveat {
         /// How many the samples stand for.
         sampled: u64,
     },
+    /// Counters with a BPF program saw more events than their samples and losses stand for.
+    HiddenByBpf {
+        /// The event.
+        event: String,
+        /// About how many samples are missing.
+        samples: u64,
+    },
     /// One sample at a rate stands for a large part of a recording's events.
     HeavySample {
         /// The event.
@@ -103,6 +110,7 @@ impl Caveat {
             Self::Throttled { event, .. }
             | Self::StayedAtZero { event }
             | Self::CountDiffers { event, .. }
+            | Self::HiddenByBpf { event, .. }
             | Self::HeavySample { event, .. } => Some(event),
             _ => None,
         }
@@ -142,6 +150,10 @@ impl Caveat {
                 add(stacks, more_stacks);
                 add(processes, more_processes);
             }
+            (
+                Self::HiddenByBpf { event, samples },
+                Self::HiddenByBpf { event: name, samples: more },
+            ) if event == name => add(samples, more),
             // Of several recordings, the worst is told.
             (
                 Self::CountDiffers { event, counted, sampled },
@@ -217,8 +229,15 @@ impl fmt::Display for Caveat {
                 f,
                 "one run's samples of {event} stand for {:.0}% of the {counted} that it counted, so \
                  shares may be off: no sample tells truly of the last period of each thread and \
-                 process; a short fixed period loses less",
+                 process; a short fixed period loses less, and for a program that uses BPF, \
+                 --runtimes=none",
                 100.0 * *sampled as f64 / (*counted).max(1) as f64
+            ),
+            Self::HiddenByBpf { event, samples } => write!(
+                f,
+                "about {samples} samples of {event} are missing: while Python and JavaScript frames \
+                 are recorded, the kernel drops those that fall in a tracing BPF program or in the \
+                 change of a BPF map; --runtimes=jvm or none keeps them"
             ),
             Self::HeavySample { event, percent } => write!(
                 f,

@@ -390,6 +390,35 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn a_capture_goes_with_the_next_sample_only_also_in_a_later_round() {
+        let (capture_id, sample_id) = (41, 42);
+        let layout = Layout { fixed_period: Some(1), ..Layout::default() };
+        let sample = |time| record(kernel::PERF_RECORD_SAMPLE, 2, &[sample_id, 0x10, 7, time]);
+        let capture =
+            |text: u64| record(kernel::PERF_RECORD_SAMPLE, 2, &[capture_id, text << 32 | 4]);
+        let (lost, freed) = (kernel::PERF_RECORD_LOST, kernel::PERF_RECORD_UNTHROTTLE);
+        let bytes = [
+            [capture(0xa), sample(1), sample(2)],
+            [capture(0xb), record(lost, 0, &[0, 1]), sample(3)],
+            [capture(0xc), record(freed, 0, &[0]), sample(4)],
+        ]
+        .concat()
+        .concat();
+        let (mut captures, mut read, mut seen) = (Captures::new(capture_id), 0, Vec::new());
+        for limit in 1..=5 {
+            let mut reader =
+                Reader::new([&bytes[read..], &[]], layout).with_captures(Some(&mut captures));
+            reader.read_before(limit, |record| {
+                if let Record::Sample(sample, attached) = record {
+                    seen.push((sample.time, attached.capture.first().copied()));
+                }
+            });
+            read += reader.consumed();
+        }
+        assert_eq!(seen, [(1, Some(0xa)), (2, None), (3, None), (4, Some(0xc))]);
+    }
+
+    #[test]
     fn a_kernel_thread_has_no_user_stack() {
         let bytes = record(kernel::PERF_RECORD_SAMPLE, 1, &[1, 2, 3, 4, 0, 0, 0, 99]);
         let mut seen = Vec::new();

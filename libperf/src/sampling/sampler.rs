@@ -178,6 +178,11 @@ impl Sampler {
         &self.opener.notes
     }
 
+    /// Whether its counters have the BPF program.
+    pub fn has_captures(&self) -> bool {
+        !self.opener.programs.is_empty()
+    }
+
     /// Why samples have no captures, though those were asked for.
     pub fn capture_error(&self) -> Option<&CaptureError> {
         self.opener.capture_error.as_ref()

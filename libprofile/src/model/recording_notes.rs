@@ -118,8 +118,10 @@ fn counting(event: &Event, profile: &Profile, figures: &Completeness) -> Vec<Str
     }
     notes.extend(throttling(event, profile));
     let about_periods = profile.caveats.iter().filter(|caveat| {
-        matches!(caveat, Caveat::CountDiffers { .. } | Caveat::HeavySample { .. })
-            && caveat.event() == Some(&event.stored.name)
+        matches!(
+            caveat,
+            Caveat::CountDiffers { .. } | Caveat::HeavySample { .. } | Caveat::HiddenByBpf { .. }
+        ) && caveat.event() == Some(&event.stored.name)
     });
     notes.extend(about_periods.map(Caveat::to_string));
     if account.uncounted > 0 {

@@ -4,6 +4,7 @@
 mod cgroups;
 mod devices;
 mod events;
+mod hidden_samples;
 mod lookups;
 mod machine;
 mod overload;

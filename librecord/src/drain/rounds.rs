@@ -9,6 +9,7 @@ use libperf::sampling::{Change, Sampler, Target, Throttling, now};
 use libstore::{Account, Cause, Caveat, DetailedSlice, EventId, Loss};
 
 use super::devices::DeviceEvents;
+use super::hidden_samples::HiddenSamples;
 use super::lookups::{self, Lookups};
 use super::overload::Overload;
 use super::period_check;
@@ -58,6 +59,7 @@ pub(super) struct Rounds {
     /// What all slices have in common.
     heading: DetailedSlice,
     overload: Option<Overload>,
+    hidden_samples: HiddenSamples,
     /// `None` while nothing is sampled.
     clock: Option<SliceClock>,
     /// All that happened before this time has been recorded.
@@ -92,6 +94,7 @@ impl Rounds {
             writer,
             heading,
             overload: can_shed.then(Overload::default),
+            hidden_samples: HiddenSamples::default(),
             clock: None,
             horizon: 0,
             answered_through: 0,
@@ -302,6 +305,9 @@ impl Rounds {
         for Throttling { event, cpu, usage, .. } in self.sampler.take_throttling() {
             let (throttled, running) = (usage.throttled, usage.running);
             caveats.add(Caveat::Throttled { event, cpu, throttled, running });
+        }
+        if self.sampler.has_captures() && self.sampler.target() == Target::System {
+            caveats.extend(self.hidden_samples.since_last(self.sampler.periods()));
         }
         let at_zero = self.sampler.events_at_zero().into_iter();
         caveats.extend(at_zero.map(|event| Caveat::StayedAtZero { event }));

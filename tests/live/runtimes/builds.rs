@@ -76,10 +76,7 @@ impl Build {
     /// A session that has a copy of one of `programs/`, compiled if it is Java. The build's name is
     /// printed, to be shown if the test fails.
     pub(super) fn session_with(&self, program: &str) -> Session {
-        #[expect(clippy::print_stdout, reason = "the test runner shows it with a failure")]
-        {
-            println!("with {}", self.path.display());
-        }
+        println!("with {}", self.path.display());
         let (session, name) = (Session::new(), Path::new(program).file_name().unwrap());
         fs::copy(source(program), session.path(name)).unwrap();
         if program.ends_with(".java") {

@@ -65,6 +65,38 @@ fn an_unknown_version_is_named_as_the_reason() {
 }
 
 #[test]
+fn samples_that_the_bpf_program_costs_are_told_of_and_the_remedy_keeps_them() {
+    const UPDATES: &str = "
+        #include <linux/bpf.h>
+        #include <sys/syscall.h>
+        #include <time.h>
+        #include <unistd.h>
+        char key[512], value[4096];
+        int main(void) {
+            union bpf_attr map = {.map_type = BPF_MAP_TYPE_HASH, .key_size = sizeof key,
+                                  .value_size = sizeof value, .max_entries = 4};
+            union bpf_attr update = {.map_fd = syscall(SYS_bpf, BPF_MAP_CREATE, &map, sizeof map),
+                                     .key = (long)key, .value = (long)value};
+            while (clock() < CLOCKS_PER_SEC)
+                for (int i = 0; i < 100; i++)
+                    syscall(SYS_bpf, BPF_MAP_UPDATE_ELEM, &update, sizeof update);
+        }";
+    need!(pythons());
+    for (runtimes, has_program) in [("--runtimes=all", true), ("--runtimes=jvm", false)] {
+        let session = Session::new();
+        compile_c(&session.path(""), "updates", UPDATES, &[]);
+        session.start(&["--callgraph=8", "--stack-size=4K", runtimes]);
+        session.shell("./updates");
+        session.opcontrol(&["--dump"]).success();
+        let in_map =
+            Stacks::of(&session, "updates").count(|it| it.contains("htab_map_update_elem"));
+        assert_eq!(in_map < 20, has_program, "{in_map}");
+        let notes = session.opreport(&[]).success().stderr;
+        assert_eq!(notes.contains("--runtimes=jvm or none keeps them"), has_program, "{notes}");
+    }
+}
+
+#[test]
 fn only_the_runtimes_that_were_chosen_have_frames() {
     let build = need!(pythons()).remove(0);
     let session = build.session_with("python/shapes.py");

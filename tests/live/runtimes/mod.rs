@@ -3,6 +3,7 @@
 
 mod builds;
 mod churn;
+mod damage;
 mod java;
 mod javascript;
 mod lacking;
