@@ -1,6 +1,8 @@
 //! One walk through a copy of a thread's stack, from its innermost generated code to its first call
 //! from C. Each caller is checked against what the JVM records of it.
 
+use std::ops::Range;
+
 use libimage::Registers;
 
 use super::instructions::{self, Built, LONGEST_CALL, LOOK_AHEAD};
@@ -12,6 +14,8 @@ use crate::{Call, Family, Name, Observation, Process, Reading, Refusal};
 const MOST_FRAMES: usize = 2048;
 /// A read further than this past the copy follows a wild pointer, not a deep stack.
 const PLAUSIBLE_STACK: u64 = 1 << 20;
+const LARGEST_ROUTINE_FRAME: u64 = 2 << 10;
+const LONGEST_ROUTINE: u64 = 16 << 10;
 /// In words below an interpreted frame's pointer. JDK 8 has its instruction one word nearer.
 const CALLER_STACK: u64 = 1;
 const METHOD: u64 = 3;
@@ -226,17 +230,25 @@ impl<'a> Walk<'a> {
         if frame_bytes >= 16 || built != Built::Whole {
             return Ok((self.by_size(frame, built, frame_bytes)?, State::CallingNative));
         }
-        // Most of the others keep a frame pointer. The call instruction shows which it is.
-        let callers = [self.by_size(frame, Built::Nothing, 0), self.by_frame_pointer(frame)];
-        let calls_it = |caller: &Registers| {
-            let before = self.process.array(caller.ip.wrapping_sub(LONGEST_CALL as u64), 0);
-            let target =
-                before.ok().and_then(|before| instructions::call_target(&before, caller.ip));
-            target.is_some_and(|target| code.contains(&target))
+        Ok((self.caller_of_routine(frame, &code)?, State::CallingNative))
+    }
+
+    /// Most routines keep a frame pointer, some have no frame, and those of ciphers and digests save
+    /// the pointer and then use it for data. The call instruction shows where the caller is.
+    fn caller_of_routine(&self, frame: Registers, blob: &Range<u64>) -> Result<Registers, Stop> {
+        let target = |caller: &Registers| {
+            let address = Some(caller.ip).filter(|&ip| self.jvm.code.contains(ip))?;
+            let before = self.process.array(address.wrapping_sub(LONGEST_CALL as u64), 0).ok()?;
+            instructions::call_target(&before, address).filter(|target| blob.contains(target))
         };
-        let is_generated = |caller: &Registers| self.jvm.code.contains(caller.ip);
-        let caller = callers.into_iter().flatten().filter(is_generated).find(calls_it);
-        Ok((caller.ok_or(UNKNOWN)?, State::CallingNative))
+        let usual = [self.by_size(frame, Built::Nothing, 0), self.by_frame_pointer(frame)];
+        let usual = usual.into_iter().flatten().find(|caller| target(caller).is_some());
+        let sizes = (16..LARGEST_ROUTINE_FRAME).step_by(8);
+        let mut others = sizes.map_while(|size| self.by_size(frame, Built::Whole, size).ok());
+        let calls_it = |caller: &Registers| {
+            target(caller).is_some_and(|start| frame.ip.wrapping_sub(start) < LONGEST_ROUTINE)
+        };
+        usual.or_else(|| others.find(calls_it)).ok_or(UNKNOWN)
     }
 
     fn built(&self, frame: Registers, frame_bytes: u64) -> Result<Built, Stop> {

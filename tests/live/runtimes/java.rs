@@ -95,6 +95,18 @@ fn a_line_is_the_one_that_java_gives() {
 }
 
 #[test]
+fn a_routine_that_uses_the_frame_pointer_for_data_has_its_callers() {
+    for build in need!(javas()) {
+        let session = build.session_with(SHAPES);
+        let stacks = record(&build, &session, &[], "digests");
+        let busy = stacks.such_that(|stack| command(stack) == "busy");
+        busy.assert_share(90, 200, |stack| {
+            is_whole(stack) && stack.contains(&calls(&["main", "digests"]))
+        });
+    }
+}
+
+#[test]
 fn a_virtual_thread_has_its_own_frames() {
     for build in need!(javas()).into_iter().filter(|build| build.version >= 21) {
         let session = build.session_with(SHAPES);

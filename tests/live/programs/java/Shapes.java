@@ -2,6 +2,7 @@ package example;
 
 import java.io.FileOutputStream;
 import java.io.OutputStream;
+import java.security.MessageDigest;
 
 /** Each way of reaching a method. */
 public class Shapes {
@@ -110,9 +111,20 @@ public class Shapes {
         }
     }
 
+    static void digests() throws Exception {
+        MessageDigest digest = MessageDigest.getInstance("SHA-512");
+        byte[] block = new byte[1 << 16];
+        comm.write("busy".getBytes());
+        for (int i = 0; i < 6_000; i++) {
+            digest.update(block);
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
-        if (arguments[0].equals("lines")) {
-            comm = new FileOutputStream("/proc/thread-self/comm");
+        comm = new FileOutputStream("/proc/thread-self/comm");
+        if (arguments[0].equals("digests")) {
+            digests();
+        } else if (arguments[0].equals("lines")) {
             for (int i = 0; i < 10_000; i++) {
                 scattered();
             }
