@@ -174,7 +174,7 @@ impl CodeCache {
     }
 
     /// Whether there is so much room that the sweeper takes seconds to free code which has just run.
-    /// The first of several heaps holds no methods.
+    /// A small heap beside large ones holds no methods.
     pub(super) fn is_roomy(&self, process: &dyn Process) -> bool {
         let size = |heap: &Heap| heap.reserved.end.saturating_sub(heap.reserved.start);
         let has_room = |heap: &&Heap| {

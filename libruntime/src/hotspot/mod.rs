@@ -53,6 +53,8 @@ struct Jvm {
     anchor: [u64; 3],
     /// Whether `-XX:+DebugNonSafepoints` has it record the inlined methods of every instruction.
     describes_all_code: bool,
+    /// Whether its flags have made the sweeper quicker than it usually is.
+    sweeps_eagerly: bool,
     /// The reading under way, and the names that it has made.
     moment: Moment,
     names: FxHashMap<Scope, Name>,
@@ -80,8 +82,16 @@ impl Jvm {
             let field = tables.offset(&format!("JavaFrameAnchor::_last_Java_{field}"))?;
             Ok(tables.offset("JavaCallWrapper::_anchor")? + field)
         };
+        let flags = tables.flags(process)?;
+        let flag = |name| flags.get(name).map(|&address| process.array(address, 0)).transpose();
+        let is_above =
+            |name, usual| Ok(flag(name)?.is_some_and(|it| u64::from_ne_bytes(it) > usual));
+        let sweeps_eagerly = is_above("StartAggressiveSweepingAt", 10)?
+            || is_above("NmethodSweepActivity", 10)?
+            || flag("SweeperThreshold")?.is_some_and(|percent| f64::from_ne_bytes(percent) < 0.05);
         Ok(Self {
             version,
+            sweeps_eagerly,
             counters: Counters::find(process, tables)?,
             code: CodeCache::new(process, tables, version)?,
             interpreter: Interpreter::read(process, tables)?,
@@ -89,7 +99,7 @@ impl Jvm {
             return_to_c: process
                 .u64(tables.variable("StubRoutines::_call_stub_return_address")?, 0)?,
             anchor: [anchor("sp")?, anchor("pc")?, anchor("fp")?],
-            describes_all_code: tables.switch(process, "DebugNonSafepoints")?,
+            describes_all_code: flag("DebugNonSafepoints")?.is_some_and(|value| value[0] != 0),
             moment: Moment::default(),
             names: FxHashMap::default(),
         })
@@ -151,7 +161,7 @@ impl HotSpot {
         }));
         jvm.names = FxHashMap::default();
         let frees_only_in_collections =
-            jvm.version >= WITHOUT_SWEEPER || jvm.code.is_roomy(process);
+            jvm.version >= WITHOUT_SWEEPER || !jvm.sweeps_eagerly && jvm.code.is_roomy(process);
         let after = self.epoch.update(process, &jvm.counters)?;
 
         let mut outcomes = Vec::new();

@@ -115,19 +115,16 @@ impl Tables {
         found.copied().ok_or_else(|| Family::Jvm.unsupported(format!("a JVM without {names}")))
     }
 
-    /// The value of one of the JVM's `-XX` switches; false if it has none of that name.
-    pub(super) fn switch(&self, process: &dyn Process, name: &str) -> Result<bool, Refusal> {
+    /// The addresses of the values of the JVM's `-XX` flags, by name.
+    pub(super) fn flags(&self, process: &dyn Process) -> Result<FxHashMap<String, u64>, Refusal> {
         let flags = process.u64(self.variable("JVMFlag::flags Flag::flags")?, 0)?;
         let count = process.u64(self.variable("JVMFlag::numFlags Flag::numFlags")?, 0)?;
-        let (size, name_at) =
-            (self.offset("JVMFlag Flag")?, self.offset("JVMFlag::_name Flag::_name")?);
+        let size = self.offset("JVMFlag Flag")?;
+        let name = self.offset("JVMFlag::_name Flag::_name")?;
+        let value = self.offset("JVMFlag::_addr Flag::_addr")?;
         let all = process.bytes(flags, count.min(MOST_ENTRIES) * size)?;
-        for flag in all.chunks(size.max(1) as usize).map(Fields) {
-            if process.c_string(flag.u64(name_at)?).is_ok_and(|its_name| its_name == name) {
-                let value = flag.u64(self.offset("JVMFlag::_addr Flag::_addr")?)?;
-                return Ok(process.u8(value, 0)? != 0);
-            }
-        }
-        Ok(false)
+        // The last has no name.
+        let named = all.chunks(size.max(1) as usize).map(Fields).filter(|it| it.u64(name) != Ok(0));
+        named.map(|flag| Ok((process.c_string(flag.u64(name)?)?, flag.u64(value)?))).collect()
     }
 }

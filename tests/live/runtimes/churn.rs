@@ -7,6 +7,13 @@ use super::builds::{Build, command, frames, javas, nodes, pythons};
 use crate::folded::Stacks;
 
 const JUDGED: u64 = 10_000;
+/// Each new name of a thread wakes the recorder, which would otherwise read at once.
+const READ_LATE: &str = r#"
+    "$@" & workload=$!
+    while kill -0 $workload 2>/dev/null; do
+        kill -STOP $PPID; sleep 0.15; kill -CONT $PPID; sleep 0.05
+    done
+    wait $workload"#;
 
 /// The function of the churn that a frame or a thread is named after.
 fn churned(name: &str) -> Option<&str> {
@@ -20,7 +27,7 @@ fn judge(build: &Build, program: &str, arguments: &[&str]) -> (f64, u64) {
     let session = build.session_with(program);
     let (mut judged, mut named, mut lasting) = (0, 0, 0);
     for _ in 0..40 {
-        let line = [&[build.program()], arguments].concat();
+        let line = [&["sh", "-c", READ_LATE, "sh", build.program()], arguments].concat();
         let stacks = Stacks::by_operf(&session, &["--event=CPU_CLOCK:250007"], &line);
         let is_judged = |stack: &str| churned(command(stack)).is_some();
         let is_right = |stack: &str| {
@@ -67,9 +74,13 @@ fn no_unloaded_class_is_taken_for_another_and_lasting_ones_keep_their_names() {
 #[test]
 fn no_freed_code_is_taken_for_another() {
     for build in need!(javas()) {
-        let small_cache = ["-XX:ReservedCodeCacheSize=3m", "-XX:TieredStopAtLevel=1", "-Xbatch"];
-        let arguments = [&small_cache[..], &["-cp", ".", "Churn", "3", "keep"]].concat();
-        let (_, lasting) = judge(&build, "java/Churn.java", &arguments);
-        assert!(lasting > 100, "{lasting}");
+        let sweeper = (build.version == 17).then_some("-XX:SweeperThreshold=0");
+        for cause in ["-XX:ReservedCodeCacheSize=3m"].into_iter().chain(sweeper) {
+            let eager = ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:StartAggressiveSweepingAt=100"];
+            let program = ["-XX:-TieredCompilation", "-Xbatch", "-cp", ".", "Churn", "3", "keep"];
+            let arguments = [&eager[..], &[cause], &program].concat();
+            let (_, lasting) = judge(&build, "java/Churn.java", &arguments);
+            assert!(lasting > 100, "{lasting}");
+        }
     }
 }
