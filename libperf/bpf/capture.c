@@ -85,7 +85,8 @@ SECTION("perf_event") int capture(void *context) {
     u64 length = record->length;
     if (length > RECORD_BYTES)
         return KEEP_SAMPLE;
-    long outcome = event_output(context, &rings, CURRENT_CPU, &record->header, sizeof(struct header) + length);
+    long outcome =
+        event_output(context, &rings, CURRENT_CPU, &record->header, sizeof(struct header) + length);
     // The ring has counted one loss, and would count another for the sample.
     return outcome == -ENOSPC ? DROP_SAMPLE : KEEP_SAMPLE;
 }

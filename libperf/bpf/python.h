@@ -69,11 +69,11 @@ MAP(python_threads, MAP_LRU_HASH, u64, u64, 1024);
 
 INLINE struct python_walk *python_walk(void);
 
-#define BEGIN_PYTHON                              \
-    struct python_walk *walk = python_walk();     \
-    struct record *record = current_record();     \
-    if (!walk || !record)                         \
-        return TORN;                              \
+#define BEGIN_PYTHON                          \
+    struct python_walk *walk = python_walk(); \
+    struct record *record = current_record(); \
+    if (!walk || !record)                     \
+        return TORN;                          \
     struct python_layout *layout = &walk->layout
 
 // Before 3.10: pairs of steps in bytecode and in lines, each taken before the code it leads to.
@@ -184,7 +184,8 @@ GLOBAL int find_line(void) {
     return status == WHOLE && is_covered && search->has_line ? WHOLE : TORN;
 }
 
-INLINE int add_string(struct python_walk *walk, struct record *record, struct text *text, u64 string) {
+INLINE int add_string(struct python_walk *walk, struct record *record, struct text *text,
+                      u64 string) {
     struct python_layout *layout = &walk->layout;
     TRY(copy_user(record, &walk->string_fields, string, layout->string_state + 4));
     u32 state = COPIED(walk->string_fields, u32, layout->string_state) >> layout->string_kind_shift;
@@ -252,7 +253,8 @@ GLOBAL int take_python_frame(void) {
     BEGIN_PYTHON;
     u64 frame = walk->frame;
     TRY(copy_user(record, &walk->frame_fields, frame, layout->frame_bytes));
-    int is_entry = layout->minor >= 12 && COPIED(walk->frame_fields, u8, layout->frame_owner) >= OWNED_BY_C;
+    int is_entry =
+        layout->minor >= 12 && COPIED(walk->frame_fields, u8, layout->frame_owner) >= OWNED_BY_C;
     if (!is_entry) {
         TRY(add_python_function());
         is_entry = layout->minor < 11 ||
@@ -265,7 +267,8 @@ GLOBAL int take_python_frame(void) {
     if (is_entry && layout->thread_c_frame) {
         walk->c_frame = USER(record, u64, walk->c_frame + layout->c_frame_previous);
         // While a frame is linked in, the two chains disagree.
-        if (layout->minor >= 11 && walk->frame != USER(record, u64, walk->c_frame + layout->c_frame_frame))
+        if (layout->minor >= 11 &&
+            walk->frame != USER(record, u64, walk->c_frame + layout->c_frame_frame))
             return TORN;
     }
     if (walk->frame != 0)
@@ -280,7 +283,8 @@ INLINE int try_thread(struct python_walk *walk, struct record *record, u64 threa
         return GO_ON;
     if (layout->thread_c_frame)
         walk->c_frame = USER(record, u64, thread + layout->thread_c_frame);
-    u64 field = layout->thread_frame ? thread + layout->thread_frame : walk->c_frame + layout->c_frame_frame;
+    u64 field = layout->thread_frame ? thread + layout->thread_frame
+                                     : walk->c_frame + layout->c_frame_frame;
     walk->frame = USER(record, u64, field);
     return GO_ON;
 }

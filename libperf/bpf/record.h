@@ -27,8 +27,8 @@ struct text {
     u8 flags;
 };
 
-// The characters of its name and its file follow, padded to 8 bytes. One whose name has neither width
-// nor flags is no function, and only marks a place on the stack.
+// The characters of its name and its file follow, padded to 8 bytes. One whose name has neither
+// width nor flags is no function, and only marks a place on the stack.
 struct frame {
     // Of the runtime's own frame, which Python keeps off the stack.
     u64 stack_address;
@@ -70,7 +70,7 @@ struct copy {
     u8 bytes[256 + 8];
 };
 
-#define COPIED(copy, type, offset) (*(type *)((copy).bytes + ((offset) & 255)))
+#define COPIED(copy, type, offset) (*(type *)((copy).bytes + ((offset)&255)))
 
 INLINE int copy_user(struct record *record, struct copy *copy, u64 from, u32 size) {
     if (read_user(copy->bytes, size & 255, from) == 0)

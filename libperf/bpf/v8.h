@@ -17,11 +17,21 @@
 #define LAST_EXIT 64
 
 // These are the same in all versions that are supported. Pointers to objects are odd.
-#define FIELD(object, offset) ((object) - 1 + (offset))
+#define FIELD(object, offset) ((object)-1 + (offset))
 #define SMALL_INTEGER(word) ((s64)(word) >> 32)
 enum { MAP_TYPE = 12, SCRIPT_NAME = 16, SCRIPT_ID = 64 };
 enum { STRING_LENGTH = 12, STRING_FIRST = 16, STRING_SECOND = 24 };
-enum { SEQUENTIAL, JOINED, EXTERNAL, SLICED, THIN = 5, FORM = 7, ONE_BYTE = 8, UNCACHED = 16, NO_STRING = 128 };
+enum {
+    SEQUENTIAL,
+    JOINED,
+    EXTERNAL,
+    SLICED,
+    THIN = 5,
+    FORM = 7,
+    ONE_BYTE = 8,
+    UNCACHED = 16,
+    NO_STRING = 128
+};
 enum { SCOPE_FLAGS = 8, SCOPE_LOCALS = 24, MOST_LISTED_LOCALS = 75 };
 enum { HAS_NAME = 3 << 12, IS_FUNCTION_SCOPE = 1 << 14 };
 
@@ -58,7 +68,7 @@ INLINE struct v8_walk *v8_walk(void);
     struct v8_walk *walk = v8_walk();         \
     struct record *record = current_record(); \
     if (!walk || !record)                     \
-        return TORN
+    return TORN
 
 // Finds an object's type. One that the collector has just moved holds its new address instead.
 GLOBAL int inspect(u64 object) {
@@ -129,7 +139,8 @@ INLINE int find_v8_name(struct v8_walk *walk, struct record *record, u64 scope, 
 GLOBAL int add_v8_function(u64 function, u64 context) {
     BEGIN_V8;
     struct v8_layout *layout = &walk->layout;
-    if (inspect(context) != GO_ON || walk->type < layout->first_context_type || walk->type > layout->last_context_type)
+    if (inspect(context) != GO_ON || walk->type < layout->first_context_type ||
+        walk->type > layout->last_context_type)
         return WHOLE;
     TRY(inspect(function));
     if (walk->type < layout->first_function_type || walk->type > layout->last_function_type)
@@ -138,7 +149,8 @@ GLOBAL int add_v8_function(u64 function, u64 context) {
     if (walk->type != layout->shared_type)
         return TORN;
     u64 shared = walk->object;
-    if (inspect_field(record, shared, layout->shared_scope) != GO_ON || walk->type != layout->scope_type)
+    if (inspect_field(record, shared, layout->shared_scope) != GO_ON ||
+        walk->type != layout->scope_type)
         return WHOLE;
     u64 scope = walk->object;
     TRY(inspect_field(record, shared, layout->shared_script));
@@ -174,11 +186,13 @@ INLINE int may_link(u64 frame, u64 link) {
 GLOBAL int search_v8_chain(void) {
     BEGIN_V8;
     u64 start = walk->lowest;
-    if (walk->searches++ >= MOST_SEARCHES || read_user(walk->words, sizeof(walk->words), start) != 0)
+    if (walk->searches++ >= MOST_SEARCHES ||
+        read_user(walk->words, sizeof(walk->words), start) != 0)
         return WHOLE;
     for (u32 index = 0; index < SEARCH_WORDS - 1; index++) {
         u64 frame = start + 8 * index, return_address = walk->words[index + 1];
-        if (may_link(frame, walk->words[index]) && return_address > FRAME_REACH && return_address - frame > FRAME_REACH) {
+        if (may_link(frame, walk->words[index]) && return_address > FRAME_REACH &&
+            return_address - frame > FRAME_REACH) {
             walk->frame = frame;
             return GO_ON;
         }
@@ -187,17 +201,20 @@ GLOBAL int search_v8_chain(void) {
     return GO_ON;
 }
 
-// A frame that looks like a function's and is none gets a mark, and one that cannot be read nothing.
+// A frame that looks like a function's and is none gets a mark, and one that cannot be read
+// nothing.
 GLOBAL int take_v8_frame(void) {
     BEGIN_V8;
     struct v8_frame frame;
     u64 pointer = walk->frame, first = pointer - __builtin_offsetof(struct v8_frame, link);
-    if (pointer % 8 != 0 || pointer - walk->lowest >= FRAME_REACH || read_user(&frame, sizeof(frame), first) != 0) {
+    if (pointer % 8 != 0 || pointer - walk->lowest >= FRAME_REACH ||
+        read_user(&frame, sizeof(frame), first) != 0) {
         walk->is_in_javascript = 0;
         walk->frame = 0;
         return search_v8_chain();
     }
-    if (first >= walk->lowest && frame.context & frame.function & 1 && frame.arguments < MOST_ARGUMENTS) {
+    if (first >= walk->lowest && frame.context & frame.function & 1 &&
+        frame.arguments < MOST_ARGUMENTS) {
         u64 length = record->length;
         int status = add_v8_function(frame.function, frame.context);
         if (status == GO_ON)
@@ -206,7 +223,8 @@ GLOBAL int take_v8_frame(void) {
             record->length = length;
         if (status == WHOLE || status == TOO_DEEP)
             TRY(status == WHOLE ? add_stack_mark(record, pointer) : TOO_DEEP);
-    } else if (walk->is_in_javascript && (frame.context == ENTRY_MARK || frame.context == CONSTRUCT_MARK)) {
+    } else if (walk->is_in_javascript &&
+               (frame.context == ENTRY_MARK || frame.context == CONSTRUCT_MARK)) {
         walk->is_in_javascript = 0;
         frame.link = USER(record, u64, pointer - LAST_EXIT);
         if (frame.link == 0)
