@@ -3,6 +3,7 @@
 // freed, and another made in its place, a moment later.
 
 #define MOST_THREADS 2048
+#define MOST_NESTED_INTERPRETERS 4
 // A thread's `pthread_t` is its thread pointer, or on aarch64 lies just below that.
 #define THREAD_HEADER 4096
 #define LINE_CHUNK 128
@@ -19,7 +20,7 @@ struct python_layout {
     u32 minor, frame_bytes, code_bytes;
     u32 first_interpreter, next_interpreter, first_thread, next_thread, thread_id;
     u32 thread_frame, thread_c_frame, c_frame_frame, c_frame_previous;
-    u32 frame_previous, frame_code, frame_instruction, frame_owner, frame_is_entry, frame_copy;
+    u32 frame_previous, frame_code, frame_instruction, frame_state, frame_generator, frame_copy;
     u32 code_name, code_file, code_first_line, code_lines, code_instructions, code_copies;
     u32 object_type, object_length, type_name, bytes_data;
     u32 string_state, string_kind_shift, ascii_data, other_data;
@@ -53,6 +54,9 @@ struct python_walk {
     u64 thread;
     u64 frame;
     u64 c_frame;
+    // The C frame around that one, and its innermost frame.
+    u64 outer_c_frame;
+    u64 outer_frame;
     u64 code_type;
     u64 code;
     u64 instruction;
@@ -248,32 +252,46 @@ GLOBAL int add_python_function(void) {
     return add_string(walk, record, &frame->file, file);
 }
 
+// Whether the current frame is the first that its evaluator ran. An exception that is thrown into a
+// chain of generators links them in with no evaluator of their own.
+INLINE int is_entry(struct python_walk *walk, u64 outer_frame) {
+    struct python_layout *layout = &walk->layout;
+    if (layout->minor >= 12)
+        return COPIED(walk->frame_fields, u8, layout->frame_state) >= OWNED_BY_C;
+    if (layout->minor == 11)
+        return COPIED(walk->frame_fields, u64, layout->frame_previous) == outer_frame;
+    if (layout->minor == 10)
+        return COPIED(walk->frame_fields, s32, layout->frame_state) < 0 ||
+               COPIED(walk->frame_fields, u64, layout->frame_generator) == 0;
+    return COPIED(walk->frame_fields, u8, layout->frame_state) != 0;
+}
+
 // Adds the current frame, marks where C entered it if it did, and moves to its caller.
 GLOBAL int take_python_frame(void) {
     BEGIN_PYTHON;
     u64 frame = walk->frame;
+    int has_c_frames = layout->minor == 11 || layout->minor == 12;
+    if (walk->is_at_entry && layout->thread_c_frame) {
+        walk->outer_c_frame = USER(record, u64, walk->c_frame + layout->c_frame_previous);
+        if (has_c_frames)
+            walk->outer_frame = USER(record, u64, walk->outer_c_frame + layout->c_frame_frame);
+    }
     TRY(copy_user(record, &walk->frame_fields, frame, layout->frame_bytes));
-    int is_entry =
-        layout->minor >= 12 && COPIED(walk->frame_fields, u8, layout->frame_owner) >= OWNED_BY_C;
-    if (!is_entry) {
+    walk->is_at_entry = is_entry(walk, walk->outer_frame);
+    if (layout->minor < 12 || !walk->is_at_entry)
         TRY(add_python_function());
-        is_entry = layout->minor < 11 ||
-                   (layout->minor == 11 && COPIED(walk->frame_fields, u8, layout->frame_is_entry));
-    }
-    walk->is_at_entry = is_entry;
     walk->frame = COPIED(walk->frame_fields, u64, layout->frame_previous);
-    if (is_entry && layout->minor >= 10)
-        TRY(add_stack_mark(record, layout->minor >= 12 ? frame : walk->c_frame));
-    if (is_entry && layout->thread_c_frame) {
-        walk->c_frame = USER(record, u64, walk->c_frame + layout->c_frame_previous);
-        // While a frame is linked in, the two chains disagree.
-        if (layout->minor >= 11 &&
-            walk->frame != USER(record, u64, walk->c_frame + layout->c_frame_frame))
-            return TORN;
+    if (!walk->is_at_entry) {
+        // 3.9 does not link such a generator to its caller.
+        return walk->frame != 0 ? GO_ON : layout->minor == 9 ? UNLINKED : TORN;
     }
-    if (walk->frame != 0)
-        return GO_ON;
-    return walk->is_at_entry ? WHOLE : TORN;
+    // While a frame is linked in, the two chains disagree.
+    if (has_c_frames &&
+        (walk->frame != walk->outer_frame || !COPIED(walk->frame_fields, u8, layout->frame_state)))
+        return TORN;
+    TRY(add_stack_mark(record, layout->minor >= 12 ? frame : walk->c_frame));
+    walk->c_frame = walk->outer_c_frame;
+    return walk->frame != 0 ? GO_ON : WHOLE;
 }
 
 // Sets `frame` if `thread` is the state of the sampled thread, and is running Python.
@@ -306,12 +324,24 @@ GLOBAL int seek_thread(void) {
     return GO_ON;
 }
 
+// Sets `frame` by the thread's state in the next interpreter in which it runs Python.
+GLOBAL int find_next_state(void) {
+    struct python_walk *walk = python_walk();
+    if (!walk)
+        return TORN;
+    walk->thread = 0;
+    int status = GO_ON;
+    for (u32 step = 0; step < MOST_THREADS && status == GO_ON; step++)
+        status = seek_thread();
+    return status == GO_ON ? TOO_MANY_THREADS : status == WHOLE ? GO_ON : status;
+}
+
 // Sets `frame`, or leaves it 0 for a thread that runs no Python.
 GLOBAL int find_python_thread(void) {
     BEGIN_PYTHON;
     u64 key = current_pid_and_tid();
     walk->thread_pointer = thread_pointer();
-    walk->thread = walk->frame = walk->c_frame = 0;
+    walk->thread = walk->frame = walk->c_frame = walk->outer_c_frame = 0;
     walk->code_type = walk->line_chunks = 0;
     for (u32 slot = 0; slot < SEEN_FRAMES; slot++)
         walk->seen[slot].code = 0;
@@ -322,32 +352,42 @@ GLOBAL int find_python_thread(void) {
     u64 *last = map_lookup(&python_threads, &key);
     if (last && USER(record, u64, walk->interpreter + layout->next_interpreter) == 0) {
         try_thread(walk, record, *last);
-        if (walk->frame != 0)
+        if (walk->frame != 0) {
+            walk->interpreter = 0;
             return GO_ON;
+        }
     }
-    int status = GO_ON;
-    for (u32 step = 0; step < MOST_THREADS && status == GO_ON; step++)
-        status = seek_thread();
-    if (status != WHOLE)
-        return status == GO_ON ? TOO_MANY_THREADS : status;
+    TRY(find_next_state());
     if (walk->frame != 0)
         map_update(&python_threads, &key, &walk->thread, 0);
     return GO_ON;
 }
 
+GLOBAL int take_python_chain(u32 depth) {
+    struct python_walk *walk = python_walk();
+    if (!walk || walk->frame == 0)
+        return WHOLE;
+    walk->is_at_entry = 1;
+    // From 3.12, every other frame may be an entry.
+    for (u32 step = 0; step <= 2 * depth + 2 && step < MOST_FRAMES; step++)
+        TRY(take_python_frame());
+    return TOO_DEEP;
+}
+
 GLOBAL int walk_python(u32 depth) {
     struct python_walk *walk = python_walk();
     TRY(find_python_thread());
-    if (!walk || walk->frame == 0)
-        return WHOLE;
-    // From 3.12, every other frame may be an entry.
-    int status = GO_ON;
-    for (u32 step = 0; step <= 2 * depth + 2 && step < MOST_FRAMES && status == GO_ON; step++)
-        status = take_python_frame();
+    int status = take_python_chain(depth);
     // The state that was found last may have been freed since.
     if (status == TORN || status == UNREADABLE) {
         u64 key = current_pid_and_tid();
         map_delete(&python_threads, &key);
     }
-    return status == GO_ON ? TOO_DEEP : status;
+    for (u32 inner = 1; walk && status == WHOLE && walk->interpreter != 0; inner++) {
+        if (inner == MOST_NESTED_INTERPRETERS)
+            return UNLINKED;
+        TRY(find_next_state());
+        status = take_python_chain(depth);
+    }
+    return status;
 }

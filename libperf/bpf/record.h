@@ -7,7 +7,7 @@
 #define MOST_FRAMES 1024
 
 // How a walk ended, or that it has not.
-enum status { WHOLE, TOO_DEEP, TORN, UNREADABLE, TOO_MANY_THREADS, OLD_KERNEL, GO_ON };
+enum status { WHOLE, TOO_DEEP, TORN, UNREADABLE, TOO_MANY_THREADS, OLD_KERNEL, UNLINKED, GO_ON };
 
 struct header {
     // Those of the instructions that were followed.

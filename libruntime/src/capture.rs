@@ -1,5 +1,6 @@
 //! What is said to the BPF program, and what it answers. `libperf/bpf/record.h` has the layouts.
 
+use libstore::Stack;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Family, Process, Refusal};
@@ -10,6 +11,7 @@ const TOO_DEEP: u32 = 1;
 const UNREADABLE: u32 = 3;
 const TOO_MANY_THREADS: u32 = 4;
 const OLD_KERNEL: u32 = 5;
+const UNLINKED: u32 = 6;
 
 /// How the BPF program is to find the frames of one process.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,7 +129,8 @@ pub(crate) struct Entry<'a> {
 /// The frames of one sample, innermost first.
 pub(crate) struct Capture<'a> {
     pub(crate) entries: Vec<Entry<'a>>,
-    pub(crate) is_cut: bool,
+    /// Why there are more, if there are.
+    pub(crate) cut: Option<Stack>,
 }
 
 impl<'a> Capture<'a> {
@@ -137,9 +140,10 @@ impl<'a> Capture<'a> {
         process: &dyn Process,
     ) -> Result<Self, Refusal> {
         let (header, rest) = Header::read_from_prefix(bytes).map_err(|_| Refusal::Starting)?;
-        let is_cut = match header.status {
-            WHOLE => false,
-            TOO_DEEP => true,
+        let cut = match header.status {
+            WHOLE => None,
+            TOO_DEEP => Some(Stack::TooDeep),
+            UNLINKED => Some(Stack::Failed),
             // The program cannot have a page mapped in, and reading it from here does. If there is
             // no such page, it followed something that was no pointer.
             UNREADABLE => {
@@ -154,7 +158,7 @@ impl<'a> Capture<'a> {
             }
             _ => return Err(Refusal::Torn),
         };
-        Ok(Self { entries: entries(rest).ok_or(Refusal::Torn)?, is_cut })
+        Ok(Self { entries: entries(rest).ok_or(Refusal::Torn)?, cut })
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a runtime makes of a sample.
 
 use libimage::Registers;
+use libstore::Stack;
 
 use crate::Name;
 
@@ -20,8 +21,8 @@ pub struct Call {
 pub struct Reading {
     /// Innermost first.
     pub calls: Vec<Call>,
-    /// Whether there are more.
-    pub is_cut: bool,
+    /// Why there are more, if there are.
+    pub cut: Option<Stack>,
     /// Each run of frames in generated code that only the runtime can unwind, innermost first. It
     /// ends with its native caller, unless the copy of the stack ends before.
     pub unwound: Vec<Vec<Registers>>,

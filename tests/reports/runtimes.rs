@@ -161,6 +161,17 @@ fn the_top_row_is_the_slowest_function_of_a_runtime() {
 }
 
 #[test]
+fn javascript_functions_of_one_name_and_file_go_by_their_lines() {
+    let mut recording = host(false);
+    for (function, count) in [("run|/a.js|1", 10), ("run|/a.js|4", 90), ("stop|/a.js|7", 5)] {
+        add(&mut recording, &format!("main;v8|{function};anon"), count);
+    }
+    let folded = Session::of([recording]).output("opreport --format=folded --frames=runtime");
+    let rows = Vec::from_iter(folded.lines().filter_map(|line| Some(line.split_once(';')?.1)));
+    assert_eq!(rows, ["run:1 (a.js) 10", "run:4 (a.js) 90", "stop (a.js) 5"]);
+}
+
+#[test]
 fn tables_have_the_lines_of_functions_in_every_format() {
     let session = Session::of([host(true)]);
     let report = |flags| session.output(&format!("opreport -n --frames=runtime {flags}"));

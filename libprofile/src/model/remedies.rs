@@ -25,9 +25,9 @@ pub(super) fn remedy(image: &Image, percent: f64) -> String {
             "kallsyms hid or lacked these addresses; record as root, with kernel.kptr_restrict below 2"
         }
         (ImageKind::Anonymous | ImageKind::Jit, _) => {
-            "generated code; for Java and JavaScript, record with --callgraph and report with \
-             --frames=mixed, or have its runtime write a perf map or a jitdump (node \
-             --perf-basic-prof, java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit)"
+            "generated code; with stacks, --frames=mixed shows Java and JavaScript in its place \
+             where they could be read; otherwise have its runtime write a perf map or a jitdump \
+             (node --perf-basic-prof, java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit)"
         }
         (ImageKind::Kernel, ImageKey::BuildId(_)) if !image.has_symbols => {
             "give --image-path the directory of its vmlinux"

@@ -33,6 +33,8 @@ pub(super) struct Symbolizer<'a> {
     source_images: FxHashMap<(String, String), ImageId>,
     /// By their frames without a line.
     source_functions: FxHashMap<SourceFrame, FunctionId>,
+    /// By name and file, the first JavaScript function that was met, with its line.
+    first_namesakes: FxHashMap<(String, String), (FunctionId, u32)>,
     source_locations: FxHashMap<(FunctionId, u32), LocationId>,
 }
 
@@ -60,6 +62,7 @@ impl<'a> Symbolizer<'a> {
             locations: Vec::new(),
             source_images: FxHashMap::default(),
             source_functions: FxHashMap::default(),
+            first_namesakes: FxHashMap::default(),
             source_locations: FxHashMap::default(),
         }
     }
@@ -113,7 +116,8 @@ impl<'a> Symbolizer<'a> {
 
     fn source_function(&mut self, frame: &SourceFrame) -> FunctionId {
         let mut whole = frame.clone();
-        whole.line = 0;
+        // JavaScript's line is that of the function, and tells apart the many of one name.
+        whole.line = if frame.runtime == "v8" { frame.line } else { 0 };
         if let Some(&known) = self.source_functions.get(&whole) {
             return known;
         }
@@ -129,7 +133,24 @@ impl<'a> Symbolizer<'a> {
             line: script.clone().filter(|_| self.query.lines).map(|file| Line { file, number: 0 }),
             script,
         });
-        *self.source_functions.entry(whole).or_insert(FunctionId::at(self.functions.len() - 1))
+        let id = FunctionId::at(self.functions.len() - 1);
+        if whole.line > 0 {
+            self.tell_from_namesakes(id, &whole);
+        }
+        *self.source_functions.entry(whole).or_insert(id)
+    }
+
+    /// Adds the line to the names of functions that have one name and one file.
+    fn tell_from_namesakes(&mut self, function: FunctionId, frame: &SourceFrame) {
+        let key = (frame.function.clone(), frame.file.clone());
+        let first = *self.first_namesakes.entry(key).or_insert((function, frame.line));
+        if first.0 != function {
+            for (function, line) in [first, (function, frame.line)] {
+                let name = format!("{}:{line}", frame.function);
+                let function = &mut self.functions[function.index()];
+                (function.symbol, function.name) = (Some(name.clone()), name);
+            }
+        }
     }
 
     /// In stacks a runtime stands in for a binary, and in tables each of its files does.

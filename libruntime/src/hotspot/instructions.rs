@@ -5,6 +5,9 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKi
 
 /// A frame is built, or taken down, within so many bytes.
 pub(super) const LOOK_AHEAD: u64 = 64;
+/// Code that borrows stack gives it back within so many bytes, before or after.
+pub(super) const LOOK_AROUND: u64 = 768;
+const MOST_INSTRUCTIONS: usize = 400;
 /// `mov r10, ADDRESS` and `call r10`, the longest form of a call.
 pub(super) const LONGEST_CALL: usize = 13;
 
@@ -66,6 +69,62 @@ pub(super) fn built(code: &[u8], frame_bytes: u64) -> Built {
     Built::Whole
 }
 
+/// How far the stack pointer is below that of its frame, as in intrinsics and in the slow paths of
+/// barriers, which borrow some of the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Borrowed {
+    Bytes(u64),
+    /// The frame's is saved so far above it.
+    SavedAt(u64),
+}
+
+/// Follows all ways on from `start` in `code`, to see how much they give back before the epilogue.
+pub(super) fn borrowed(code: &[u8], start: usize) -> Borrowed {
+    let (mut ways, mut seen, mut most) = (vec![(start, 0_i64)], vec![false; code.len()], 0);
+    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
+    let mut decode = |at: usize| {
+        decoder.set_position(at).ok()?;
+        decoder.set_ip(at as u64);
+        Some(decoder.decode()).filter(|next| !next.is_invalid())
+    };
+    for _ in 0..MOST_INSTRUCTIONS {
+        let Some((at, given_back)) = ways.pop() else { break };
+        let is_new = seen.get_mut(at).is_some_and(|seen| !std::mem::replace(seen, true));
+        let Some(next) = decode(at).filter(|_| is_new) else { continue };
+        let first_is = |register| is_register(&next, 0, register);
+        let amount = || next.try_immediate(1).ok().map(|bytes| i64::from(bytes as i32));
+        let change = match next.mnemonic() {
+            Mnemonic::Pop if first_is(Register::RSP) && given_back >= 0 => {
+                return Borrowed::SavedAt(given_back as u64);
+            }
+            // What led here was the epilogue.
+            Mnemonic::Pop if first_is(Register::RBP) => continue,
+            Mnemonic::Pop | Mnemonic::Push if first_is(Register::RSP) => None,
+            Mnemonic::Pop | Mnemonic::Popfq => Some(8),
+            Mnemonic::Push | Mnemonic::Pushfq => Some(-8),
+            Mnemonic::Add if first_is(Register::RSP) => amount(),
+            Mnemonic::Sub if first_is(Register::RSP) => amount().map(|bytes| -bytes),
+            Mnemonic::Cmp | Mnemonic::Test => Some(0),
+            Mnemonic::Leave => None,
+            _ => (!first_is(Register::RSP)).then_some(0),
+        };
+        most = most.max(given_back);
+        let Some(given_back) = change.map(|change| given_back + change) else { continue };
+        let (after, target) = (next.next_ip() as usize, next.near_branch_target() as usize);
+        match next.flow_control() {
+            FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => {
+                ways.push((after, given_back));
+            }
+            FlowControl::ConditionalBranch => {
+                ways.extend([(target, given_back), (after, given_back)])
+            }
+            FlowControl::UnconditionalBranch => ways.push((target, given_back)),
+            _ => {}
+        }
+    }
+    Borrowed::Bytes(most as u64)
+}
+
 /// Where the call that returns to `address` went. `before` is the code up to there.
 pub(super) fn call_target(before: &[u8; LONGEST_CALL], address: u64) -> Option<u64> {
     match *before {
@@ -98,6 +157,23 @@ mod tests {
         );
         let (sub_40, save) = (&[0x48, 0x83, 0xec, 0x28][..], &[0x48, 0x89, 0x6c, 0x24, 0x20][..]);
         assert_eq!(states(&[sub_40, save, CALL]), [Built::Nothing, Built::Room, Built::Whole]);
+    }
+
+    #[test]
+    fn borrowed_stack_is_told_from_the_frame() {
+        let (sub_16, add_16) = (&[0x48, 0x83, 0xec, 0x10][..], &[0x48, 0x83, 0xc4, 0x10][..]);
+        let (push, pop, pop_link) = (&[0x50][..], &[0x58][..], &[0x5d][..]);
+        let at_each = |instructions: &[&[u8]]| {
+            let start = |count| instructions[..count].concat().len();
+            Vec::from_iter(
+                (0..instructions.len()).map(|at| borrowed(&instructions.concat(), start(at))),
+            )
+        };
+        assert_eq!(
+            at_each(&[sub_16, push, CALL, pop, add_16, CALL, add_16, pop_link])[..7],
+            [0, 16, 24, 24, 16, 0, 0].map(Borrowed::Bytes)
+        );
+        assert_eq!(at_each(&[CALL, pop, &[0x5c]])[0], Borrowed::SavedAt(8));
     }
 
     #[test]

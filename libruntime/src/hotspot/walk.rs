@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use libimage::Registers;
 
-use super::instructions::{self, Built, LONGEST_CALL, LOOK_AHEAD};
+use super::instructions::{self, Borrowed, Built, LONGEST_CALL, LOOK_AHEAD, LOOK_AROUND};
 use super::interpreter::Part;
 use super::{Doubts, Jvm};
 use crate::memory::Fields;
@@ -196,15 +196,21 @@ impl<'a> Walk<'a> {
             State::Interrupted => self.built(frame, frame_bytes)?,
             _ => Built::Whole,
         };
-        let mut caller = self.by_size(frame, built, frame_bytes)?;
-        // JDK 8 borrows a word of the stack for x87 arithmetic, and this was the saved link.
-        if state == State::Interrupted
-            && built == Built::Whole
-            && !self.jvm.code.contains(caller.ip)
-        {
-            caller = self.by_size(frame, built, frame_bytes + 8)?;
-        }
-        Ok((caller, State::CallingJava))
+        let may_borrow = built == Built::Whole && !is_exact && state != State::CallingJava;
+        let frame = if may_borrow { self.without_borrowed(frame, start)? } else { frame };
+        Ok((self.by_size(frame, built, frame_bytes)?, State::CallingJava))
+    }
+
+    fn without_borrowed(&self, frame: Registers, blob: u64) -> Result<Registers, Stop> {
+        let first = frame.ip.saturating_sub(LOOK_AROUND).max(blob);
+        let mut code = self.process.bytes(first, frame.ip - first)?;
+        let start = code.len();
+        code.extend(self.process.bytes_up_to(frame.ip, LOOK_AROUND)?);
+        let sp = match instructions::borrowed(&code, start) {
+            Borrowed::Bytes(bytes) => frame.sp.wrapping_add(bytes),
+            Borrowed::SavedAt(bytes) => self.word(frame.sp.wrapping_add(bytes))?,
+        };
+        Ok(Registers { sp, ..frame })
     }
 
     fn stub(&mut self, frame: Registers, state: State) -> Result<(Registers, State), Stop> {

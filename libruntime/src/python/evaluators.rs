@@ -45,7 +45,7 @@ impl Evaluators {
         (first..sample.frames.len()).find(|&place| self.is_at(place, sample)).or(last)
     }
 
-    /// The evaluator of each of `count` frames, unless their numbers disagree.
+    /// The evaluator of each of `count` runs of frames, unless there are too few.
     pub(super) fn pair(
         &mut self,
         count: usize,
@@ -63,6 +63,8 @@ impl Evaluators {
             // The innermost has yet to link its frame in, or has taken it out.
             places.remove(0);
         }
+        // Those beyond are the ones that a greenlet was started from.
+        places.truncate(count);
         (places.len() == count).then_some(places)
     }
 }

@@ -42,8 +42,11 @@ pub(super) struct Layout {
     pub(super) frame_code: u32,
     /// An index up to 3.10, and then a pointer.
     pub(super) frame_instruction: u32,
-    pub(super) frame_owner: u32,
-    pub(super) frame_is_entry: u32,
+    /// What shows that C entered it: up to 3.9 whether it is executing, in 3.10 the depth of its
+    /// stack, which is negative then, in 3.11 a flag, and since then its owner.
+    pub(super) frame_state: u32,
+    /// In 3.10, the generator that it belongs to.
+    pub(super) frame_generator: u32,
     /// Which copy of the bytecode a free thread runs.
     pub(super) frame_copy: u32,
     /// Qualified from 3.11.
@@ -72,8 +75,8 @@ impl Layout {
             self.frame_previous,
             self.frame_code,
             self.frame_instruction,
-            self.frame_owner,
-            self.frame_is_entry,
+            self.frame_state,
+            self.frame_generator,
             self.frame_copy,
         ];
         let code = [
@@ -165,6 +168,7 @@ fn from_headers(minor: u32) -> (Layout, u64) {
         frame_previous: 24,
         frame_code: 32,
         frame_instruction: 104,
+        frame_state: 116,
         code_name: 112,
         code_file: 104,
         code_first_line: 40,
@@ -183,7 +187,14 @@ fn from_headers(minor: u32) -> (Layout, u64) {
     match minor {
         8 | 9 => (from_3_8, 176),
         10 => (
-            Layout { thread_c_frame: 48, c_frame_previous: 8, frame_instruction: 96, ..from_3_8 },
+            Layout {
+                thread_c_frame: 48,
+                c_frame_previous: 8,
+                frame_instruction: 96,
+                frame_state: 80,
+                frame_generator: 88,
+                ..from_3_8
+            },
             176,
         ),
         11 => {
@@ -194,7 +205,7 @@ fn from_headers(minor: u32) -> (Layout, u64) {
                 c_frame_previous: 16,
                 frame_previous: 48,
                 frame_code: 32,
-                frame_is_entry: 68,
+                frame_state: 68,
                 code_first_line: 72,
                 code_instructions: 184,
                 ..from_3_11
@@ -207,7 +218,7 @@ fn from_headers(minor: u32) -> (Layout, u64) {
                 thread_id: 136,
                 c_frame_previous: 8,
                 frame_previous: 8,
-                frame_owner: 70,
+                frame_state: 70,
                 code_first_line: 68,
                 code_instructions: 192,
                 ascii_data: 40,
@@ -239,7 +250,7 @@ fn from_debug_offsets(exports: &Exports, version: u64) -> Option<(Layout, u64)> 
         frame_previous: entry(29, 32)?,
         frame_code: entry(30, 33)?,
         frame_instruction: entry(31, 34)?,
-        frame_owner: entry(33, 36)?,
+        frame_state: entry(33, 36)?,
         frame_copy: if has_copies { entry(0, 38)? } else { 0 },
         code_name: entry(37, 42)?,
         code_file: entry(35, 40)?,

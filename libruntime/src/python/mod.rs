@@ -26,7 +26,7 @@ pub(crate) struct Python {
 /// The frames that one call from C has led to, innermost first.
 struct Run<'a> {
     functions: Vec<Function<'a>>,
-    /// An address in the stack frame of its evaluator, from 3.10 on.
+    /// An address in the stack frame of its evaluator; 0 before 3.10.
     mark: Option<u64>,
 }
 
@@ -37,13 +37,13 @@ impl Python {
         Self { layout, evaluators: Evaluators::new(code) }
     }
 
-    fn runs<'a>(&self, capture: &Capture<'a>) -> Vec<Run<'a>> {
+    fn runs<'a>(capture: &Capture<'a>) -> Vec<Run<'a>> {
         let mut runs = Vec::new();
         let mut functions = Vec::new();
         for entry in &capture.entries {
             functions.extend(entry.function);
             let mark = entry.function.is_none().then_some(entry.stack_address);
-            if mark.is_some() || self.layout.minor < 10 {
+            if mark.is_some() {
                 runs.push(Run { functions: std::mem::take(&mut functions), mark });
             }
         }
@@ -72,12 +72,16 @@ impl Python {
     /// As it begins, 3.11's evaluator shows whichever frame the last one left on the stack. It then
     /// has the right one in a register.
     fn may_be_stale(&self, capture: &Capture, sample: &Observation) -> bool {
-        let is_in_hand = |frame: u64| sample.registers.contains(&frame.to_ne_bytes());
+        let (Some(first), Some(leaf)) = (capture.entries.first(), sample.frames.first()) else {
+            return false;
+        };
+        let is_in_leaf = |mark: &Entry| {
+            frame_holding(&sample.frames, sample.is_whole, 0, mark.stack_address) == Some(0)
+        };
         self.layout.minor == 11
-            && sample.frames.first().is_some_and(|it| self.evaluators.is_beginning(it.registers.ip))
-            && matches!(capture.entries[..], [first, Entry { function: None, stack_address }, ..]
-                if !is_in_hand(first.stack_address)
-                    && frame_holding(&sample.frames, sample.is_whole, 0, stack_address) == Some(0))
+            && self.evaluators.is_beginning(leaf.registers.ip)
+            && !sample.registers.contains(&first.stack_address.to_ne_bytes())
+            && capture.entries.iter().find(|entry| entry.function.is_none()).is_some_and(is_in_leaf)
     }
 
     fn read_one<'a>(
@@ -90,9 +94,9 @@ impl Python {
         if self.may_be_stale(&capture, sample) {
             return Err(Refusal::Torn);
         }
-        let runs = self.runs(&capture);
-        let places = self.place(&runs, capture.is_cut, sample).ok_or(Refusal::Torn)?;
-        let mut reading = Reading { is_cut: capture.is_cut, ..Reading::default() };
+        let runs = Self::runs(&capture);
+        let places = self.place(&runs, capture.cut.is_some(), sample).ok_or(Refusal::Torn)?;
+        let mut reading = Reading { cut: capture.cut, ..Reading::default() };
         for (run, place) in runs.iter().zip(places) {
             // With `-X perf`, a trampoline that is named after the function calls its evaluator.
             let trampoline = sample.frames.get(place + 1).filter(|caller| caller.is_generated);

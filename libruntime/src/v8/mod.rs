@@ -4,6 +4,7 @@
 mod layout;
 mod lines;
 
+use libstore::Stack;
 use rustc_hash::FxHashMap;
 
 use crate::capture::{Capture, Entry, Function};
@@ -49,7 +50,7 @@ fn confirm<'a>(
                 confirmed.push(rest[place]);
                 rest = &rest[place + 1..];
             }
-            None if capture.is_cut && rest.is_empty() => return Ok((confirmed, true)),
+            None if capture.cut.is_some() && rest.is_empty() => return Ok((confirmed, true)),
             None => return Err(Refusal::Torn),
         }
     }
@@ -109,7 +110,11 @@ impl Runtime for V8 {
                         names.entry(function).or_insert_with(|| self.name(process, &function));
                     Some(Call { name: name.clone(), stack_address: entry.stack_address })
                 });
-                Reading { calls: calls.collect(), is_cut, ..Reading::default() }
+                Reading {
+                    calls: calls.collect(),
+                    cut: is_cut.then_some(Stack::TooDeep),
+                    ..Reading::default()
+                }
             }));
         }
         outcomes

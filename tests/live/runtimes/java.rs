@@ -7,6 +7,14 @@ use crate::folded::{Stacks, is_whole};
 use crate::session::Session;
 
 const SHAPES: &str = "java/Shapes.java";
+const HOST: &str = "
+    class Host {
+        static long sum;
+        static void hot() { for (int i = 3; i < 33; i++) sum = sum * 31 + sum % i; }
+        static void cold() { sum++; }
+        static void host() { for (int i = 0; i < 1000; i++) { hot(); cold(); } }
+        public static void main(String[] none) { for (int i = 0; i < 6000; i++) host(); }
+    }";
 
 fn record(build: &Build, session: &Session, options: &[&str], argument: &str) -> Stacks {
     let line = [&[build.program()], options, &["-cp", ".", "example.Shapes", argument]].concat();
@@ -95,14 +103,30 @@ fn a_line_is_the_one_that_java_gives() {
 }
 
 #[test]
-fn a_routine_that_uses_the_frame_pointer_for_data_has_its_callers() {
+fn intrinsics_that_borrow_the_stack_or_the_frame_pointer_have_their_callers() {
     for build in need!(javas()) {
         let session = build.session_with(SHAPES);
-        let stacks = record(&build, &session, &[], "digests");
-        let busy = stacks.such_that(|stack| command(stack) == "busy");
-        busy.assert_share(90, 200, |stack| {
-            is_whole(stack) && stack.contains(&calls(&["main", "digests"]))
-        });
+        for work in ["digests", "searches"] {
+            let busy = record(&build, &session, &[], work).such_that(|it| command(it) == "busy");
+            let path = calls(&["main", work]);
+            busy.assert_share(90, 100, |stack| is_whole(stack) && stack.contains(&path));
+        }
+    }
+}
+
+#[test]
+fn an_inlined_leaf_is_named_only_where_the_jvm_records_every_instruction() {
+    for build in need!(javas()) {
+        let session = need!(Session::as_root());
+        std::fs::write(session.path("Host.java"), HOST).unwrap();
+        session.shell(&format!("{}/bin/javac Host.java", build.jdk().display()));
+        for (flag, leaf) in [("-", ";Host.host (Host.java);"), ("+", ";Host.hot (Host.java);")] {
+            let flag = format!("-XX:{flag}DebugNonSafepoints");
+            let line =
+                [build.program(), "-XX:+UnlockDiagnosticVMOptions", "-Xbatch", &flag, "Host"];
+            let stacks = Stacks::by_operf(&session, &[], &line).through("Host.host (Host.java)");
+            stacks.assert_share(80, 200, |stack| stack.ends_with(leaf));
+        }
     }
 }
 

@@ -47,6 +47,32 @@ fn python_and_native_frames_are_in_their_true_order() {
 }
 
 #[test]
+fn code_that_an_exception_resumed_has_its_frames() {
+    for build in need!(pythons()) {
+        let session = build.session_with(SHAPES);
+        let stacks = Stacks::by_operf(&session, &[], &[build.program(), "shapes.py", "throw"]);
+        // 3.8 leaves the delegating generator out of its own chain, and 3.9 all beyond that.
+        let (path, whole) = match build.version {
+            8 => (&["throw (", "catcher (", "spin ("][..], true),
+            9 => (&["delegator (", "catcher (", "spin ("][..], false),
+            _ => (&["<module> (", "throw (", "delegator (", "catcher (", "spin ("][..], true),
+        };
+        let right = stacks.count(|stack| passes(stack, path) && is_whole(stack) == whole);
+        assert!(right > 100, "{stacks:?}");
+    }
+}
+
+#[test]
+fn a_subinterpreter_is_under_its_caller() {
+    for build in need!(pythons()).into_iter().filter(|build| build.version >= 14) {
+        let session = build.session_with(SHAPES);
+        let line = [build.program(), "shapes.py", "in_subinterpreter"];
+        let guest = Stacks::by_operf(&session, &[], &line).such_that(|it| passes(it, &["guest ("]));
+        guest.assert_share(99, 50, |stack| passes(stack, &["in_subinterpreter (", "guest ("]));
+    }
+}
+
+#[test]
 fn a_line_is_the_one_that_python_gives() {
     for build in need!(pythons()) {
         let session = build.session_with("python/lines.py");

@@ -66,8 +66,9 @@ impl UserFrames {
             taken = place;
             callers.push(slice.source_frame(&call.name));
         }
-        if reading.is_cut || calls.len() < reading.calls.len() {
-            return Ok(Stack::TooDeep);
+        let too_deep = (calls.len() < reading.calls.len()).then_some(Stack::TooDeep);
+        if let Some(cut) = too_deep.or(reading.cut) {
+            return Ok(cut);
         }
         callers.extend(&native[taken..]);
         Ok(stack)

@@ -120,10 +120,25 @@ public class Shapes {
         }
     }
 
+    static int search(String text, String word) {
+        return text.indexOf(word);
+    }
+
+    static void searches() throws Exception {
+        String text = new String(new char[20_000]).replace('\0', 'a');
+        String[] words = {"b!", "needle"};
+        comm.write("busy".getBytes());
+        for (int i = 0; i < 600_000; i++) {
+            sum += search(text, words[i % 2]);
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
         comm = new FileOutputStream("/proc/thread-self/comm");
         if (arguments[0].equals("digests")) {
             digests();
+        } else if (arguments[0].equals("searches")) {
+            searches();
         } else if (arguments[0].equals("lines")) {
             for (int i = 0; i < 10_000; i++) {
                 scattered();

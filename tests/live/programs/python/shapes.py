@@ -29,6 +29,29 @@ async def outer():
     await inner()
 
 
+def catcher():
+    try:
+        yield
+    except ValueError:
+        yield spin()
+
+
+def delegator():
+    yield from catcher()
+
+
+def throw():
+    chain = delegator()
+    next(chain)
+    chain.throw(ValueError())
+
+
+def in_subinterpreter():
+    from concurrent import interpreters
+
+    interpreters.create().exec("def guest():\n for _ in range(30_000_000): pass\nguest()")
+
+
 class Größe:
     def __init__(self):
         spin()
