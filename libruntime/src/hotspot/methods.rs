@@ -31,6 +31,7 @@ struct Offsets {
     pool_length: u64,
     class: u64,
     class_name: u64,
+    class_pool: u64,
     /// The pool has it from JDK 15 on, and before that the class.
     file_index: Result<u64, u64>,
     symbol_length: u64,
@@ -102,6 +103,7 @@ impl Methods {
             pool_length: tables.offset("ConstantPool::_length")?,
             class: tables.offset("ConstantPool::_pool_holder")?,
             class_name: tables.offset("Klass::_name")?,
+            class_pool: tables.offset("InstanceKlass::_constants")?,
             file_index: match tables.offset("ConstantPool::_source_file_name_index") {
                 Ok(in_pool) => Ok(in_pool),
                 Err(_) => Err(tables.offset("InstanceKlass::_source_file_name_index")?),
@@ -172,6 +174,8 @@ impl Methods {
         let class = process.u64(pool, at.class)?;
         let class_name = self.symbol(process, process.u64(class, at.class_name)?)?;
         let name = self.constant(process, pool, header.u16(at.name_index)?)?;
+        // A method that the JVM made up has a small pool of its own.
+        let pool = process.u64(class, at.class_pool)?;
         let file_index = match at.file_index {
             Ok(in_pool) => process.u16(pool, in_pool)?,
             Err(in_class) => process.u16(class, in_class)?,

@@ -103,10 +103,10 @@ fn a_line_is_the_one_that_java_gives() {
 }
 
 #[test]
-fn intrinsics_that_borrow_the_stack_or_the_frame_pointer_have_their_callers() {
+fn intrinsics_have_their_callers() {
     for build in need!(javas()) {
         let session = build.session_with(SHAPES);
-        for work in ["digests", "searches"] {
+        for work in ["digests", "searches", "handles"] {
             let busy = record(&build, &session, &[], work).such_that(|it| command(it) == "busy");
             let path = calls(&["main", work]);
             busy.assert_share(90, 100, |stack| is_whole(stack) && stack.contains(&path));

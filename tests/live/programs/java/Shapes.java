@@ -2,6 +2,9 @@ package example;
 
 import java.io.FileOutputStream;
 import java.io.OutputStream;
+import java.lang.invoke.MethodHandle;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
 import java.security.MessageDigest;
 
 /** Each way of reaching a method. */
@@ -133,12 +136,23 @@ public class Shapes {
         }
     }
 
-    public static void main(String[] arguments) throws Exception {
+    static void handles() throws Throwable {
+        MethodHandle handle =
+                MethodHandles.lookup().findStatic(Shapes.class, "spin", MethodType.methodType(void.class, int.class));
+        comm.write("busy".getBytes());
+        for (int i = 0; i < 60_000_000; i++) {
+            handle.invokeExact(1);
+        }
+    }
+
+    public static void main(String[] arguments) throws Throwable {
         comm = new FileOutputStream("/proc/thread-self/comm");
         if (arguments[0].equals("digests")) {
             digests();
         } else if (arguments[0].equals("searches")) {
             searches();
+        } else if (arguments[0].equals("handles")) {
+            handles();
         } else if (arguments[0].equals("lines")) {
             for (int i = 0; i < 10_000; i++) {
                 scattered();
