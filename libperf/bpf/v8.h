@@ -226,9 +226,12 @@ GLOBAL int take_v8_frame(void) {
     } else if (walk->is_in_javascript &&
                (frame.context == ENTRY_MARK || frame.context == CONSTRUCT_MARK)) {
         walk->is_in_javascript = 0;
-        frame.link = USER(record, u64, pointer - LAST_EXIT);
-        if (frame.link == 0)
-            return WHOLE;
+        u64 last_exit = USER(record, u64, pointer - LAST_EXIT);
+        // A fast call to C++ leaves no exit, but keeps the chain, so that is followed to its end.
+        if (last_exit == 0)
+            walk->searches = MOST_SEARCHES;
+        else
+            frame.link = last_exit;
     }
     walk->frame = frame.link;
     // Only a frame that leads on is sure to be one.
