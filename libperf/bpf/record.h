@@ -32,7 +32,8 @@ struct text {
 struct frame {
     // Of the runtime's own frame, which Python keeps off the stack.
     u64 stack_address;
-    // For JavaScript: what the line is worked out from later.
+    // For JavaScript: what the line is worked out from later. In the mark of a call from C++, the
+    // address up to which the stack is C++'s.
     u64 script;
     u32 script_id;
     // Python's line, or JavaScript's offset in the script.

@@ -226,12 +226,14 @@ GLOBAL int take_v8_frame(void) {
     } else if (walk->is_in_javascript &&
                (frame.context == ENTRY_MARK || frame.context == CONSTRUCT_MARK)) {
         walk->is_in_javascript = 0;
-        u64 last_exit = USER(record, u64, pointer - LAST_EXIT);
-        // A fast call to C++ leaves no exit, but keeps the chain, so that is followed to its end.
-        if (last_exit == 0)
-            walk->searches = MOST_SEARCHES;
-        else
-            frame.link = last_exit;
+        frame.link = USER(record, u64, pointer - LAST_EXIT);
+        struct frame *mark = begin_frame(record);
+        if (!mark)
+            return TOO_DEEP;
+        mark->stack_address = pointer;
+        mark->script = frame.link ?: ~0ULL;
+        if (frame.link == 0)
+            return WHOLE;
     }
     walk->frame = frame.link;
     // Only a frame that leads on is sure to be one.

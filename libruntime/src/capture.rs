@@ -124,6 +124,8 @@ pub(crate) struct Entry<'a> {
     pub(crate) stack_address: u64,
     /// `None` if it only marks a place on the stack.
     pub(crate) function: Option<Function<'a>>,
+    /// If it marks a call from native code, where that code's part of the stack ends; else 0.
+    pub(crate) native_until: u64,
 }
 
 /// The frames of one sample, innermost first.
@@ -180,7 +182,8 @@ fn entries(all: &[u8]) -> Option<Vec<Entry<'_>>> {
             }
             function = Some(Function { name, file, position, script, script_id });
         }
-        entries.push(Entry { stack_address, function });
+        let native_until = if function.is_none() { script } else { 0 };
+        entries.push(Entry { stack_address, function, native_until });
         starts.push(start);
         rest = all.get((all.len() - rest.len()).next_multiple_of(8)..).unwrap_or_default();
     }

@@ -50,6 +50,11 @@ fn confirm<'a>(
                 confirmed.push(rest[place]);
                 rest = &rest[place + 1..];
             }
+            // Registers that C++ has saved can look the same.
+            None if !confirmed.is_empty()
+                && rest
+                    .iter()
+                    .any(|mark| (mark.stack_address..mark.native_until).contains(&pointer)) => {}
             None if capture.cut.is_some() && rest.is_empty() => return Ok((confirmed, true)),
             None => return Err(Refusal::Torn),
         }
@@ -118,5 +123,40 @@ impl Runtime for V8 {
             }));
         }
         outcomes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use libimage::Registers;
+
+    use super::*;
+    use crate::NativeFrame;
+
+    /// The entries that are confirmed on a stack of three frames which all look like functions'.
+    fn confirmed(entries: &[(u64, u64)]) -> Result<Vec<u64>, Refusal> {
+        let frame = |sp| NativeFrame {
+            registers: Registers { ip: 0, sp, fp: sp + 24, lr: 0 },
+            is_generated: false,
+        };
+        let sample = Observation {
+            frames: [0, 40, 80, 120].map(frame).into(),
+            is_whole: true,
+            stack: [2_u64, 1, 1, 0, 0].map(u64::to_ne_bytes).concat().repeat(3),
+            ..Observation::default()
+        };
+        let entry =
+            |&(stack_address, native_until)| Entry { stack_address, function: None, native_until };
+        let capture = Capture { entries: entries.iter().map(entry).collect(), cut: None };
+        confirm(&capture, &sample).map(|(all, _)| all.iter().map(|it| it.stack_address).collect())
+    }
+
+    #[test]
+    fn a_frame_that_the_program_missed_must_lie_in_a_call_from_native_code() {
+        assert_eq!(confirmed(&[(8, 0), (24, 0), (64, 0), (104, 0)]), Ok(vec![24, 64, 104]));
+        assert_eq!(confirmed(&[(24, 0), (104, 0)]), Err(Refusal::Torn));
+        assert_eq!(confirmed(&[(24, 0), (48, 88), (104, 0)]), Ok(vec![24, 104]));
+        // A mark that no real frame led to is left over from an earlier call.
+        assert_eq!(confirmed(&[(8, u64::MAX)]), Err(Refusal::Torn));
     }
 }
