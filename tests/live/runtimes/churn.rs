@@ -7,7 +7,8 @@ use super::builds::{Build, command, frames, javas, nodes, pythons};
 use crate::folded::Stacks;
 
 const JUDGED: u64 = 10_000;
-/// Each new name of a thread wakes the recorder, which would otherwise read at once.
+/// A JVM is read after its samples. Each new name of a thread wakes the recorder, which would
+/// otherwise read at once.
 const READ_LATE: &str = r#"
     "$@" & workload=$!
     while kill -0 $workload 2>/dev/null; do
@@ -27,7 +28,9 @@ fn judge(build: &Build, program: &str, arguments: &[&str]) -> (f64, u64) {
     let session = build.session_with(program);
     let (mut judged, mut named, mut lasting) = (0, 0, 0);
     for _ in 0..40 {
-        let line = [&["sh", "-c", READ_LATE, "sh", build.program()], arguments].concat();
+        let wrapper =
+            if program.ends_with(".java") { &["sh", "-c", READ_LATE, "sh"][..] } else { &[] };
+        let line = [wrapper, &[build.program()], arguments].concat();
         let stacks = Stacks::by_operf(&session, &["--event=CPU_CLOCK:250007"], &line);
         let is_judged = |stack: &str| churned(command(stack)).is_some();
         let is_right = |stack: &str| {
