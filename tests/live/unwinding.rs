@@ -172,8 +172,7 @@ fn pythons_trampolines_are_crossed_without_frame_pointers() {
         def spin():\n  while time.process_time() < 1.5: sum(range(9999))\n\
         def caller(): spin()\n\
         open('pid', 'w').write(str(os.getpid())); caller()";
-    Stacks::by_operf(&session, &[], &[&python, "-S", "-Xperf_jit", "-c", script]);
-    let stacks = Stacks::stored(&session, &["--frames=native"]);
+    let stacks = Stacks::by_operf(&session, &[], &[&python, "-S", "-Xperf_jit", "-c", script]);
     session.shell("rm -f /tmp/jit-$(cat pid).dump");
     stacks.through("py::spin:<string>").assert_nearly_all(|stack| {
         is_whole(stack) && stack.contains(";Py_BytesMain;") && stack.contains(";py::caller:")

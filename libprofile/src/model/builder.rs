@@ -149,6 +149,10 @@ impl<'a> ProfileBuilder<'a> {
         self.symbolizer.locate_source(frame)
     }
 
+    pub(crate) fn is_named(&self, location: LocationId) -> bool {
+        self.symbolizer.is_named(location)
+    }
+
     /// Frees the symbols of an image that is unlikely to come again.
     pub fn release(&mut self, image: ImageId) {
         self.symbolizer.release(image);

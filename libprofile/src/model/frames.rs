@@ -29,6 +29,8 @@ pub(crate) struct Callers {
     source: Option<(LocationId, Option<CallId>)>,
     /// Whether that is the last frame so far.
     ends_in_source: bool,
+    /// Whether it is Python's, whose generated code is only a trampoline.
+    is_python: bool,
     outcome: Option<OutcomeId>,
 }
 
@@ -63,6 +65,7 @@ impl ProfileBuilder<'_> {
             shown: self.query.stacks.then(|| self.call(outer.shown, location)),
             source: Some((location, outer.shown)),
             ends_in_source: true,
+            is_python: frame.runtime == "python",
             outcome,
         }
     }
@@ -75,9 +78,18 @@ impl ProfileBuilder<'_> {
         locate: impl FnOnce(&mut Self) -> LocationId,
     ) -> Callers {
         let mut callers = Callers { ends_in_source: false, ..outer };
-        if self.query.shows_native_stacks() && !outer.is_compiled_source(kind) {
+        if !self.query.shows_native_stacks() {
+            return callers;
+        }
+        if !outer.is_compiled_source(kind) {
             let location = locate(self);
             callers.shown = Some(self.call(outer.shown, location));
+        } else if let Some((_, caller)) = outer.source.filter(|_| outer.is_python) {
+            // `python -X perf` was asked for its own names, so they take the function's place.
+            let location = locate(self);
+            if self.is_named(location) {
+                callers.shown = Some(self.call(caller, location));
+            }
         }
         callers
     }

@@ -140,6 +140,10 @@ impl<'a> Symbolizer<'a> {
         *self.source_functions.entry(whole).or_insert(id)
     }
 
+    pub(super) fn is_named(&self, location: LocationId) -> bool {
+        !self.functions[self.locations[location.index()].function.index()].is_remainder()
+    }
+
     /// Adds the line to the names of functions that have one name and one file.
     fn tell_from_namesakes(&mut self, function: FunctionId, frame: &SourceFrame) {
         let key = (frame.function.clone(), frame.file.clone());

@@ -104,11 +104,19 @@ fn a_trampoline_does_not_show_its_function_twice() {
     for build in need!(pythons()).into_iter().filter(|build| build.version >= 12) {
         let session = build.session_with(SHAPES);
         let line = ["sh", "-c", "echo $$ >pid; exec $0 -X perf shapes.py faults", build.program()];
-        let stacks = Stacks::by_operf(&session, &[], &line).through("touch (shapes.py)");
+        let stacks = Stacks::by_operf(&session, &[], &line);
         session.shell("rm /tmp/perf-$(cat pid).map");
-        stacks.assert_share(100, 100, |stack| !stack.contains("py::") && !stack.contains("[anon"));
-        let native = Stacks::stored(&session, &["--frames=native"]);
-        assert!(native.count(|stack| stack.contains("py::touch")) > 100, "{native:?}");
+        let in_touch =
+            stacks.such_that(|stack| stack.contains("touch:") || stack.contains("touch ("));
+        in_touch.assert_share(100, 100, |stack| {
+            frames(stack)
+                .filter(|it| it.starts_with("py::touch:") || it.starts_with("touch ("))
+                .count()
+                == 1
+        });
+        assert!(stacks.count(|stack| passes(stack, &["py::faults:", "py::touch:"])) > 100);
+        let functions = Stacks::stored(&session, &["--frames=runtime"]);
+        assert!(functions.count(|stack| passes(stack, &["faults (", "touch ("])) > 100);
     }
 }
 
