@@ -20,6 +20,8 @@ pub(super) enum Part {
 
 pub(super) struct Interpreter {
     code: Range<u64>,
+    /// Where the JVM keeps the length of that, and what it was.
+    length: (u64, u32),
     /// By their starts.
     parts: Vec<(u64, Part)>,
 }
@@ -30,7 +32,9 @@ impl Interpreter {
         let buffer = process.u64(queue, tables.offset("StubQueue::_stub_buffer")?)?;
         let bound =
             |name| Ok(buffer.wrapping_add(process.u32(queue, tables.offset(name)?)?.into()));
-        let code = bound("StubQueue::_queue_begin")?..bound("StubQueue::_queue_end")?;
+        let length_at = queue.wrapping_add(tables.offset("StubQueue::_queue_end")?);
+        let length = (length_at, process.u32(length_at, 0)?);
+        let code = bound("StubQueue::_queue_begin")?..buffer.wrapping_add(length.1.into());
         let (mut parts, mut start) = (Vec::new(), code.start);
         while start < code.end && parts.len() < MOST_PARTS {
             let field = |name| tables.offset(&format!("InterpreterCodelet::{name}"));
@@ -49,7 +53,12 @@ impl Interpreter {
             parts.push((start, part));
             start = start.saturating_add(process.u32(start, field("_size")?)?.into());
         }
-        Ok(Self { code, parts })
+        Ok(Self { code, length, parts })
+    }
+
+    /// Whether it was read while the JVM was still generating it.
+    pub(super) fn has_grown(&self, process: &dyn Process) -> bool {
+        process.u32(self.length.0, 0).is_ok_and(|length| length != self.length.1)
     }
 
     /// `None` outside the interpreter.

@@ -146,9 +146,11 @@ impl HotSpot {
         samples: &[&Observation],
     ) -> Result<Vec<Result<Reading, Refusal>>, Refusal> {
         let start = || Jvm::read(process, &Tables::read(process, &self.build, self.bias)?);
-        // Any other fault may pass.
-        let lasting =
-            self.jvm.take().filter(|jvm| matches!(jvm, Ok(_) | Err(Refusal::Unsupported { .. })));
+        // A JVM runs some generated code while it starts, and any other fault may pass too.
+        let lasting = self.jvm.take().filter(|jvm| match jvm {
+            Ok(jvm) => !jvm.interpreter.has_grown(process),
+            Err(refusal) => matches!(refusal, Refusal::Unsupported { .. }),
+        });
         let jvm =
             self.jvm.insert(lasting.unwrap_or_else(start)).as_mut().map_err(|it| it.clone())?;
 
