@@ -2,6 +2,8 @@
 
 use libimage::Registers;
 
+use crate::memory::Fields;
+
 /// A frame that unwind rules led to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NativeFrame {
@@ -27,6 +29,18 @@ pub struct Observation {
     pub stack: Vec<u8>,
     /// What the BPF program copied.
     pub capture: Vec<u8>,
+}
+
+impl Observation {
+    /// How far `address` lies above the start of the stack's copy.
+    pub(crate) fn offset_in_stack(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.frames.first().map_or(0, |leaf| leaf.registers.sp))
+    }
+
+    /// `None` outside the copy.
+    pub(crate) fn stack_word(&self, address: u64) -> Option<u64> {
+        Fields(&self.stack).u64(self.offset_in_stack(address)).ok()
+    }
 }
 
 /// The first of `frames`, from `first` on, whose part of the stack holds `address`. Unless they are

@@ -54,25 +54,15 @@ impl StackWalker {
         stack: &[u8],
         max_depth: usize,
         locate: impl FnMut(u64) -> Code<'a>,
-        visit: impl FnMut(u64),
-    ) -> StackEnd {
-        self.walk_thread(Thread::new(registers, stack), max_depth, locate, visit)
-    }
-
-    /// Like [`Self::walk`], with all that is known of the thread.
-    pub fn walk_thread<'a>(
-        &mut self,
-        thread: Thread,
-        max_depth: usize,
-        locate: impl FnMut(u64) -> Code<'a>,
         mut visit: impl FnMut(u64),
     ) -> StackEnd {
-        self.walk_frames(thread, max_depth, locate, |address, _| visit(address))
+        let thread = Thread::new(registers, stack);
+        self.walk_thread(thread, max_depth, locate, |address, _| visit(address))
     }
 
-    /// Like [`Self::walk_thread`], with each caller's registers. Of one that only the kernel's chain
-    /// leads to, no more than the return address is known.
-    pub fn walk_frames<'a>(
+    /// Like [`Self::walk`], with all that is known of the thread, and with each caller's registers.
+    /// Of one that only the kernel's chain leads to, no more than the return address is known.
+    pub fn walk_thread<'a>(
         &mut self,
         thread: Thread,
         max_depth: usize,

@@ -24,7 +24,7 @@ fn walk_all_over(table: &UnwindTable, offsets: std::ops::Range<u64>) {
         let mut thread = Thread::new(Registers { ip, sp: STACK, fp: STACK + 16, lr: ip }, &stack);
         (thread.general, thread.chain) = (stack.as_chunks().0, stack.as_chunks().0);
         let mut callers = 0;
-        walker.walk_thread(thread, 8, |at| Code::Table(table, FileOffset(at)), |_| callers += 1);
+        walker.walk_thread(thread, 8, |at| Code::Table(table, FileOffset(at)), |_, _| callers += 1);
         assert!(callers <= 8);
     }
 }

@@ -17,6 +17,7 @@ use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, Counter, ReadFormat, SampleFlag};
 
+use super::features::pretends_old_kernel;
 use super::ring;
 
 const OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/capture.o");
@@ -99,7 +100,7 @@ impl Program {
         if !nix::unistd::geteuid().is_root() {
             return Err(CaptureError::NotPermitted);
         }
-        if !Path::new(KERNEL_TYPES).exists() || std::env::var_os("OPROFILE_OLD_KERNEL").is_some() {
+        if !Path::new(KERNEL_TYPES).exists() || pretends_old_kernel() {
             return Err(CaptureError::OldKernel);
         }
         let namespace = fs::metadata("/proc/self/ns/pid").map_err(CaptureError::of)?.ino() as u32;

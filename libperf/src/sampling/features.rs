@@ -21,13 +21,17 @@ pub(super) struct Features {
     pub(super) own_counters: bool,
 }
 
+/// `OPROFILE_OLD_KERNEL` turns all newer features off, so that the fallbacks can be tested anywhere.
+pub(super) fn pretends_old_kernel() -> bool {
+    std::env::var_os("OPROFILE_OLD_KERNEL").is_some()
+}
+
 impl Features {
-    /// `OPROFILE_OLD_KERNEL` turns them all off, so that the fallbacks can be tested anywhere.
     pub(super) fn probe() -> Self {
         let accepts = |feature: fn(&mut Builder<'_>)| {
             let mut builder = Builder::new(Software::DUMMY);
             feature(&mut builder);
-            std::env::var_os("OPROFILE_OLD_KERNEL").is_none() && builder.build().is_ok()
+            !pretends_old_kernel() && builder.build().is_ok()
         };
         Self {
             build_ids: accepts(|builder| _ = builder.mmap2(true).build_id(true))

@@ -24,6 +24,17 @@ impl Periods {
         self.add(Self { samples: 1, sampled: period, longest: period, ..Self::default() });
     }
 
+    /// The events that a sample stands for on average, if there are samples.
+    pub fn mean(&self) -> Option<u64> {
+        self.sampled.checked_div(self.samples)
+    }
+
+    /// The counted events that no sample stands for. A lost one is taken to have had the mean.
+    pub fn unsampled(&self) -> u64 {
+        let lost = self.lost.saturating_mul(self.mean().unwrap_or(0));
+        self.counted.saturating_sub(self.sampled.saturating_add(lost))
+    }
+
     #[inline]
     pub(super) fn add(&mut self, more: Self) {
         self.samples += more.samples;

@@ -23,6 +23,10 @@ fn is_generated(region: &Region<Arc<Code>>) -> bool {
     matches!(region.code.origin, Origin::Anonymous { .. })
 }
 
+fn part_from(copy: UserStack<'_>, sp: u64) -> Option<&[u8]> {
+    copy.bytes.get(sp.wrapping_sub(copy.sp) as usize..)
+}
+
 impl Stacks {
     pub(super) fn unwind(
         &mut self,
@@ -89,18 +93,19 @@ impl Stacks {
 
     /// The caller of the last frame by its frame pointer, if its runtime's binary keeps those.
     fn caller_of_builtin(
-        &self,
+        &mut self,
         mapped: MappedSample<'_>,
         copy: UserStack<'_>,
     ) -> Option<Registers> {
-        let Registers { ip, sp, fp, .. } = self.user.frames.last()?.registers;
-        let (file, _) = mapped.memory.file_at(Address(ip))?;
-        if !mapped.memory.hosted()?.keeps_frame_pointers_in(&file) || fp < sp {
+        let last = self.user.frames.last()?.registers;
+        let (file, _) = mapped.memory.file_at(Address(last.ip))?;
+        if !mapped.memory.hosted()?.keeps_frame_pointers_in(&file) {
             return None;
         }
-        let (record, _) = copy.bytes.get(fp.checked_sub(copy.sp)? as usize..)?.as_chunks();
-        let [link, ip] = record.first_chunk()?.map(u64::from_ne_bytes);
-        Some(Registers { ip, sp: fp + 16, fp: link, lr: ip })
+        let (thread, mut caller) = (Thread::new(last, part_from(copy, last.sp)?), None);
+        let walker = self.walker.get_or_insert_default();
+        walker.walk_thread(thread, 1, |_| Place::NoTable, |_, found| caller = Some(found));
+        caller
     }
 
     /// Adds callers that were found without rules, and goes on from the last by the rules.
@@ -125,7 +130,7 @@ impl Stacks {
         let Some(&NativeFrame { registers, is_generated }) = self.user.frames.last() else {
             return Ok(StackEnd::Failed);
         };
-        match copy.bytes.get(registers.sp.wrapping_sub(copy.sp) as usize..) {
+        match part_from(copy, registers.sp) {
             Some(rest) if !(is_generated && mapped.is_unwound_by_runtime()) => {
                 let registers = Registers { ip: call_before(registers.ip).0, ..registers };
                 self.walk(mapped, Thread::new(registers, rest), slice)
@@ -187,7 +192,7 @@ impl Stacks {
             }
         };
         let walker = self.walker.get_or_insert_default();
-        let end = walker.walk_frames(thread, room, locate, visit);
+        let end = walker.walk_thread(thread, room, locate, visit);
         match missing {
             Some(needed) => Err(self.await_table(*needed, mapped.sample.time, slice)),
             None => Ok(end),

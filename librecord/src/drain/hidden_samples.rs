@@ -26,12 +26,11 @@ impl HiddenSamples {
         self.0.resize(events.len(), Account::default());
         let mut caveats = Vec::new();
         for ((event, periods), account) in events.into_iter().zip(&mut self.0) {
-            let Periods { samples, lost, sampled, longest, counted, .. } = periods;
-            let Some(mean @ 1..) = sampled.checked_div(samples) else { continue };
-            let accounted = sampled.saturating_add(lost.saturating_mul(mean));
+            let Periods { samples, longest, .. } = periods;
+            let Some(mean @ 1..) = periods.mean() else { continue };
             // Samples that are still in their rings leave a gap for one slice, and so may a period
             // that is long and unfinished.
-            let gap = counted.saturating_sub(accounted);
+            let gap = periods.unsampled();
             let lasting = gap.min(std::mem::replace(&mut account.gap, gap)).saturating_sub(longest);
             let (judged_gap, judged_samples) = account.judged;
             let hidden = lasting.saturating_sub(judged_gap) / mean;

@@ -12,14 +12,13 @@ const NOTABLE_WEIGHT_IN_SAMPLES: u64 = 5;
 
 /// Counters of whole CPUs leave one period each unfinished, so only `follows_tasks` can leave a gap.
 pub(super) fn caveats(event: &str, periods: Periods, follows_tasks: bool) -> Vec<Caveat> {
-    let Periods { samples, lost, sampled, longest, counted, .. } = periods;
-    let Some(mean) = sampled.checked_div(samples) else { return Vec::new() };
+    let Periods { sampled, longest, counted, .. } = periods;
+    let Some(mean) = periods.mean() else { return Vec::new() };
     let mut caveats = Vec::new();
 
     // Lost samples have a note of their own.
-    let accounted = sampled.saturating_add(lost.saturating_mul(mean));
+    let gap = periods.unsampled().max(sampled.saturating_sub(counted));
     let notable_gap = (counted / NOTABLE_PART).max(mean.saturating_mul(NOTABLE_GAP_IN_SAMPLES));
-    let gap = counted.saturating_sub(accounted).max(sampled.saturating_sub(counted));
     if follows_tasks && counted > 0 && gap > notable_gap {
         caveats.push(Caveat::CountDiffers { event: event.into(), counted, sampled });
     }

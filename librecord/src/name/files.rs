@@ -25,7 +25,7 @@ const HELD_FOR: Duration = Duration::from_secs(5);
 /// Past this, the file that has been held longest is closed.
 const MOST_HELD: usize = 128;
 /// One reading tries no more files than this.
-pub(super) const MOST_CANDIDATES: usize = 8;
+const MOST_CANDIDATES: usize = 8;
 /// Few workers read files this large at once. That bounds the parsers' memory, and leaves the
 /// others free for programs that will soon be gone.
 const LARGE_FILE: u64 = 16 << 20;
@@ -123,12 +123,23 @@ impl Knowledge {
         }
     }
 
-    /// The surest file that may be that of `code`, other than those that were `tried`.
-    pub(super) async fn next_candidate(
+    /// The held file first, and then the other candidates. Each is added to `tried`.
+    pub(super) async fn next_to_try(
         &self,
         code: &Arc<Code>,
-        tried: &[Stamp],
+        tried: &mut Vec<Stamp>,
     ) -> Option<Rc<OpenFile>> {
+        let file = match self.with(code, |findings| findings.held.clone()) {
+            Some(held) if tried.is_empty() => held,
+            _ if tried.len() < MOST_CANDIDATES => self.next_candidate(code, tried).await?,
+            _ => return None,
+        };
+        tried.push(file.stamp);
+        Some(file)
+    }
+
+    /// The surest file that may be that of `code`, other than those that were `tried`.
+    async fn next_candidate(&self, code: &Arc<Code>, tried: &[Stamp]) -> Option<Rc<OpenFile>> {
         if matches!(code.origin, Origin::Vdso) && tried.is_empty() {
             return self.workers.open(kernel::own_vdso).await;
         }
@@ -167,16 +178,8 @@ impl Knowledge {
                 return table.or_else(|| binary.unwind_table());
             }
         }
-        let (mut held, mut tried) = (self.with(code, |findings| findings.held.clone()), Vec::new());
-        while tried.len() < MOST_CANDIDATES {
-            let file = match held.take() {
-                Some(file) => file,
-                None => match self.next_candidate(code, &tried).await {
-                    Some(file) => file,
-                    None => break,
-                },
-            };
-            tried.push(file.stamp);
+        let mut tried = Vec::new();
+        while let Some(file) = self.next_to_try(code, &mut tried).await {
             if let Ok(table) = self.read_candidate(code, file, unwinds).await {
                 return table;
             }

@@ -189,11 +189,7 @@ impl Knowledge {
 
     /// The dump stays open for as long as its process is known, since that may remove it.
     pub(super) async fn read_jitdump(&self, code: &Arc<Code>) {
-        let dump = match self.with(code, |findings| findings.held.clone()) {
-            Some(dump) => Some(dump),
-            None => self.next_candidate(code, &[]).await,
-        };
-        let Some(dump) = dump else { return };
+        let Some(dump) = self.next_to_try(code, &mut Vec::new()).await else { return };
         self.with(code, |findings| findings.held = Some(dump.clone()));
         self.read_parts(code, Question::JitDump, &dump).await;
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use libruntime::Description;
 
-use super::files::{MOST_CANDIDATES, Unusable, final_answer};
+use super::files::{Unusable, final_answer};
 use super::knowledge::Knowledge;
 use super::parser::{Answer, Question};
 use super::workers::OpenFile;
@@ -18,13 +18,8 @@ impl Knowledge {
         if let Some(known) = self.binary(code).and_then(|binary| binary.runtime.get().cloned()) {
             return Ok(known);
         }
-        let (mut held, mut tried) = (self.with(code, |findings| findings.held.clone()), Vec::new());
-        while tried.len() < MOST_CANDIDATES {
-            let file = match held.take() {
-                Some(file) => file,
-                None => self.next_candidate(code, &tried).await.ok_or(Unusable)?,
-            };
-            tried.push(file.stamp);
+        let mut tried = Vec::new();
+        while let Some(file) = self.next_to_try(code, &mut tried).await {
             if let Ok(description) = self.ask_for_runtime(code, &file).await {
                 return Ok(description);
             }

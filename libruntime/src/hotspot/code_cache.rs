@@ -34,9 +34,14 @@ struct Offsets {
     name: u64,
     size: u64,
     frame_words: u64,
-    /// JDK 11 to 21 have an address, and the others an offset.
-    code: Result<u64, u64>,
+    code: CodeField,
     compiled: compiled::Offsets,
+}
+
+/// Where a blob says that its code begins, and how. JDK 11 to 21 give an address.
+enum CodeField {
+    Address(u64),
+    Offset(u64),
 }
 
 /// What tells a blob from the next one in its place.
@@ -152,8 +157,8 @@ impl CodeCache {
             size: tables.offset("CodeBlob::_size")?,
             frame_words: tables.offset("CodeBlob::_frame_size")?,
             code: match tables.offset("CodeBlob::_code_begin") {
-                Ok(address) => Ok(address),
-                Err(_) => Err(tables.offset("CodeBlob::_code_offset")?),
+                Ok(field) => CodeField::Address(field),
+                Err(_) => CodeField::Offset(tables.offset("CodeBlob::_code_offset")?),
             },
             compiled: compiled::Offsets::new(tables)?,
         };
@@ -212,8 +217,8 @@ impl CodeCache {
         let identity = at.identity(&header, is_compiled)?;
         let range = start..start.saturating_add(identity.size.into());
         let code = match at.code {
-            Ok(address) => header.u64(address)?,
-            Err(offset) => start.wrapping_add(header.offset(offset)?),
+            CodeField::Address(field) => header.u64(field)?,
+            CodeField::Offset(field) => start.wrapping_add(header.offset(field)?),
         };
         let read = || Compiled::read(process, &at.compiled, &header, (start, code));
         let compiled = is_compiled.then(read).transpose();

@@ -32,10 +32,15 @@ struct Offsets {
     class: u64,
     class_name: u64,
     class_pool: u64,
-    /// The pool has it from JDK 15 on, and before that the class.
-    file_index: Result<u64, u64>,
+    file_index: FileField,
     symbol_length: u64,
     symbol_text: u64,
+}
+
+/// Where the index of a class's file name is. The pool has it from JDK 15 on.
+enum FileField {
+    InPool(u64),
+    InClass(u64),
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -105,8 +110,10 @@ impl Methods {
             class_name: tables.offset("Klass::_name")?,
             class_pool: tables.offset("InstanceKlass::_constants")?,
             file_index: match tables.offset("ConstantPool::_source_file_name_index") {
-                Ok(in_pool) => Ok(in_pool),
-                Err(_) => Err(tables.offset("InstanceKlass::_source_file_name_index")?),
+                Ok(field) => FileField::InPool(field),
+                Err(_) => {
+                    FileField::InClass(tables.offset("InstanceKlass::_source_file_name_index")?)
+                }
             },
             symbol_length: tables.offset("Symbol::_length")?,
             symbol_text: tables.offset("Symbol::_body")?,
@@ -177,8 +184,8 @@ impl Methods {
         // A method that the JVM made up has a small pool of its own.
         let pool = process.u64(class, at.class_pool)?;
         let file_index = match at.file_index {
-            Ok(in_pool) => process.u16(pool, in_pool)?,
-            Err(in_class) => process.u16(class, in_class)?,
+            FileField::InPool(field) => process.u16(pool, field)?,
+            FileField::InClass(field) => process.u16(class, field)?,
         };
         let file = match (file_index, class_name.rsplit_once('/')) {
             (0, _) => String::new(),

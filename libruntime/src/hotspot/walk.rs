@@ -8,7 +8,6 @@ use libimage::Registers;
 use super::instructions::{self, Borrowed, Built, LONGEST_CALL, LOOK_AHEAD, LOOK_AROUND};
 use super::interpreter::Part;
 use super::{Doubts, Jvm};
-use crate::memory::Fields;
 use crate::{Call, Family, Name, Observation, Process, Reading, Refusal};
 
 const MOST_FRAMES: usize = 2048;
@@ -301,9 +300,8 @@ impl<'a> Walk<'a> {
 }
 
 fn word(sample: &Observation, address: u64) -> Result<u64, Stop> {
-    let offset = address.wrapping_sub(sample.frames.first().ok_or(UNKNOWN)?.registers.sp);
-    let stop = if offset < PLAUSIBLE_STACK { Stop::Cut } else { UNKNOWN };
-    Fields(&sample.stack).u64(offset).map_err(|_| stop)
+    let stop = if sample.offset_in_stack(address) < PLAUSIBLE_STACK { Stop::Cut } else { UNKNOWN };
+    sample.stack_word(address).ok_or(stop)
 }
 
 /// The blobs that only choose the method which a call goes to.

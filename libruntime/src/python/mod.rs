@@ -41,9 +41,10 @@ impl Python {
         let mut runs = Vec::new();
         let mut functions = Vec::new();
         for entry in &capture.entries {
-            functions.extend(entry.function);
-            let mark = entry.function.is_none().then_some(entry.stack_address);
-            if mark.is_some() {
+            if let Some(function) = entry.function {
+                functions.push(function);
+            } else {
+                let mark = Some(entry.stack_address);
                 runs.push(Run { functions: std::mem::take(&mut functions), mark });
             }
         }

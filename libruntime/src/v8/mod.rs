@@ -8,7 +8,6 @@ use libstore::Stack;
 use rustc_hash::FxHashMap;
 
 use crate::capture::{Capture, Entry, Function};
-use crate::memory::Fields;
 use crate::{Call, Family, Instructions, Name, Observation, Process, Reading, Refusal, Runtime};
 pub(crate) use layout::{EXPORTS, Layout, is_in};
 use lines::Lines;
@@ -25,12 +24,11 @@ pub(crate) struct V8 {
 /// The pointers of the frames that hold what a function's does: below the link, two objects and the
 /// number of arguments.
 fn function_frames(sample: &Observation) -> impl Iterator<Item = u64> {
-    let start = sample.frames.first().map_or(0, |leaf| leaf.registers.sp);
-    let word = move |address: u64| Fields(&sample.stack).u64(address.wrapping_sub(start)).ok();
-    sample.frames.windows(2).filter_map(move |pair| {
+    sample.frames.windows(2).filter_map(|pair| {
         let (frame, caller) = (pair[0].registers, pair[1].registers);
-        let below =
-            |words: u64| word(frame.fp.checked_sub(8 * words).filter(|&at| at >= frame.sp)?);
+        let below = |words: u64| {
+            sample.stack_word(frame.fp.checked_sub(8 * words).filter(|&at| at >= frame.sp)?)
+        };
         let is_like_function = frame.fp.wrapping_add(16) == caller.sp
             && below(1)? & below(2)? & 1 == 1
             && below(3)? < MOST_ARGUMENTS;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use libcontrol::Status;
-use libcontrol::settings::{Config, Extras, Runtimes, Settings, Unwind};
+use libcontrol::settings::{Config, Extras, Settings, Unwind};
 use libstore::{Cause, SessionDir};
 use serde_json::json;
 
@@ -25,6 +25,7 @@ pub(super) struct Report<'a> {
     daemon: Option<&'a Status>,
     settings: &'a Settings,
     extras: &'a Extras,
+    runtimes_lack_stacks: bool,
     disk_bytes: u64,
 }
 
@@ -34,7 +35,9 @@ impl<'a> Report<'a> {
         let Config { settings, extras, .. } = config;
         let known = daemon.map(|status| status.totals.disk_bytes).filter(|&bytes| bytes > 0);
         let measure = || libstore::disk_usage(&SessionDir::new(&settings.session_dir).current());
-        Self { daemon, settings, extras, disk_bytes: known.unwrap_or_else(measure) }
+        let disk_bytes = known.unwrap_or_else(measure);
+        let runtimes_lack_stacks = config.note_on_runtimes().is_some();
+        Self { daemon, settings, extras, runtimes_lack_stacks, disk_bytes }
     }
 
     pub(super) fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
@@ -84,9 +87,8 @@ impl<'a> Report<'a> {
             ))?;
         }
         if let Some(runtimes) = self.extras.runtimes {
-            let lacks_stacks = settings.callgraph.get() == 0 || settings.unwind == Unwind::Fp;
-            let is_idle = lacks_stacks && runtimes != Runtimes::NONE;
-            let remark = if is_idle { " (no effect without DWARF stacks)" } else { "" };
+            let remark =
+                if self.runtimes_lack_stacks { " (no effect without DWARF stacks)" } else { "" };
             line(format!("Runtimes: {runtimes}{remark}"))?;
         }
         if !self.extras.command_lines {

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use libimage::debug::Found;
+use percent_encoding::percent_decode_str;
 
 use super::Annotator;
 use super::source::{Text, modified, places, read_found};
@@ -13,15 +14,8 @@ use crate::escape::{label, printable};
 /// The path that a runtime's name for a file stands for. ES modules go by their URL.
 pub(super) fn path_of(name: &str) -> PathBuf {
     let Some(url) = name.strip_prefix("file://") else { return name.into() };
-    let mut pieces = url.split(['?', '#']).next().unwrap_or(url).split('%');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(piece.bytes().skip(2))),
-            None => bytes.extend(format!("%{piece}").bytes()),
-        }
-    }
-    OsString::from_vec(bytes).into()
+    let path = url.split(['?', '#']).next().unwrap_or(url);
+    OsString::from_vec(percent_decode_str(path).collect()).into()
 }
 
 /// Finds and reads the file that `runtime` calls `name`.
