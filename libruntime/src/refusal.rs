@@ -27,6 +27,8 @@ pub enum Refusal {
     MayBeFreed,
     #[error("it was in generated code whose caller cannot be found")]
     UnknownFrame,
+    #[error("its stack was cut short in native code, before any generated code")]
+    NotReached,
     #[error("the profiler fell behind")]
     Behind,
 }

@@ -101,6 +101,11 @@ impl Stacks {
 
         let mut stack = match user_stack {
             _ if kernel_chain.len() >= self.limits.longest_chain => {
+                // A runtime's frames are kept even so, and are found by way of the native ones.
+                let has_runtime = mapped.memory.hosted().is_some() && self.limits.copy > 0;
+                if let Some(copy) = user_stack.filter(|_| has_runtime && entry_frame.is_some()) {
+                    self.unwind(mapped, copy, slice)?;
+                }
                 self.callers.truncate(kernel_chain.len().saturating_sub(1));
                 self.cut_by_kernel()
             }
@@ -129,7 +134,6 @@ impl Stacks {
         };
         if self.callers.len() > self.limits.depth {
             self.callers.truncate(self.limits.depth);
-            self.user.frames.clear();
             stack = Stack::TooDeep;
         }
         Ok(stack)

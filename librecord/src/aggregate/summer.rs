@@ -49,9 +49,10 @@ impl Summer {
                 (_, Some(Err(refusal))) => Err(mark(refusal.clone())),
                 _ if hosted.lacks(mapped.capture) => Err(mark(Refusal::Starting)),
                 _ if hosted.is_absent_from(mapped.capture) => Ok(stack),
+                _ if !self.stacks.user.lead_to(hosted.family) => Err(mark(Refusal::NotReached)),
                 _ if !self.readings.has_room() => Err(mark(Refusal::Behind)),
                 _ => {
-                    let observation = self.stacks.user.observe(mapped, hosted.family, stack);
+                    let observation = self.stacks.user.observe(mapped, hosted.family);
                     return self.readings.push(keep(slice), observation);
                 }
             };

@@ -18,6 +18,8 @@ use crate::model::{Code, Origin};
 
 /// Generated code may push so much more, after it has told its runtime where its frame ends.
 const OUTGOING_BYTES: u64 = 256;
+/// A runtime's frames are looked for among so many native ones, however few of those are kept.
+const LEAST_SEARCHED: usize = 128;
 
 fn is_generated(region: &Region<Arc<Code>>) -> bool {
     matches!(region.code.origin, Origin::Anonymous { .. })
@@ -41,6 +43,7 @@ impl Stacks {
             None => self.walk(mapped, thread(mapped, copy), slice)?,
             Some(_) => self.walk_with_runtime(mapped, copy, slice)?,
         };
+        self.user.is_whole = end == StackEnd::Complete;
         Ok(match end {
             StackEnd::Complete => Stack::Complete,
             StackEnd::TooDeep => Stack::TooDeep,
@@ -121,7 +124,7 @@ impl Stacks {
             let Some(region) = mapped.memory.space.find(address) else {
                 return Ok(StackEnd::Failed);
             };
-            if self.callers.len() >= self.limits.depth {
+            if self.room() == 0 {
                 return Ok(StackEnd::TooDeep);
             }
             self.callers.push(mapped.frame_in(region, address, slice));
@@ -139,6 +142,16 @@ impl Stacks {
         }
     }
 
+    /// How many more callers are wanted.
+    fn room(&self) -> usize {
+        match &self.user.frames[..] {
+            [] => self.limits.depth.saturating_sub(self.callers.len()),
+            [_, callers @ ..] => {
+                self.limits.depth.max(LEAST_SEARCHED).saturating_sub(callers.len())
+            }
+        }
+    }
+
     /// Adds the callers of `thread`, as far as unwind rules lead.
     fn walk(
         &mut self,
@@ -147,7 +160,7 @@ impl Stacks {
         slice: &mut OpenSlice,
     ) -> Result<StackEnd, Awaiting> {
         let has_runtime = mapped.memory.hosted().is_some();
-        let stops_at_generated_code = mapped.is_unwound_by_runtime();
+        let (stops_at_generated_code, room) = (mapped.is_unwound_by_runtime(), self.room());
         // Frames come in runs within one region, so what was found for the last is tried first.
         let (located, mut missing) = (Cell::<Option<&Region<_>>>::new(None), None);
         let mut last_table = None;
@@ -175,7 +188,6 @@ impl Stacks {
             };
             place
         };
-        let room = self.limits.depth.saturating_sub(self.callers.len());
         let mut last_image = None;
         let visit = |address, registers| {
             let Some(region) = located.get() else { return };

@@ -4,6 +4,7 @@
 mod builds;
 mod churn;
 mod damage;
+mod depth;
 mod java;
 mod javascript;
 mod lacking;

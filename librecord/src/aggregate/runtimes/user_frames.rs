@@ -11,24 +11,30 @@ use crate::aggregate::open_slice::OpenSlice;
 pub(in crate::aggregate) struct UserFrames {
     /// Innermost first. The first is the leaf, or else the kernel's caller.
     pub(in crate::aggregate) frames: Vec<NativeFrame>,
-    /// Where among the sample's callers the second one is.
+    /// Whether those reach the thread's first.
+    pub(in crate::aggregate) is_whole: bool,
+    /// Where among the sample's callers the second one is, unless those were cut before it.
     pub(in crate::aggregate) second_at: usize,
 }
 
 impl UserFrames {
-    /// Whether a runtime of this family may be running something in them.
+    /// Whether a runtime of this family may be running something in them, or beyond them.
     pub(in crate::aggregate) fn may_be_in(&self, family: Family) -> bool {
-        self.frames.iter().any(|frame| frame.is_generated || !family.unwinds())
+        !self.frames.is_empty() && (!self.is_whole || self.lead_to(family))
+    }
+
+    /// Whether they give it a place to begin. One that unwinds needs a frame of its own.
+    pub(in crate::aggregate) fn lead_to(&self, family: Family) -> bool {
+        !family.unwinds() || self.frames.iter().any(|frame| frame.is_generated)
     }
 
     pub(in crate::aggregate) fn observe(
         &self,
         mapped: MappedSample<'_>,
         family: Family,
-        stack: Stack,
     ) -> Observation {
         let mut observation = Observation::default();
-        (observation.time, observation.is_whole) = (mapped.sample.time, stack == Stack::Complete);
+        (observation.time, observation.is_whole) = (mapped.sample.time, self.is_whole);
         observation.frames.clone_from(&self.frames);
         observation.registers = mapped.registers.into();
         observation.capture = mapped.capture.into();
@@ -54,15 +60,15 @@ impl UserFrames {
         let calls = &reading.calls[..reading.calls.len().min(depth)];
         let mut last = 0;
         let places = calls.iter().map(|call| {
-            last = frame_holding(&self.frames, stack == Stack::Complete, last, call.stack_address)?;
+            last = frame_holding(&self.frames, self.is_whole, last, call.stack_address)?;
             Some(last)
         });
         let places = places.collect::<Option<Vec<_>>>().ok_or(Refusal::Torn)?;
 
-        let native = callers.split_off(self.second_at);
+        let mut native = callers.split_off(self.second_at.min(callers.len())).into_iter();
         let mut taken = 0;
         for (call, place) in calls.iter().zip(places) {
-            callers.extend(&native[taken..place]);
+            callers.extend(native.by_ref().take(place - taken));
             taken = place;
             callers.push(slice.source_frame(&call.name));
         }
@@ -70,7 +76,7 @@ impl UserFrames {
         if let Some(cut) = too_deep.or(reading.cut) {
             return Ok(cut);
         }
-        callers.extend(&native[taken..]);
+        callers.extend(native);
         Ok(stack)
     }
 }
