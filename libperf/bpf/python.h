@@ -241,8 +241,10 @@ GLOBAL int add_python_function(void) {
     *seen = (struct seen_frame){code, instruction, record->length - sizeof(*frame)};
     walk->code = code;
     walk->instruction = instruction;
+    s32 first_line = COPIED(walk->code_fields, s32, layout->code_first_line);
+    frame->start = first_line > 0 ? first_line : 0;
     if (find_line() == WHOLE && walk->lines.line > 0)
-        frame->position = walk->lines.line;
+        frame->line = walk->lines.line;
     TRY(add_string(walk, record, &frame->name, name));
     if (file == record->last_file) {
         frame->file.flags = TEXT_AS_BEFORE;

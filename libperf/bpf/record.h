@@ -17,7 +17,7 @@ struct header {
     u64 unreadable;
 };
 
-// The last is a name's, and says that its frame is as the one which begins at `position`.
+// The last is a name's, and says that its frame is as the one which begins at `start`.
 enum { TEXT_IS_CUT = 1, TEXT_AS_BEFORE = 2, FRAME_IS_REPEATED = 4 };
 
 struct text {
@@ -35,9 +35,13 @@ struct frame {
     // For JavaScript: what the line is worked out from later. In the mark of a call from C++, the
     // address up to which the stack is C++'s.
     u64 script;
-    u32 script_id;
-    // Python's line, or JavaScript's offset in the script.
-    u32 position;
+    union {
+        u32 script_id;
+        // Python's.
+        u32 line;
+    };
+    // Where the function begins: Python's line, or JavaScript's offset in the script.
+    u32 start;
     struct text name;
     struct text file;
 };
@@ -134,6 +138,6 @@ INLINE int repeat_frame(struct record *record, u32 earlier) {
     if (!frame)
         return TOO_DEEP;
     frame->name.flags = FRAME_IS_REPEATED;
-    frame->position = earlier;
+    frame->start = earlier;
     return GO_ON;
 }

@@ -166,7 +166,7 @@ GLOBAL int add_v8_function(u64 function, u64 context) {
     frame->stack_address = walk->frame;
     frame->script = script;
     frame->script_id = SMALL_INTEGER(USER(record, u64, FIELD(script, SCRIPT_ID)));
-    TRY(find_v8_name(walk, record, scope, &frame->position));
+    TRY(find_v8_name(walk, record, scope, &frame->start));
     TRY(add_v8_string(walk, record, &frame->name));
     if (script == record->last_file) {
         frame->file.flags = TEXT_AS_BEFORE;

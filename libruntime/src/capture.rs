@@ -68,8 +68,8 @@ struct TextHeader {
 struct FrameHeader {
     stack_address: u64,
     script: u64,
-    script_id: u32,
-    position: u32,
+    script_id_or_line: u32,
+    start: u32,
     name: TextHeader,
     file: TextHeader,
 }
@@ -114,9 +114,11 @@ impl<'a> Text<'a> {
 pub(crate) struct Function<'a> {
     pub(crate) name: Text<'a>,
     pub(crate) file: Text<'a>,
-    pub(crate) position: u32,
+    /// Where it begins: Python's line, or JavaScript's offset in its script.
+    pub(crate) start: u32,
     pub(crate) script: u64,
-    pub(crate) script_id: u32,
+    /// The ID of JavaScript's script, or the line that Python is running.
+    pub(crate) script_id_or_line: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -166,25 +168,24 @@ impl<'a> Capture<'a> {
 
 /// The ring pads the record with fewer bytes than a frame has.
 fn entries(all: &[u8]) -> Option<Vec<Entry<'_>>> {
-    let (mut entries, mut starts) = (Vec::<Entry>::new(), Vec::new());
+    let (mut entries, mut places) = (Vec::<Entry>::new(), Vec::new());
     let (mut rest, mut file) = (all, Text::default());
     while let Ok((header, after)) = FrameHeader::read_from_prefix(rest) {
-        let start = all.len() - rest.len();
+        places.push(all.len() - rest.len());
         rest = after;
-        let FrameHeader { stack_address, script, script_id, position, .. } = header;
+        let FrameHeader { stack_address, script, script_id_or_line, start, .. } = header;
         let mut function = None;
         if header.name.flags & Text::FRAME_IS_REPEATED != 0 {
-            function = entries[starts.binary_search(&(position as usize)).ok()?].function;
+            function = entries.get(places.binary_search(&(start as usize)).ok()?)?.function;
         } else if header.name.width != 0 {
             let name = Text::take(header.name, &mut rest)?;
             if header.file.flags & Text::AS_BEFORE == 0 {
                 file = Text::take(header.file, &mut rest)?;
             }
-            function = Some(Function { name, file, position, script, script_id });
+            function = Some(Function { name, file, start, script, script_id_or_line });
         }
         let native_until = if function.is_none() { script } else { 0 };
         entries.push(Entry { stack_address, function, native_until });
-        starts.push(start);
         rest = all.get((all.len() - rest.len()).next_multiple_of(8)..).unwrap_or_default();
     }
     Some(entries)

@@ -46,7 +46,7 @@ impl Family {
     /// The flag that has the runtime name its own functions.
     pub fn remedy(self) -> &'static str {
         match self {
-            Self::Python => "from 3.12, `python -X perf` names its functions",
+            Self::Python => "from 3.12, `python -X perf` names its functions as native frames",
             Self::Jvm => {
                 "`java -XX:+PreserveFramePointer` and `jcmd PID Compiler.perfmap` name its \
                  compiled methods"

@@ -16,12 +16,21 @@ pub struct Name {
     pub offset: u64,
 }
 
+/// Each is 0 if it is not known.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct FrameLines {
+    /// Where the function begins.
+    pub(crate) start: u32,
+    pub(crate) running: u32,
+}
+
 impl Name {
-    pub(crate) fn new(family: Family, function: String, file: String, line: u32) -> Self {
+    pub(crate) fn new(family: Family, function: String, file: String, lines: FrameLines) -> Self {
         let mut frame = SourceFrame::default();
         // A frame without a name would be taken for a mark.
         frame.function = if function.is_empty() { "(anonymous)".into() } else { function };
-        (frame.runtime, frame.file, frame.line) = (family.name().into(), file, line);
+        (frame.runtime, frame.file) = (family.name().into(), file);
+        (frame.line, frame.start_line) = (lines.running, lines.start);
         Self::of(frame)
     }
 

@@ -19,6 +19,8 @@ pub struct NativeFrame {
 pub struct Observation {
     /// When.
     pub time: u64,
+    /// Its ID.
+    pub thread: u32,
     /// Innermost first, the interrupted one included.
     pub frames: Vec<NativeFrame>,
     /// Whether those reach the thread's first.

@@ -24,6 +24,8 @@ pub struct SourceFrame {
     pub file: String,
     /// The line that was running; 0 when unknown.
     pub line: u32,
+    /// The line on which the function begins, which tells it from others of its name; 0 when unknown.
+    pub start_line: u32,
 }
 
 impl SourceFrame {
@@ -40,7 +42,8 @@ impl SourceFrame {
 
     /// Code that a runtime generated for its own use, and that is no function of the program.
     pub fn stub(runtime: &str, name: &str) -> Self {
-        Self { runtime: runtime.into(), function: name.into(), file: STUB_FILE.into(), line: 0 }
+        let (runtime, function) = (runtime.into(), name.into());
+        Self { runtime, function, file: STUB_FILE.into(), ..Self::default() }
     }
 
     /// Whether it is such code.
@@ -65,15 +68,12 @@ impl SourceFrame {
         for text in [&self.runtime, &self.function, &self.file] {
             put_bytes(out, text.as_bytes());
         }
-        put(out, self.line.into());
+        put(out, u64::from(self.start_line) << 32 | u64::from(self.line));
     }
 
     pub(crate) fn decode(cursor: &mut Cursor<'_>) -> Option<Self> {
-        Some(Self {
-            runtime: cursor.text()?,
-            function: cursor.text()?,
-            file: cursor.text()?,
-            line: cursor.u32()?,
-        })
+        let (runtime, function, file) = (cursor.text()?, cursor.text()?, cursor.text()?);
+        let lines = cursor.u64()?;
+        Some(Self { runtime, function, file, line: lines as u32, start_line: (lines >> 32) as u32 })
     }
 }

@@ -117,3 +117,21 @@ fn a_namesake_or_a_special_file_is_not_read() {
     assert_eq!(sampled(&rebased), ["5 own()", "3 job()"]);
     session.run("opannotate -s").refused("name their place with --search-dirs");
 }
+
+#[test]
+fn another_file_at_the_same_path_is_not_annotated() {
+    const RAN: &str = "import os\n@cached\ndef hot():\n  spin()\ndef cold():\n  nap()\n";
+    let stacks = [("python|hot|DIR/app.py|4|2;eval", 9), ("python|cold|DIR/app.py|6|5;eval", 1)];
+    let others = ["def harmless():\n  pass\n".repeat(4), format!("# moved down\n{RAN}")];
+    for other in &others {
+        let session = session(&[("app.py", other), ("copy/app.py", RAN)], &stacks);
+        let refused = session.run("opannotate -s");
+        assert!(refused.stderr.contains("not the file that ran: hot began on line 2"), "{other}");
+        refused.refused("--search-dirs");
+        let listing = session.output("opannotate -s -d copy");
+        assert_eq!(sampled(&listing), ["9 spin()", "1 nap()"]);
+        assert!(listing.contains(":def cold(): /* cold total:"), "{listing}");
+        let insisted = session.run("opannotate -s -d .").success().stderr;
+        assert!(insisted.contains("may not be the file that ran"), "{insisted}");
+    }
+}

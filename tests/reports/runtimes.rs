@@ -12,8 +12,8 @@ use crate::source_frames::python_frame;
 const TORN: &str = "the chain of frames was being changed";
 const NO_BPF: &str = "BPF needs root; python -X perf names functions without it";
 
-/// Adds a stack with `;` between its frames. `RUNTIME|FUNCTION|FILE|LINE` is a source frame, and
-/// `anon`, `jit` and `fault` are in anonymous memory, a perf map and the kernel.
+/// Adds a stack with `;` between its frames. `RUNTIME|FUNCTION|FILE|LINE` is a source frame, to
+/// which `|START` may be added. `anon`, `jit` and `fault` are in anonymous memory, a perf map and the kernel.
 pub(crate) fn add(recording: &mut Recording, stack: &str, count: u64) {
     add_frames(recording, None, stack, (count, count * 100_000));
 }
@@ -45,9 +45,10 @@ fn add_frames(
     };
     let mut places = Vec::from_iter(mark.map(&mut source));
     places.extend(stack.split(';').map(|frame| match Vec::from_iter(frame.split('|'))[..] {
-        [name, function, file, line] => {
+        [name, function, file, line, ref start @ ..] => {
             let mut frame = python_frame(function, file, line.parse().expect("a line"));
             frame.runtime = name.into();
+            frame.start_line = start.first().map_or(0, |start| start.parse().expect("a line"));
             source(frame)
         }
         ["anon"] => (&anon, 0x7000),
@@ -161,9 +162,9 @@ fn the_top_row_is_the_slowest_function_of_a_runtime() {
 }
 
 #[test]
-fn javascript_functions_of_one_name_and_file_go_by_their_lines() {
+fn functions_of_one_name_and_file_go_by_their_first_lines() {
     let mut recording = host(false);
-    for (function, count) in [("run|/a.js|1", 10), ("run|/a.js|4", 90), ("stop|/a.js|7", 5)] {
+    for (function, count) in [("run|/a.js|1|1", 10), ("run|/a.js|4|4", 90), ("stop|/a.js|7|7", 5)] {
         add(&mut recording, &format!("main;v8|{function};anon"), count);
     }
     let folded = Session::of([recording]).output("opreport --format=folded --frames=runtime");

@@ -197,6 +197,8 @@ pub(crate) struct Function {
     pub(crate) line: Option<Line>,
     /// For a function of a runtime, its file, which tells it from others of its name.
     pub(crate) script: Option<String>,
+    /// Whether a runtime has given `line`. Otherwise it is the first that was on a stack.
+    pub(crate) knows_start: bool,
 }
 
 /// An instruction or, at a coarser grain, the start of its function.

@@ -33,7 +33,7 @@ pub(super) struct Symbolizer<'a> {
     source_images: FxHashMap<(String, String), ImageId>,
     /// By their frames without a line.
     source_functions: FxHashMap<SourceFrame, FunctionId>,
-    /// By name and file, the first JavaScript function that was met, with its line.
+    /// By name and file, the first of a runtime's functions that was met, and where it begins.
     first_namesakes: FxHashMap<(String, String), (FunctionId, u32)>,
     source_locations: FxHashMap<(FunctionId, u32), LocationId>,
 }
@@ -92,9 +92,10 @@ impl<'a> Symbolizer<'a> {
     /// A runtime's frame brings its own name, file and line.
     pub(super) fn locate_source(&mut self, frame: &SourceFrame) -> LocationId {
         let function = self.source_function(frame);
-        // No runtime's frame says where its function begins. In a table this comes closest.
+        // Where the frame does not say where its function begins, this comes closest in a table.
         let start = self.functions[function.index()].line.as_mut();
-        if let Some(start) = start.filter(|_| !self.query.stacks && frame.line > 0)
+        if let Some(start) = start.filter(|_| !self.query.stacks && frame.start_line == 0)
+            && frame.line > 0
             && !(1..frame.line).contains(&start.number)
         {
             start.number = frame.line;
@@ -108,7 +109,7 @@ impl<'a> Symbolizer<'a> {
                 address: LinkAddress::default(),
                 inlined: Vec::new(),
                 line: line.map(|line| Line { number, ..line }),
-                start_line: None,
+                start_line: Some(frame.start_line).filter(|&line| line > 0),
             });
             LocationId::at(self.locations.len() - 1)
         })
@@ -116,13 +117,13 @@ impl<'a> Symbolizer<'a> {
 
     fn source_function(&mut self, frame: &SourceFrame) -> FunctionId {
         let mut whole = frame.clone();
-        // JavaScript's line is that of the function, and tells apart the many of one name.
-        whole.line = if frame.runtime == "v8" { frame.line } else { 0 };
+        whole.line = 0;
         if let Some(&known) = self.source_functions.get(&whole) {
             return known;
         }
         let image = self.source_image(frame);
         let script = Some(frame.file.clone()).filter(|file| !file.is_empty());
+        let start = |file| Line { file, number: frame.start_line };
         self.functions.push(Function {
             image,
             symbol: Some(frame.function.clone()),
@@ -130,11 +131,12 @@ impl<'a> Symbolizer<'a> {
             offset: FileOffset::default(),
             address: LinkAddress::default(),
             size: 0,
-            line: script.clone().filter(|_| self.query.lines).map(|file| Line { file, number: 0 }),
+            line: script.clone().filter(|_| self.query.lines).map(start),
             script,
+            knows_start: frame.start_line > 0,
         });
         let id = FunctionId::at(self.functions.len() - 1);
-        if whole.line > 0 {
+        if whole.start_line > 0 {
             self.tell_from_namesakes(id, &whole);
         }
         *self.source_functions.entry(whole).or_insert(id)
@@ -147,9 +149,9 @@ impl<'a> Symbolizer<'a> {
     /// Adds the line to the names of functions that have one name and one file.
     fn tell_from_namesakes(&mut self, function: FunctionId, frame: &SourceFrame) {
         let key = (frame.function.clone(), frame.file.clone());
-        let first = *self.first_namesakes.entry(key).or_insert((function, frame.line));
+        let first = *self.first_namesakes.entry(key).or_insert((function, frame.start_line));
         if first.0 != function {
-            for (function, line) in [first, (function, frame.line)] {
+            for (function, line) in [first, (function, frame.start_line)] {
                 let name = format!("{}:{line}", frame.function);
                 let function = &mut self.functions[function.index()];
                 (function.symbol, function.name) = (Some(name.clone()), name);
@@ -299,6 +301,7 @@ fn function(
         size: extent.map_or(0, |extent| extent.size),
         line: None,
         script: None,
+        knows_start: false,
     }
 }
 

@@ -103,6 +103,11 @@ impl<'p> TableRow<'p> {
         self.function.map_or("", |function| &function.name)
     }
 
+    /// Whether a runtime has said on which line its function begins.
+    pub(crate) fn knows_start(&self) -> bool {
+        self.function.is_some_and(|function| function.knows_start)
+    }
+
     pub(crate) fn image_path(&self) -> &'p str {
         self.image.map_or("", |image| &image.path)
     }

@@ -8,6 +8,7 @@ use super::epoch::Moment;
 use super::stream::Stream;
 use super::tables::Tables;
 use crate::memory::Fields;
+use crate::names::FrameLines;
 use crate::{Family, Name, Process, Refusal};
 
 /// Past this, all are forgotten and read again.
@@ -72,7 +73,9 @@ impl Method {
     pub(super) fn name_at(&self, index: u32) -> Name {
         let begun = self.lines.partition_point(|&(start, _)| u32::from(start) <= index);
         let line = self.lines[..begun].last().map_or(0, |&(_, line)| line);
-        Name::new(Family::Jvm, self.function.clone(), self.file.clone(), line.into())
+        // A class file does not say where a method is declared.
+        let lines = FrameLines { start: 0, running: line.into() };
+        Name::new(Family::Jvm, self.function.clone(), self.file.clone(), lines)
     }
 }
 

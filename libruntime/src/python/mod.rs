@@ -7,6 +7,7 @@ mod layout;
 use rustc_hash::FxHashMap;
 
 use crate::capture::{Capture, Entry, Function};
+use crate::names::FrameLines;
 use crate::{
     Call, Family, Instructions, Name, Observation, Process, Reading, Refusal, Runtime,
     frame_holding,
@@ -103,8 +104,9 @@ impl Python {
             let trampoline = sample.frames.get(place + 1).filter(|caller| caller.is_generated);
             let stack_address = trampoline.unwrap_or(&sample.frames[place]).registers.sp;
             reading.calls.extend(run.functions.iter().map(|function| {
-                let Function { name, file, position, .. } = *function;
-                let new = || Name::new(Family::Python, name.decode(), file.decode(), position);
+                let Function { name, file, start, script_id_or_line: line, .. } = *function;
+                let lines = FrameLines { start, running: line };
+                let new = || Name::new(Family::Python, name.decode(), file.decode(), lines);
                 Call { name: names.entry(*function).or_insert_with(new).clone(), stack_address }
             }));
         }

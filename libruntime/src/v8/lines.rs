@@ -3,7 +3,6 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::capture::Function;
 use crate::{Process, Refusal};
 
 /// In characters. The functions of a longer script get no lines.
@@ -28,16 +27,29 @@ const ONE_BYTE: u16 = 8;
 /// With the flag of an external string that does not keep the address of its characters.
 const FORM: u16 = 7 | 16;
 
+/// Each worker counts its scripts apart, and may get the memory of one that has ended.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct ScriptKey {
+    pub(super) thread: u32,
+    pub(super) address: u64,
+    pub(super) id: u32,
+}
+
+/// Both are counted from 1.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub(super) line: u32,
+    pub(super) column: u32,
+}
+
 struct Script {
-    /// Worker threads count their scripts apart.
-    file: String,
     first_line: i64,
     line_ends: Vec<u32>,
 }
 
 pub(super) struct Lines {
     script_type: u16,
-    by_id: FxHashMap<u32, Vec<Script>>,
+    scripts: FxHashMap<ScriptKey, Script>,
     count: usize,
 }
 
@@ -108,47 +120,41 @@ fn line_ends(process: &dyn Process, source: Characters) -> Result<Vec<u32>, Refu
 
 impl Lines {
     pub(super) fn new(script_type: u32) -> Self {
-        Self { script_type: script_type as u16, by_id: FxHashMap::default(), count: 0 }
+        Self { script_type: script_type as u16, scripts: FxHashMap::default(), count: 0 }
     }
 
     pub(super) fn memory(&self) -> usize {
         self.count * size_of::<u32>()
     }
 
-    /// The line on which `function` begins in `file`, counted from 1.
-    pub(super) fn of(
+    /// Of the character at `offset`.
+    pub(super) fn position(
         &mut self,
         process: &dyn Process,
-        function: &Function,
-        file: &str,
-    ) -> Option<u32> {
-        if self.find(function, file).is_none() {
-            let script = self.read(process, function, file).ok()?;
-            self.count += LINES_OF_EMPTY_SCRIPT + file.len() / 4 + script.line_ends.len();
+        key: ScriptKey,
+        offset: u32,
+    ) -> Option<Position> {
+        if !self.scripts.contains_key(&key) {
+            let script = self.read(process, key).ok()?;
+            self.count += LINES_OF_EMPTY_SCRIPT + script.line_ends.len();
             if self.count > MOST_LINES {
-                (self.by_id, self.count) = (FxHashMap::default(), script.line_ends.len());
+                (self.scripts, self.count) = (FxHashMap::default(), script.line_ends.len());
             }
-            self.by_id.entry(function.script_id).or_default().push(script);
+            self.scripts.insert(key, script);
         }
-        let script = self.find(function, file)?;
-        let before = script.line_ends.partition_point(|&end| end < function.position);
-        (script.first_line + before as i64 + 1).try_into().ok()
+        let Script { first_line, line_ends } = self.scripts.get(&key)?;
+        let before = &line_ends[..line_ends.partition_point(|&end| end < offset)];
+        Some(Position {
+            line: (first_line + before.len() as i64 + 1).try_into().ok()?,
+            column: before.last().map_or(offset.saturating_add(1), |end| offset - end),
+        })
     }
 
-    fn find(&self, function: &Function, file: &str) -> Option<&Script> {
-        self.by_id.get(&function.script_id)?.iter().find(|script| script.file == file)
-    }
-
-    fn read(
-        &self,
-        process: &dyn Process,
-        function: &Function,
-        file: &str,
-    ) -> Result<Script, Refusal> {
-        let script = function.script;
+    fn read(&self, process: &dyn Process, key: ScriptKey) -> Result<Script, Refusal> {
+        let script = key.address;
         let source = || {
             let is_there = type_of(process, script)? == self.script_type
-                && small_integer(process, script, SCRIPT_ID)? == i64::from(function.script_id);
+                && small_integer(process, script, SCRIPT_ID)? == i64::from(key.id);
             if is_there {
                 characters(process, process.u64(script, SCRIPT_SOURCE)?)
             } else {
@@ -161,6 +167,6 @@ impl Lines {
         if source()? != before {
             return Err(Refusal::Torn);
         }
-        Ok(Script { file: file.into(), first_line, line_ends })
+        Ok(Script { first_line, line_ends })
     }
 }

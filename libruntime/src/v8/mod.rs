@@ -8,13 +8,16 @@ use libstore::Stack;
 use rustc_hash::FxHashMap;
 
 use crate::capture::{Capture, Entry, Function};
+use crate::names::FrameLines;
 use crate::{Call, Family, Instructions, Name, Observation, Process, Reading, Refusal, Runtime};
 pub(crate) use layout::{EXPORTS, Layout, is_in};
-use lines::Lines;
+use lines::{Lines, Position, ScriptKey};
 
 /// `enum runtime` in the BPF program.
 const CAPTURED_AS: u16 = 2;
 const MOST_ARGUMENTS: u64 = 1 << 16;
+/// A function that begins further into its line is minified, and shares both its line and its name.
+const WIDEST_WRITTEN_LINE: u32 = 256;
 
 pub(crate) struct V8 {
     layout: Layout,
@@ -76,14 +79,21 @@ impl V8 {
         Self { layout: *layout, lines: Lines::new(layout.script_type) }
     }
 
-    fn name(&mut self, process: &dyn Process, function: &Function) -> Name {
-        let (mut name, file) = (function.name.decode(), function.file.decode());
-        let line = if file.is_empty() { None } else { self.lines.of(process, function, &file) };
-        // Reports would take all unnamed functions of a file for one.
-        if let Some(line) = line.filter(|_| name.is_empty()) {
-            name = format!("(anonymous:{line})");
-        }
-        Name::new(Family::V8, name, file, line.unwrap_or(0))
+    fn name(&mut self, process: &dyn Process, thread: u32, function: &Function) -> Name {
+        let (name, file) = (function.name.decode(), function.file.decode());
+        let script = ScriptKey { thread, address: function.script, id: function.script_id_or_line };
+        let position =
+            (!file.is_empty()).then(|| self.lines.position(process, script, function.start));
+        let Some(Position { line, column }) = position.flatten() else {
+            return Name::new(Family::V8, name, file, FrameLines::default());
+        };
+        let name = match (name.is_empty(), column > WIDEST_WRITTEN_LINE) {
+            (true, true) => format!("(anonymous:{line}:{column})"),
+            (true, false) => format!("(anonymous:{line})"),
+            (false, true) => format!("{name}:{line}:{column}"),
+            (false, false) => name,
+        };
+        Name::new(Family::V8, name, file, FrameLines { start: line, running: line })
     }
 }
 
@@ -109,8 +119,8 @@ impl Runtime for V8 {
             outcomes.push(confirmed.map(|(entries, is_cut)| {
                 let calls = entries.iter().filter_map(|entry| {
                     let function = entry.function?;
-                    let name =
-                        names.entry(function).or_insert_with(|| self.name(process, &function));
+                    let new = || self.name(process, sample.thread, &function);
+                    let name = names.entry((sample.thread, function)).or_insert_with(new);
                     Some(Call { name: name.clone(), stack_address: entry.stack_address })
                 });
                 Reading {

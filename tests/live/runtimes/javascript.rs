@@ -45,3 +45,30 @@ fn a_jitdump_does_not_show_a_function_twice() {
         assert!(native.count(|stack| stack.contains("spin /")) > 300, "{native:?}");
     }
 }
+
+#[test]
+fn a_worker_does_not_take_the_lines_of_another_ones_script() {
+    for build in need!(nodes()) {
+        let session = build.session_with("javascript/scripts.js");
+        Stacks::by_operf(&session, &[], &[build.program(), "scripts.js", "workers"]);
+        let stacks = Stacks::stored(&session, &["-g"]);
+        for line in 2..6 {
+            let own = stacks.such_that(|stack| passes(stack, &[&format!("at{line} (")]));
+            let at = |stack: &str, line| stack.contains(&format!(" (made.js:{line});"));
+            own.assert_share(100, 50, |stack| (1..6).all(|it| it == line || !at(stack, it)));
+            own.assert_share(50, 50, |stack| at(stack, line));
+        }
+    }
+}
+
+#[test]
+fn the_functions_of_a_minified_script_go_by_their_columns() {
+    for build in need!(nodes()) {
+        let session = build.session_with("javascript/scripts.js");
+        let stacks = Stacks::by_operf(&session, &[], &[build.program(), "scripts.js", "minified"]);
+        for function in ["e:1:1011", "e:1:2011", "(anonymous:1:3011)"] {
+            let own = stacks.through(&format!("{function} (made.js)"));
+            assert!(own.count(|_| true) > 50, "{function}: {stacks:?}");
+        }
+    }
+}

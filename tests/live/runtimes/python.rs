@@ -132,3 +132,19 @@ fn a_recorder_in_a_pid_namespace_has_python_frames() {
     ));
     assert!(Stacks::stored(&session, &[]).count(|it| passes(it, &["faults (", "touch ("])) > 500);
 }
+
+#[test]
+fn functions_of_one_name_and_file_go_by_their_first_lines() {
+    const LAMBDAS: &str = "light = lambda: sum(range(10**6))
+heavy = lambda: sum(
+    range(3 * 10**6))
+for _ in range(20): light(), heavy()";
+    for build in need!(pythons()) {
+        let session = build.session_with(SHAPES);
+        Stacks::by_operf(&session, &[], &[build.program(), "-c", LAMBDAS]);
+        let stacks = Stacks::stored(&session, &["--frames=runtime"]);
+        let [light, heavy] = [1, 2]
+            .map(|line| stacks.through(&format!("<lambda>:{line} (<string>)")).count(|_| true));
+        assert!(light > 20 && (2 * light..5 * light).contains(&heavy), "{stacks:?}");
+    }
+}

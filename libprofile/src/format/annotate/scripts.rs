@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use libimage::debug::Found;
 use percent_encoding::percent_decode_str;
@@ -10,6 +11,14 @@ use percent_encoding::percent_decode_str;
 use super::Annotator;
 use super::source::{Text, modified, places, read_found};
 use crate::escape::{label, printable};
+use crate::view::TableRow;
+
+/// A file that has the name of one that ran.
+struct Candidate {
+    text: Text,
+    changed: Option<SystemTime>,
+    objection: Option<String>,
+}
 
 /// The path that a runtime's name for a file stands for. ES modules go by their URL.
 pub(super) fn path_of(name: &str) -> PathBuf {
@@ -18,8 +27,13 @@ pub(super) fn path_of(name: &str) -> PathBuf {
     OsString::from_vec(percent_decode_str(path).collect()).into()
 }
 
-/// Finds and reads the file that `runtime` calls `name`.
-pub(super) fn read(annotator: &Annotator, runtime: &str, name: &str) -> Option<Text> {
+/// Finds and reads the file that `runtime` calls `name`, and in which `functions` begin on those lines.
+pub(super) fn read(
+    annotator: &Annotator,
+    runtime: &str,
+    name: &str,
+    functions: &[(u32, &TableRow)],
+) -> Option<Text> {
     let (profile, path) = (annotator.table.profile, path_of(name));
     let is_java = runtime == "jvm" && path.is_relative();
     // A file name alone would put the samples of a library's `app.py` on the user's own. Java's
@@ -30,23 +44,68 @@ pub(super) fn read(annotator: &Annotator, runtime: &str, name: &str) -> Option<T
     let found = places(annotator, &path, Some(&short)).chain(here).filter_map(Found::open);
     // Files in /proc claim to be regular and empty, and reading some of them waits for ever.
     let found = found.filter(|found| found.file.metadata().is_ok_and(|about| about.len() > 0));
-    let mut texts =
-        found.filter_map(|found| Some((modified(&found), read_found(annotator, found)?)));
-    let is_it = |text: &Text| !is_java || text.path.ends_with(&path) || is_in_package(text, name);
+    let candidates = found.filter_map(|found| {
+        let (changed, text) = (modified(&found), read_found(annotator, found)?);
+        let may_be_it = !is_java || text.path.ends_with(&path) || is_in_package(&text, name);
+        may_be_it.then(|| Candidate { objection: objection(&text, functions), changed, text })
+    });
+    // The user's word on where a file is outweighs an objection.
+    let is_searched = |candidate: &Candidate| {
+        annotator.options.search_dirs.iter().any(|place| candidate.text.path.starts_with(place))
+    };
     let note = |note: String| annotator.files.finder.note(note);
-    let Some((changed, text)) = texts.find(|(_, text)| is_it(text)) else {
+    let doubt =
+        |candidate: &Candidate| candidate.objection.as_ref().map(|_| !is_searched(candidate));
+    let Some(best) = candidates.min_by_key(doubt) else {
         note(format!("the source file {} was not found", printable(name)));
         return None;
     };
-    let changed = changed.and_then(|time| jiff::Timestamp::try_from(time).ok());
+    let shown = printable(&label(&best.text.path)).into_owned();
+    let changed = best.changed.and_then(|time| jiff::Timestamp::try_from(time).ok());
     let last_sample = profile.coverage.range().map(|range| i128::from(range.end));
-    if changed.map(jiff::Timestamp::as_nanosecond) > last_sample {
-        note(format!(
-            "{} is newer than its samples, so they may be shown at the wrong lines",
-            printable(&label(&text.path))
-        ));
+    match &best.objection {
+        Some(why) if is_searched(&best) => {
+            note(format!("{shown} may not be the file that ran: {why}"))
+        }
+        Some(why) => {
+            note(format!(
+                "{shown} is not the file that ran: {why}; name that one's place with --search-dirs, \
+                 which for a container may be /proc/PID/root"
+            ));
+            return None;
+        }
+        None if changed.map(jiff::Timestamp::as_nanosecond) > last_sample => note(format!(
+            "{shown} is newer than its samples, so they may be shown at the wrong lines"
+        )),
+        None => {}
     }
-    Some(text)
+    Some(best.text)
+}
+
+/// Why `text` is another file, as it may be at a container's path or after a release. Some
+/// functions are named otherwise than they are written, so most must be out of place.
+fn objection(text: &Text, functions: &[(u32, &TableRow)]) -> Option<String> {
+    let (mut judged, mut misplaced) = (0, Vec::new());
+    for &(start, row) in functions.iter().filter(|(_, row)| row.knows_start()) {
+        let Some(name) = written_name(row.symbol()) else { continue };
+        let begins_it = |line: &String| {
+            line.contains(name)
+                || line.contains("constructor")
+                || line.trim_start().starts_with('@')
+        };
+        judged += 1;
+        if !text.lines.get(start as usize - 1).is_some_and(begins_it) {
+            misplaced.push((name, start));
+        }
+    }
+    let (name, start) = misplaced.first().filter(|_| 2 * misplaced.len() > judged)?;
+    Some(format!("{name} began on line {start}"))
+}
+
+/// The word by which a function is declared: `run` of `Job.run:12`, and none of `<lambda>`.
+fn written_name(function: &str) -> Option<&str> {
+    let word = function.split(':').next()?.rsplit(['.', ' ']).next()?;
+    word.chars().all(|it| it.is_alphanumeric() || it == '_').then_some(word)
 }
 
 /// Whether `text` declares the package whose folder the file `name` is in.

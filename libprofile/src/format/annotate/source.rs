@@ -58,7 +58,7 @@ pub(super) fn annotate(annotator: &Annotator, out: &mut dyn Write) -> Result<(),
             *built.entry(image).or_insert_with(|| modified(&binary()?))
         };
         let text = match sampled.runtime {
-            Some(runtime) => scripts::read(annotator, runtime, name),
+            Some(runtime) => scripts::read(annotator, runtime, name, &sampled.functions),
             None => read(annotator, name, sampled.images.iter().filter_map(binary_time).min()),
         };
         let Some(text) = text else { continue };

@@ -35,6 +35,7 @@ impl UserFrames {
     ) -> Observation {
         let mut observation = Observation::default();
         (observation.time, observation.is_whole) = (mapped.sample.time, self.is_whole);
+        observation.thread = mapped.sample.task.tid;
         observation.frames.clone_from(&self.frames);
         observation.registers = mapped.registers.into();
         observation.capture = mapped.capture.into();
