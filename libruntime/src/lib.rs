@@ -39,6 +39,9 @@ pub trait Runtime: Send {
     /// About how many bytes it keeps from one reading to the next.
     fn memory(&self) -> usize;
 
+    /// Takes samples that cannot be unwound yet, and reads what they will need and may be gone by then.
+    fn read_ahead(&mut self, _process: &dyn Process, _samples: &[Observation]) {}
+
     /// The outcome for each of `samples`. With none, it only takes note of how things stand.
     fn read(
         &mut self,

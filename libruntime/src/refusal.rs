@@ -27,7 +27,7 @@ pub enum Refusal {
     MayBeFreed,
     #[error("it was in generated code whose caller cannot be found")]
     UnknownFrame,
-    #[error("its stack was cut short in native code, before any generated code")]
+    #[error("its stack was cut short in native code; if that is deep, raise --stack-size")]
     NotReached,
     #[error("the profiler fell behind")]
     Behind,

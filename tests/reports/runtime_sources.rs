@@ -1,6 +1,7 @@
 //! `opannotate --source` on the files of Python, Java and JavaScript.
 
 use std::fs;
+use std::time::{Duration, UNIX_EPOCH};
 
 use libstore::Stack;
 
@@ -133,5 +134,17 @@ fn another_file_at_the_same_path_is_not_annotated() {
         assert!(listing.contains(":def cold(): /* cold total:"), "{listing}");
         let insisted = session.run("opannotate -s -d .").success().stderr;
         assert!(insisted.contains("may not be the file that ran"), "{insisted}");
+    }
+}
+
+#[test]
+fn a_file_that_was_written_amid_its_samples_gets_a_warning() {
+    let session = session(&[("a.py", "spin()\n")], &[("python|f|DIR/a.py|1;eval", 5)]);
+    let file = fs::File::open(session.path().join("a.py")).expect("it was written");
+    let slice = Recording::at(0).slice;
+    for (time, warns) in [(slice.start.midpoint(slice.end), true), (slice.start - 1, false)] {
+        file.set_modified(UNIX_EPOCH + Duration::from_nanos(time as u64)).expect("it is ours");
+        let notes = session.run("opannotate -s").success().stderr;
+        assert_eq!(notes.contains("written during the recording"), warns, "{notes}");
     }
 }

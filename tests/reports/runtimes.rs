@@ -291,3 +291,10 @@ fn exports_give_compiled_code_its_own_line() {
     let own = shell(session.path(), "callgrind_annotate --auto=no costs");
     assert_eq!(fields(&own, "/srv/app.py:work")[0], "60", "{own}");
 }
+
+#[test]
+fn a_filter_that_misses_a_runtimes_function_says_how_to_reach_it() {
+    let session = Session::of([host(true)]);
+    session.run("opreport --tree -i work").refused("with --frames=runtime");
+    assert!(session.output("opreport --tree -i work --frames=runtime").contains("work"));
+}

@@ -13,7 +13,10 @@ impl Profile {
         if !self.had_samples {
             Err(Error::NoSamples(self.why_no_runtime_frames().unwrap_or_else(|| why_empty(self))))
         } else if self.samples.is_empty() {
-            Err(Error::NoSamples("are left by the symbol filters, which take exact names".into()))
+            let hint = self.hint_on_runtime_leaves();
+            Err(Error::NoSamples(format!(
+                "are left by the symbol filters, which take exact names{hint}"
+            )))
         } else {
             check_values(self)
         }

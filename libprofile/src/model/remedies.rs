@@ -27,7 +27,8 @@ pub(super) fn remedy(image: &Image, percent: f64) -> String {
         (ImageKind::Anonymous | ImageKind::Jit, _) => {
             "generated code; with stacks, --frames=mixed shows Java and JavaScript in its place \
              where they could be read; otherwise have its runtime write a perf map or a jitdump \
-             (node --perf-basic-prof, java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit)"
+             (node --perf-basic-prof; from JDK 17, java -XX:+UnlockDiagnosticVMOptions \
+             -XX:+DumpPerfMapAtExit)"
         }
         (ImageKind::Kernel, ImageKey::BuildId(_)) if !image.has_symbols => {
             "give --image-path the directory of its vmlinux"

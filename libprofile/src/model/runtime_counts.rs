@@ -163,6 +163,16 @@ impl Profile {
         missing.chain(left_out)
     }
 
+    /// The symbol filters look at leaves, and in mixed stacks those are native.
+    pub(super) fn hint_on_runtime_leaves(&self) -> &'static str {
+        let has_frames = self.runtime_counts.outcomes.iter().any(|it| it.why_missing.is_none());
+        if has_frames && self.frames == Frames::Mixed {
+            "; with --frames=runtime they take those of Python, Java and JavaScript"
+        } else {
+            ""
+        }
+    }
+
     /// Why it is empty, if that is because all the selected samples were left out.
     pub(super) fn why_no_runtime_frames(&self) -> Option<String> {
         let counts = &self.runtime_counts;

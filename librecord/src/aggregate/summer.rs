@@ -35,6 +35,7 @@ impl Summer {
         let mut stack = match self.stacks.find_callers(mapped, slice) {
             Ok(stack) => stack,
             Err(Awaiting(code)) if self.waiting.has_room_for(code) => {
+                self.readings.note_waiting(mapped);
                 return self.waiting.push(keep(slice), code);
             }
             Err(_) => return slice.add(weight, leaf, &[], Stack::Shed),

@@ -52,5 +52,6 @@ pub(super) fn read(mut lent: LentRuntime, has_our_pids: bool) -> Reply {
     let process = LiveProcess { pid, memory: OnceCell::new(), spent: Cell::new(0) };
     let samples = std::mem::take(&mut lent.samples);
     let outcomes = lent.runtime.read(&process, &Vec::from_iter(samples.iter().map(|it| &**it)));
+    lent.runtime.read_ahead(&process, &std::mem::take(&mut lent.early));
     Reply::Frames(lent, outcomes)
 }

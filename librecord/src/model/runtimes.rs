@@ -21,6 +21,8 @@ pub(crate) struct LentRuntime {
     /// Its lender sees by this whether it is still out, or was lost.
     pub(crate) _token: Arc<()>,
     pub(crate) runtime: Box<dyn Runtime>,
+    /// Those that still wait for unwind rules, and get no outcome yet.
+    pub(crate) early: Vec<Observation>,
     pub(crate) samples: Vec<Arc<Observation>>,
 }
 

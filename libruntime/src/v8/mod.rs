@@ -18,6 +18,8 @@ const CAPTURED_AS: u16 = 2;
 const MOST_ARGUMENTS: u64 = 1 << 16;
 /// A function that begins further into its line is minified, and shares both its line and its name.
 const WIDEST_WRITTEN_LINE: u32 = 256;
+/// What V8's own stack traces call a script without a name, such as one of `eval`.
+const NO_FILE: &str = "<anonymous>";
 
 pub(crate) struct V8 {
     layout: Layout,
@@ -69,7 +71,7 @@ fn confirm<'a>(
     if confirmed.iter().any(|entry| entry.function.is_some()) {
         confirmed.extend(beyond);
     } else if beyond.into_iter().any(|entry| entry.function.is_some()) {
-        return Err(Refusal::UnknownFrame);
+        return Err(Refusal::NotReached);
     }
     Ok((confirmed, false))
 }
@@ -79,12 +81,25 @@ impl V8 {
         Self { layout: *layout, lines: Lines::new(layout.script_type) }
     }
 
-    fn name(&mut self, process: &dyn Process, thread: u32, function: &Function) -> Name {
-        let (name, file) = (function.name.decode(), function.file.decode());
+    fn position(
+        &mut self,
+        process: &dyn Process,
+        thread: u32,
+        function: &Function,
+    ) -> Option<Position> {
         let script = ScriptKey { thread, address: function.script, id: function.script_id_or_line };
-        let position =
-            (!file.is_empty()).then(|| self.lines.position(process, script, function.start));
-        let Some(Position { line, column }) = position.flatten() else {
+        self.lines.position(process, script, function.start)
+    }
+
+    fn name(&mut self, process: &dyn Process, thread: u32, function: &Function) -> Name {
+        let (name, mut file) = (function.name.decode(), function.file.decode());
+        if file.is_empty() {
+            file = NO_FILE.into();
+        }
+        let Some(Position { line, column }) = self.position(process, thread, function) else {
+            // Reports would take all unnamed functions of a file for one.
+            let name =
+                if name.is_empty() { format!("(anonymous@{})", function.start) } else { name };
             return Name::new(Family::V8, name, file, FrameLines::default());
         };
         let name = match (name.is_empty(), column > WIDEST_WRITTEN_LINE) {
@@ -104,6 +119,17 @@ impl Runtime for V8 {
 
     fn memory(&self) -> usize {
         self.lines.memory()
+    }
+
+    fn read_ahead(&mut self, process: &dyn Process, samples: &[Observation]) {
+        for sample in samples {
+            let Ok(capture) = Capture::decode(Family::V8, &sample.capture, process) else {
+                continue;
+            };
+            for function in capture.entries.iter().filter_map(|entry| entry.function) {
+                self.position(process, sample.thread, &function);
+            }
+        }
     }
 
     fn read(

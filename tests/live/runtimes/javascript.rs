@@ -72,3 +72,16 @@ fn the_functions_of_a_minified_script_go_by_their_columns() {
         }
     }
 }
+
+#[test]
+fn a_script_that_ends_before_its_stacks_are_unwound_has_lines() {
+    for build in need!(nodes()) {
+        let session = build.session_with("javascript/scripts.js");
+        // On a loaded machine it may also end before it is read.
+        let has_lines = |_| {
+            Stacks::by_operf(&session, &[], &[build.program(), "scripts.js", "brief"]);
+            Stacks::stored(&session, &["-g"]).through("brief (made.js:2)").count(|_| true) > 20
+        };
+        assert!((0..10).any(has_lines));
+    }
+}

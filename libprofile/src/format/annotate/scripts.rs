@@ -62,7 +62,9 @@ pub(super) fn read(
     };
     let shown = printable(&label(&best.text.path)).into_owned();
     let changed = best.changed.and_then(|time| jiff::Timestamp::try_from(time).ok());
-    let last_sample = profile.coverage.range().map(|range| i128::from(range.end));
+    let changed = changed.map(jiff::Timestamp::as_nanosecond);
+    let range = profile.coverage.range().map(|range| (range.start.into(), range.end.into()));
+    let (began, ended) = range.unzip();
     match &best.objection {
         Some(why) if is_searched(&best) => {
             note(format!("{shown} may not be the file that ran: {why}"))
@@ -74,8 +76,12 @@ pub(super) fn read(
             ));
             return None;
         }
-        None if changed.map(jiff::Timestamp::as_nanosecond) > last_sample => note(format!(
+        None if changed > ended => note(format!(
             "{shown} is newer than its samples, so they may be shown at the wrong lines"
+        )),
+        None if changed > began => note(format!(
+            "{shown} was written during the recording, so earlier samples may be shown at the wrong \
+             lines; --since leaves those out"
         )),
         None => {}
     }

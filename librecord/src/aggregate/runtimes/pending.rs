@@ -4,10 +4,11 @@
 use std::mem;
 use std::sync::{Arc, OnceLock, Weak};
 
-use libruntime::{Observation, Refusal, Runtime};
+use libruntime::{Family, Observation, Refusal, Runtime};
 use rustc_hash::FxHashMap;
 
 use super::{Hosted, HostedSlot};
+use crate::aggregate::frames::MappedSample;
 use crate::aggregate::waiting::WaitingSample;
 use crate::model::{LentRuntime, ProcessKey, RuntimeOutcome};
 
@@ -19,8 +20,11 @@ const KEPT_LIMIT: usize = 64 << 20;
 const PATIENCE: u64 = 3_000_000_000;
 /// The longer after a sample a JVM is read, the likelier it has changed or ended. While its samples
 /// come, the time between rounds is within these limits, and such a part of the time since its first.
+/// So it is for Node, which may end before its scripts are read, until the longer limit is reached.
 const PROMPT_INTERVALS: [u64; 2] = [10_000_000, 100_000_000];
 const PROMPT_PART: u64 = 50;
+/// Of one process in a round. The scripts of further samples are read when those are unwound.
+const MOST_EARLY: usize = 32;
 
 /// How often rounds are wanted, and the time of the sample that asked for that.
 #[derive(Clone, Copy, Default)]
@@ -46,6 +50,7 @@ struct Reader {
     /// `None` while it is lent, and before it is first needed.
     runtime: Option<Box<dyn Runtime>>,
     queued: Vec<Pending>,
+    early: Vec<Observation>,
     /// When it was lent, and with which samples.
     loan: Option<(u64, Vec<Pending>)>,
     /// Alive for as long as a worker has the runtime, also one that was given up on.
@@ -76,6 +81,7 @@ impl PendingReadings {
             slot: Arc::downgrade(slot),
             runtime: None,
             queued: Vec::new(),
+            early: Vec::new(),
             loan: None,
             first_sample: None,
             token: Weak::new(),
@@ -94,20 +100,44 @@ impl PendingReadings {
         }
     }
 
+    /// Takes a sample that waits for unwind rules, which for Node are slow to read.
+    pub(in crate::aggregate) fn note_waiting(&mut self, mapped: MappedSample<'_>) {
+        let Some((slot, hosted)) = mapped.memory.runtime.as_ref().zip(mapped.memory.hosted())
+        else {
+            return;
+        };
+        if hosted.family != Family::V8 || hosted.refusal.is_some() || hosted.lacks(mapped.capture) {
+            return;
+        }
+        let reader = self.reader(slot, hosted.process);
+        if reader.early.len() < MOST_EARLY {
+            let mut observation = Observation::default();
+            (observation.thread, observation.capture) =
+                (mapped.sample.task.tid, mapped.capture.into());
+            reader.early.push(observation);
+        }
+        self.keep_pace(hosted, mapped.sample.time);
+    }
+
     pub(in crate::aggregate) fn push(&mut self, sample: WaitingSample, observation: Observation) {
         let slot = sample.memory.runtime.clone().unwrap_or_default();
         let Some(hosted) = slot.get() else { return };
         let (time, observation) = (observation.time, Arc::new(observation));
         let pending = Pending { sample, observation };
         self.bytes += pending.bytes();
-        let reader = self.reader(&slot, hosted.process);
-        reader.queued.push(pending);
+        self.reader(&slot, hosted.process).queued.push(pending);
+        self.keep_pace(hosted, time);
+    }
 
+    fn keep_pace(&mut self, hosted: &Hosted, time: u64) {
+        let Some(reader) = self.readers.get_mut(&hosted.process) else { return };
         let [shortest, longest] = PROMPT_INTERVALS;
         let age = time.saturating_sub(*reader.first_sample.get_or_insert(time));
         let interval = (age / PROMPT_PART).clamp(shortest, longest);
         let overrules = interval < self.pace.interval || time > self.pace.since + longest;
-        if hosted.family.unwinds() && overrules {
+        let is_urgent =
+            hosted.family.unwinds() || hosted.family == Family::V8 && interval < longest;
+        if is_urgent && overrules {
             self.pace = Pace { interval, since: time };
         }
     }
@@ -203,7 +233,8 @@ impl PendingReadings {
 
 impl Reader {
     fn is_busy(&self) -> bool {
-        self.wants_first_look || !self.queued.is_empty() || self.loan.is_some()
+        let has_samples = !self.queued.is_empty() || !self.early.is_empty();
+        self.wants_first_look || has_samples || self.loan.is_some()
     }
 
     fn holds_any_of(&self, slice: u64) -> bool {
@@ -213,6 +244,7 @@ impl Reader {
 
     fn lend(&mut self, process: ProcessKey, now: u64) -> Option<LentRuntime> {
         self.wants_first_look = false;
+        let early = mem::take(&mut self.early);
         if self.token.strong_count() > 0 {
             return None;
         }
@@ -221,6 +253,6 @@ impl Reader {
         self.loan = Some((now, mem::take(&mut self.queued)));
         let token = Arc::new(());
         self.token = Arc::downgrade(&token);
-        Some(LentRuntime { process, runtime, samples, _token: token })
+        Some(LentRuntime { process, runtime, early, samples, _token: token })
     }
 }
