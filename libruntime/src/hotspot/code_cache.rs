@@ -60,8 +60,17 @@ pub(super) struct Blob {
     pub(super) frame_bytes: u64,
     pub(super) compiled: Option<Compiled>,
     pub(super) first_seen: u64,
+    /// Whether it had run when it was read. An address that was sampled in freed code may lead to a
+    /// blob that is half made, with its own header and the tables of the one before.
+    is_finished: bool,
     identity: Identity,
     checked_in: u64,
+}
+
+impl Blob {
+    fn memory(&self) -> usize {
+        size_of::<Self>() + self.compiled.as_ref().map_or(0, Compiled::memory)
+    }
 }
 
 pub(super) struct CodeCache {
@@ -191,22 +200,29 @@ impl CodeCache {
         total >= ROOMY_CACHE && large.peek().is_some() && large.all(|heap| has_room(&heap))
     }
 
-    pub(super) fn blob(&mut self, process: &dyn Process, address: u64) -> Result<&Blob, Refusal> {
+    /// The one that is now at an `address` which was on a stack at `time`.
+    pub(super) fn blob(
+        &mut self,
+        process: &dyn Process,
+        address: u64,
+        time: u64,
+    ) -> Result<&Blob, Refusal> {
         let nearest = self.blobs.range_mut(..=address).next_back().map(|(_, blob)| blob);
         let mut start = None;
         if let Some(blob) = nearest.filter(|blob| blob.range.contains(&address)) {
             let is_compiled = blob.compiled.is_some();
             if blob.checked_in == self.reading
-                || self.offsets.is_there(process, blob.range.start, blob.identity, is_compiled)
+                || blob.is_finished
+                    && self.offsets.is_there(process, blob.range.start, blob.identity, is_compiled)
             {
                 (blob.checked_in, start) = (self.reading, Some(blob.range.start));
             }
         }
-        let start = start.map_or_else(|| self.load(process, address), Ok)?;
+        let start = start.map_or_else(|| self.load(process, address, time), Ok)?;
         self.blobs.get(&start).ok_or(Refusal::Torn)
     }
 
-    fn load(&mut self, process: &dyn Process, address: u64) -> Result<u64, Refusal> {
+    fn load(&mut self, process: &dyn Process, address: u64, time: u64) -> Result<u64, Refusal> {
         let heap = self.heaps.iter().find(|heap| heap.reserved.contains(&address));
         let at = &self.offsets;
         let start = heap.ok_or(Refusal::UnknownFrame)?.block_at(process, address)? + at.block_size;
@@ -225,21 +241,25 @@ impl CodeCache {
         if !range.contains(&address) || !at.is_there(process, start, identity, is_compiled) {
             return Err(Refusal::MayBeFreed);
         }
+        let seen = self.blobs.get(&start).filter(|seen| seen.identity == identity);
+        let first_seen = seen.map_or_else(|| process.now(), |seen| seen.first_seen);
         let blob = Blob {
             range: range.clone(),
             name: name.into(),
             frame_bytes: 8 * (header.u32(at.frame_words)? as i32).max(0) as u64,
             compiled: compiled?,
-            first_seen: process.now(),
+            first_seen,
+            is_finished: first_seen <= time,
             identity,
             checked_in: self.reading,
         };
         while let Some((&old, gone)) = self.blobs.range(..range.end).next_back()
             && gone.range.end > start
         {
+            self.memory -= gone.memory();
             self.blobs.remove(&old);
         }
-        self.memory += size_of::<Blob>() + blob.compiled.as_ref().map_or(0, Compiled::memory);
+        self.memory += blob.memory();
         self.blobs.insert(start, blob);
         Ok(start)
     }
@@ -260,5 +280,77 @@ impl CodeCache {
         let scopes = compiled.scopes(process, (point, self.version), is_there);
         self.memory += compiled.memory() - before;
         scopes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::{Cell, RefCell};
+
+    use super::*;
+
+    const BLOB: u64 = 0x1010;
+    /// Each is a word of its structure, in this order.
+    const FIELDS: [&str; 6] = [
+        "CodeBlob::_name CodeBlob::_size CodeBlob::_frame_size CodeBlob::_code_offset \
+         nmethod::_compile_id nmethod::_method nmethod::_stub_offset nmethod::_orig_pc_offset \
+         nmethod::_scopes_pcs_offset nmethod::_dependencies_offset nmethod::_scopes_data_offset \
+         nmethod::_metadata_offset nmethod::_verified_entry_point nmethod::_deoptimize_offset \
+         nmethod::_deoptimize_mh_offset nmethod",
+        "PcDesc::_pc_offset PcDesc::_scope_decode_offset PcDesc",
+        "HeapBlock::Header::_length HeapBlock::Header::_used HeapBlock",
+        "VirtualSpace::_low_boundary VirtualSpace::_high_boundary VirtualSpace::_low",
+        "VirtualSpace::_high",
+        "CodeHeap::_memory . . CodeHeap::_segmap . . CodeHeap::_log2_segment_size",
+    ];
+
+    struct Jvm {
+        memory: RefCell<Vec<u8>>,
+        now: Cell<u64>,
+    }
+
+    impl Jvm {
+        fn write(&self, address: u64, words: &[u64]) {
+            let bytes = Vec::from_iter(words.iter().flat_map(|word| word.to_ne_bytes()));
+            self.memory.borrow_mut()[address as usize..][..bytes.len()].copy_from_slice(&bytes);
+        }
+    }
+
+    impl Process for Jvm {
+        fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Refusal> {
+            bytes.copy_from_slice(&self.memory.borrow()[address as usize..][..bytes.len()]);
+            Ok(())
+        }
+
+        fn now(&self) -> u64 {
+            self.now.get()
+        }
+    }
+
+    #[test]
+    fn a_blob_that_was_read_before_it_ran_is_read_again() {
+        let jvm = Jvm { memory: vec![0; 0x2000].into(), now: Cell::new(20) };
+        // The heap, and in its only segment a method with one point, whose scope is at offset 1.
+        jvm.write(0x100, &[0x108, 0x1000, 0x2000, 0, 0, 0, 0x200, 12]);
+        jvm.write(0x300, &[u64::from_ne_bytes(*b"nmethod\0")]);
+        jvm.write(
+            BLOB - 8,
+            &[1, 0x300, 0x400, 2, 0x100, 7, 0, 0x180, 0, 0x200, 0x210, 0x280, 0x300],
+        );
+        jvm.write(BLOB + 0x200, &[0, 1]);
+        jvm.write(BLOB + 0x280, &[u64::from_ne_bytes([0, 0, 1, 1, 0, 0, 0, 0])]);
+        let offsets = FIELDS.iter().flat_map(|names| names.split(' ').zip((0..).step_by(8)));
+        let tables = Tables::of(offsets, [("CodeCache::_heap", 0x100)]);
+        let mut cache = CodeCache::new(&jvm, &tables, 8).unwrap();
+
+        // Each reading's sample, and the method that the blob's table holds by then.
+        let (stale, own) = (0xdead, 0xbeef);
+        for (reading, (sampled, method)) in (1..).zip([(10, stale), (15, stale), (30, own)]) {
+            jvm.write(BLOB + 0x300, &[method]);
+            cache.begin_reading(reading);
+            assert_eq!(cache.blob(&jvm, BLOB + 0x100, sampled).unwrap().first_seen, 20);
+            assert_eq!(*cache.scopes(&jvm, BLOB, 1).unwrap(), [(method, 0)]);
+            jvm.now.update(|now| now + 10);
+        }
     }
 }

@@ -100,6 +100,17 @@ impl Tables {
         Ok(Self { offsets, variables })
     }
 
+    #[cfg(test)]
+    pub(super) fn of<'a>(
+        offsets: impl IntoIterator<Item = (&'a str, u64)>,
+        variables: impl IntoIterator<Item = (&'a str, u64)>,
+    ) -> Self {
+        let owned = |(name, value): (&str, u64)| (name.into(), value);
+        let (offsets, variables) =
+            (offsets.into_iter().map(owned), variables.into_iter().map(owned));
+        Self { offsets: offsets.collect(), variables: variables.collect() }
+    }
+
     /// That of the first of `names` which this version has. They are separated by spaces.
     pub(super) fn offset(&self, names: &str) -> Result<u64, Refusal> {
         Self::find(&self.offsets, names)

@@ -114,11 +114,10 @@ impl<'a> Walk<'a> {
         if let Some(part) = self.jvm.interpreter.part_at(frame.ip) {
             return Ok((self.interpreted(frame, state, part)?, State::CallingJava));
         }
-        if self.jvm.code.blob(self.process, frame.ip)?.compiled.is_some() {
-            self.compiled(frame, state)
-        } else {
-            self.stub(frame, state)
-        }
+        let blob = self.jvm.code.blob(self.process, frame.ip, self.sample.time)?;
+        // A stub too may have taken the place of freed code.
+        self.doubts.code_since = self.doubts.code_since.max(blob.first_seen);
+        if blob.compiled.is_some() { self.compiled(frame, state) } else { self.stub(frame, state) }
     }
 
     fn interpreted(
@@ -161,9 +160,8 @@ impl<'a> Walk<'a> {
     }
 
     fn compiled(&mut self, frame: Registers, state: State) -> Result<(Registers, State), Stop> {
-        let blob = self.jvm.code.blob(self.process, frame.ip)?;
+        let blob = self.jvm.code.blob(self.process, frame.ip, self.sample.time)?;
         let (start, frame_bytes) = (blob.range.start, blob.frame_bytes);
-        self.doubts.code_since = self.doubts.code_since.max(blob.first_seen);
         let code = blob.compiled.as_ref().ok_or(UNKNOWN)?;
         let (method, entry, stubs) = (code.method, code.entry, code.stubs);
         let mut ip = frame.ip;
@@ -213,7 +211,7 @@ impl<'a> Walk<'a> {
     }
 
     fn stub(&mut self, frame: Registers, state: State) -> Result<(Registers, State), Stop> {
-        let blob = self.jvm.code.blob(self.process, frame.ip)?;
+        let blob = self.jvm.code.blob(self.process, frame.ip, self.sample.time)?;
         let (name, code, frame_bytes) = (blob.name.clone(), blob.range.clone(), blob.frame_bytes);
         // The rest of a virtual thread's stack is in the heap, and a foreign upcall has no wrapper.
         if state == State::CallingJava {
