@@ -37,6 +37,8 @@ struct line_search {
     u32 number;
     u32 shift;
     u32 is_in_number;
+    // Whether the next chunk has been copied already.
+    u32 has_chunk;
     u8 chunk[LINE_CHUNK];
 };
 
@@ -61,7 +63,7 @@ struct python_walk {
     u64 code;
     u64 instruction;
     struct seen_frame seen[SEEN_FRAMES];
-    struct copy frame_fields, code_fields, string_fields;
+    struct copy frame_fields, code_fields, text_fields;
     // Whether the last frame was one that C had entered.
     u32 is_at_entry;
     u32 line_chunks;
@@ -129,8 +131,10 @@ GLOBAL int search_line_chunk(void) {
     OPAQUE(length);
     if (walk->line_chunks++ >= MOST_LINE_CHUNKS)
         return TOO_DEEP;
-    if (length > LINE_CHUNK || read_user((void *)search->chunk, length, search->table) != 0)
+    if (length > LINE_CHUNK ||
+        (!search->has_chunk && read_user((void *)search->chunk, length, search->table) != 0))
         return UNREADABLE;
+    search->has_chunk = 0;
     search->table += length;
     for (u32 at = 0; at < LINE_CHUNK; at += 2) {
         u8 first = search->chunk[at], second = search->chunk[at + 1];
@@ -175,7 +179,11 @@ GLOBAL int find_line(void) {
     TRY(find_instruction(walk, record));
     u64 table = COPIED(walk->code_fields, u64, layout->code_lines);
     search->line = COPIED(walk->code_fields, s32, layout->code_first_line);
-    search->remaining = USER(record, s64, table + layout->object_length);
+    u32 header = layout->bytes_data & 127;
+    TRY(copy_ahead(record, &walk->text_fields, table, header, header + LINE_CHUNK));
+    copy_words(search->chunk, walk->text_fields.bytes + header, LINE_CHUNK);
+    search->has_chunk = walk->text_fields.length > header;
+    search->remaining = COPIED(walk->text_fields, s64, layout->object_length);
     search->table = table + layout->bytes_data;
     search->covered = search->is_in_number = 0;
     search->has_line = 1;
@@ -191,12 +199,15 @@ GLOBAL int find_line(void) {
 INLINE int add_string(struct python_walk *walk, struct record *record, struct text *text,
                       u64 string) {
     struct python_layout *layout = &walk->layout;
-    TRY(copy_user(record, &walk->string_fields, string, layout->string_state + 4));
-    u32 state = COPIED(walk->string_fields, u32, layout->string_state) >> layout->string_kind_shift;
-    u64 length = COPIED(walk->string_fields, u64, layout->object_length);
+    u32 header = layout->ascii_data & 127;
+    TRY(copy_ahead(record, &walk->text_fields, string, header, header + SHORT_TEXT));
+    u32 state = COPIED(walk->text_fields, u32, layout->string_state) >> layout->string_kind_shift;
+    u64 length = COPIED(walk->text_fields, u64, layout->object_length);
     u32 width = state & 7, is_compact = state & 8, is_ascii = state & 16;
     if ((width != 1 && width != 2 && width != 4) || length > LONGEST_STRING)
         return TORN;
+    if (is_ascii && is_compact && header + length <= walk->text_fields.length)
+        return add_short_text(record, text, walk->text_fields.bytes + header, length);
     u64 data = string + (is_ascii && is_compact ? layout->ascii_data : layout->other_data);
     // An instance of a subclass keeps its characters apart.
     return add_text(record, text, is_compact ? data : USER(record, u64, data), length, width);

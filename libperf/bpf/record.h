@@ -4,7 +4,9 @@
 // With the walks' own state, it fills the most that the kernel gives a CPU.
 #define RECORD_BYTES (29 << 10)
 #define LONGEST_TEXT 1024
+#define SHORT_TEXT 64
 #define MOST_FRAMES 1024
+#define SMALLEST_PAGE 4096
 
 // How a walk ended, or that it has not.
 enum status { WHOLE, TOO_DEEP, TORN, UNREADABLE, TOO_MANY_THREADS, OLD_KERNEL, UNLINKED, GO_ON };
@@ -73,15 +75,29 @@ INLINE struct record *current_record(void);
 // A read costs far more than its bytes do, so a structure is copied whole.
 struct copy {
     u8 bytes[256 + 8];
+    u64 length;
 };
 
 #define COPIED(copy, type, offset) (*(type *)((copy).bytes + ((offset)&255)))
 
 INLINE int copy_user(struct record *record, struct copy *copy, u64 from, u32 size) {
+    copy->length = size & 255;
     if (read_user(copy->bytes, size & 255, from) == 0)
         return GO_ON;
     record->header.unreadable = from;
     return UNREADABLE;
+}
+
+// Copies an object's `header`, and with it as much as is `wanted` if that lies on the same page.
+INLINE int copy_ahead(struct record *record, struct copy *copy, u64 from, u32 header, u32 wanted) {
+    return copy_user(record, copy, from,
+                     from % SMALLEST_PAGE + wanted <= SMALLEST_PAGE ? wanted : header);
+}
+
+INLINE void copy_words(void *to, const void *from, u32 bytes) {
+#pragma unroll
+    for (u32 word = 0; word < bytes / 8; word++)
+        ((u64 *)to)[word] = ((const u64 *)from)[word];
 }
 
 // Leaves the function unless a step went well.
@@ -120,6 +136,19 @@ INLINE int add_text(struct record *record, struct text *text, u64 from, u64 char
     }
     text->bytes = bytes;
     text->width = width;
+    record->length = at + bytes;
+    return GO_ON;
+}
+
+// Takes ASCII of at most SHORT_TEXT bytes that has been copied already.
+INLINE int add_short_text(struct record *record, struct text *text, const u8 *from, u64 bytes) {
+    u64 at = record->length;
+    OPAQUE(at);
+    if (at > RECORD_BYTES - SHORT_TEXT)
+        return TOO_DEEP;
+    copy_words(record->frames + at, from, SHORT_TEXT);
+    text->bytes = bytes;
+    text->width = 1;
     record->length = at + bytes;
     return GO_ON;
 }

@@ -168,7 +168,8 @@ impl<'a> Capture<'a> {
 
 /// The ring pads the record with fewer bytes than a frame has.
 fn entries(all: &[u8]) -> Option<Vec<Entry<'_>>> {
-    let (mut entries, mut places) = (Vec::<Entry>::new(), Vec::new());
+    let most = all.len() / size_of::<FrameHeader>();
+    let (mut entries, mut places) = (Vec::<Entry>::with_capacity(most), Vec::with_capacity(most));
     let (mut rest, mut file) = (all, Text::default());
     while let Ok((header, after)) = FrameHeader::read_from_prefix(rest) {
         places.push(all.len() - rest.len());

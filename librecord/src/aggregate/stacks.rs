@@ -107,7 +107,7 @@ impl Stacks {
                     self.unwind(mapped, copy, slice)?;
                 }
                 self.callers.truncate(kernel_chain.len().saturating_sub(1));
-                self.cut_by_kernel()
+                self.cut_by_kernel(mapped)
             }
             _ if entry.is_some() && entry_frame.is_none() => Stack::Failed,
             Some(user_stack) if self.limits.copy > 0 => self.unwind(mapped, user_stack, slice)?,
@@ -126,7 +126,7 @@ impl Stacks {
                 match self.callers.len() - before {
                     found if found == 0 || found + 1 < user_chain.len() => Stack::Failed,
                     _ if kernel_chain.len() + user_chain.len() >= self.limits.longest_chain => {
-                        self.cut_by_kernel()
+                        self.cut_by_kernel(mapped)
                     }
                     _ => Stack::Complete,
                 }
@@ -200,8 +200,10 @@ impl Stacks {
     }
 
     /// Counts a full chain, if the kernel's own limit made it shorter than was asked for.
-    fn cut_by_kernel(&mut self) -> Stack {
-        self.chains_cut += u64::from(self.limits.longest_chain < self.limits.depth + 2);
+    fn cut_by_kernel(&mut self, mapped: MappedSample<'_>) -> Stack {
+        let is_first_walk = mapped.outcome.is_none();
+        self.chains_cut +=
+            u64::from(is_first_walk && self.limits.longest_chain < self.limits.depth + 2);
         Stack::TooDeep
     }
 

@@ -6,7 +6,7 @@ use libstore::{Frame, Stack};
 use super::frames::MappedSample;
 use super::kernel_space::KernelSpace;
 use super::open_slice::{OpenSlice, Weight};
-use super::runtimes::PendingReadings;
+use super::runtimes::{KeptSample, PendingReadings, UnwoundSample};
 use super::stacks::{Awaiting, StackLimits, Stacks};
 use super::waiting::{WaitingSample, WaitingSamples};
 
@@ -54,7 +54,20 @@ impl Summer {
                 _ if !self.readings.has_room() => Err(mark(Refusal::Behind)),
                 _ => {
                     let observation = self.stacks.user.observe(mapped, hosted.family);
-                    return self.readings.push(keep(slice), observation);
+                    let kept = if hosted.family.unwinds() {
+                        KeptSample::Copied(Box::new(keep(slice)))
+                    } else {
+                        KeptSample::Unwound(UnwoundSample {
+                            weight,
+                            leaf,
+                            callers: self.stacks.callers.clone(),
+                            stack,
+                            user: self.stacks.user.clone(),
+                            slice: slice.number,
+                            runtime: mapped.memory.runtime.clone(),
+                        })
+                    };
+                    return self.readings.push(kept, observation);
                 }
             };
             match outcome {
@@ -67,9 +80,17 @@ impl Summer {
 
     /// Tries again those of the slice's samples that have nothing more to wait for.
     pub(super) fn resume(&mut self, kernel: &KernelSpace, slice: &mut OpenSlice) {
-        let with_tables =
+        let mut copied =
             self.waiting.take(slice.number, |code| !self.stacks.tables.is_awaited(code));
-        for sample in with_tables.into_iter().chain(self.readings.take_finished(slice.number)) {
+        for (kept, outcome) in self.readings.take_finished(slice.number) {
+            match kept {
+                KeptSample::Copied(sample) => copied.push(sample.with_outcome(outcome)),
+                KeptSample::Unwound(sample) => {
+                    sample.add_to(slice, outcome, self.stacks.limits.depth)
+                }
+            }
+        }
+        for sample in copied {
             sample.replay(kernel, |mapped| {
                 self.add_with_stack(mapped, sample.weight, sample.leaf, slice);
             });

@@ -90,7 +90,10 @@ impl Layout {
             let last = fields.iter().max()?;
             Some((last + 1).next_multiple_of(8)).filter(|&end| end < LARGEST_COPY)
         };
-        end(&[self.string_state, self.object_length])?;
+        // A text's header is copied along with its first characters.
+        let header = end(&[self.string_state, self.object_length])?;
+        (header <= self.ascii_data && self.ascii_data.max(self.bytes_data) < LARGEST_COPY / 2)
+            .then_some(())?;
         Some(Self { runtime, frame_bytes: end(&frame)?, code_bytes: end(&code)?, ..self })
     }
 }

@@ -25,10 +25,22 @@ pub(crate) struct Python {
 }
 
 /// The frames that one call from C has led to, innermost first.
-struct Run<'a> {
-    functions: Vec<Function<'a>>,
+struct Run<'c, 'a> {
+    entries: &'c [Entry<'a>],
     /// An address in the stack frame of its evaluator; 0 before 3.10.
     mark: Option<u64>,
+}
+
+impl<'c, 'a> Run<'c, 'a> {
+    /// Each ends in its mark, unless the capture was cut.
+    fn all(capture: &'c Capture<'a>) -> Vec<Self> {
+        let is_mark = |entry: &Entry| entry.function.is_none();
+        let run = |entries: &'c [Entry<'a>]| {
+            let mark = entries.last().filter(|last| is_mark(last));
+            Self { entries, mark: mark.map(|mark| mark.stack_address) }
+        };
+        capture.entries.split_inclusive(is_mark).map(run).collect()
+    }
 }
 
 impl Python {
@@ -36,21 +48,6 @@ impl Python {
         let layout = Layout { runtime: build.layout.runtime.wrapping_add(bias), ..build.layout };
         let code = build.evaluator.start.wrapping_add(bias)..build.evaluator.end.wrapping_add(bias);
         Self { layout, evaluators: Evaluators::new(code) }
-    }
-
-    fn runs<'a>(capture: &Capture<'a>) -> Vec<Run<'a>> {
-        let mut runs = Vec::new();
-        let mut functions = Vec::new();
-        for entry in &capture.entries {
-            if let Some(function) = entry.function {
-                functions.push(function);
-            } else {
-                let mark = Some(entry.stack_address);
-                runs.push(Run { functions: std::mem::take(&mut functions), mark });
-            }
-        }
-        runs.extend((!functions.is_empty()).then_some(Run { functions, mark: None }));
-        runs
     }
 
     /// For each run, the position of the native frame that runs it.
@@ -96,19 +93,22 @@ impl Python {
         if self.may_be_stale(&capture, sample) {
             return Err(Refusal::Torn);
         }
-        let runs = Self::runs(&capture);
+        let runs = Run::all(&capture);
         let places = self.place(&runs, capture.cut.is_some(), sample).ok_or(Refusal::Torn)?;
-        let mut reading = Reading { cut: capture.cut, ..Reading::default() };
+        let calls = Vec::with_capacity(capture.entries.len());
+        let mut reading = Reading { calls, cut: capture.cut, ..Reading::default() };
         for (run, place) in runs.iter().zip(places) {
             // With `-X perf`, a trampoline that is named after the function calls its evaluator.
             let trampoline = sample.frames.get(place + 1).filter(|caller| caller.is_generated);
             let stack_address = trampoline.unwrap_or(&sample.frames[place]).registers.sp;
-            reading.calls.extend(run.functions.iter().map(|function| {
-                let Function { name, file, start, script_id_or_line: line, .. } = *function;
-                let lines = FrameLines { start, running: line };
-                let new = || Name::new(Family::Python, name.decode(), file.decode(), lines);
-                Call { name: names.entry(*function).or_insert_with(new).clone(), stack_address }
-            }));
+            reading.calls.extend(
+                run.entries.iter().filter_map(|entry| entry.function.as_ref()).map(|function| {
+                    let Function { name, file, start, script_id_or_line: line, .. } = *function;
+                    let lines = FrameLines { start, running: line };
+                    let new = || Name::new(Family::Python, name.decode(), file.decode(), lines);
+                    Call { name: names.entry(*function).or_insert_with(new).clone(), stack_address }
+                }),
+            );
         }
         Ok(reading)
     }

@@ -7,9 +7,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use libruntime::{Family, Observation, Refusal, Runtime};
 use rustc_hash::FxHashMap;
 
-use super::{Hosted, HostedSlot};
+use super::{Hosted, HostedSlot, KeptSample};
 use crate::aggregate::frames::MappedSample;
-use crate::aggregate::waiting::WaitingSample;
 use crate::model::{LentRuntime, ProcessKey, RuntimeOutcome};
 
 /// Past this, samples keep only their native frames.
@@ -34,7 +33,7 @@ struct Pace {
 }
 
 struct Pending {
-    sample: WaitingSample,
+    sample: KeptSample,
     observation: Arc<Observation>,
 }
 
@@ -65,7 +64,7 @@ pub(in crate::aggregate) struct PendingReadings {
     readers: FxHashMap<ProcessKey, Reader>,
     /// Those with queued samples or a loan.
     busy: Vec<ProcessKey>,
-    finished: Vec<WaitingSample>,
+    finished: Vec<(KeptSample, RuntimeOutcome)>,
     bytes: usize,
     pace: Pace,
     next_round: Option<u64>,
@@ -119,8 +118,8 @@ impl PendingReadings {
         self.keep_pace(hosted, mapped.sample.time);
     }
 
-    pub(in crate::aggregate) fn push(&mut self, sample: WaitingSample, observation: Observation) {
-        let slot = sample.memory.runtime.clone().unwrap_or_default();
+    pub(in crate::aggregate) fn push(&mut self, sample: KeptSample, observation: Observation) {
+        let slot = sample.runtime().unwrap_or_default();
         let Some(hosted) = slot.get() else { return };
         let (time, observation) = (observation.time, Arc::new(observation));
         let pending = Pending { sample, observation };
@@ -147,7 +146,7 @@ impl PendingReadings {
         for pending in samples {
             self.bytes -= pending.bytes();
             let outcome = outcomes.next().unwrap_or(Err(Refusal::Behind));
-            self.finished.push(pending.sample.with_outcome(outcome));
+            self.finished.push((pending.sample, outcome));
         }
     }
 
@@ -193,13 +192,16 @@ impl PendingReadings {
     }
 
     /// The samples of `slice` that have their outcome.
-    pub(in crate::aggregate) fn take_finished(&mut self, slice: u64) -> Vec<WaitingSample> {
-        self.finished.extract_if(.., |sample| sample.slice == slice).collect()
+    pub(in crate::aggregate) fn take_finished(
+        &mut self,
+        slice: u64,
+    ) -> Vec<(KeptSample, RuntimeOutcome)> {
+        self.finished.extract_if(.., |(sample, _)| sample.slice() == slice).collect()
     }
 
     pub(in crate::aggregate) fn has_any_of(&self, slice: u64) -> bool {
         let busy = self.busy.iter().filter_map(|process| self.readers.get(process));
-        self.finished.iter().any(|sample| sample.slice == slice)
+        self.finished.iter().any(|(sample, _)| sample.slice() == slice)
             || busy.into_iter().any(|reader| reader.holds_any_of(slice))
     }
 
@@ -210,7 +212,7 @@ impl PendingReadings {
             let mut unread = Vec::new();
             if reader.holds_any_of(slice) {
                 unread.extend(reader.loan.take().into_iter().flat_map(|(_, lent)| lent));
-                unread.extend(reader.queued.extract_if(.., |it| it.sample.slice == slice));
+                unread.extend(reader.queued.extract_if(.., |it| it.sample.slice() == slice));
             }
             self.busy.extend(reader.is_busy().then_some(process));
             self.finish(unread, Vec::new());
@@ -239,7 +241,7 @@ impl Reader {
 
     fn holds_any_of(&self, slice: u64) -> bool {
         let lent = self.loan.iter().flat_map(|(_, lent)| lent);
-        lent.chain(&self.queued).any(|pending| pending.sample.slice == slice)
+        lent.chain(&self.queued).any(|pending| pending.sample.slice() == slice)
     }
 
     fn lend(&mut self, process: ProcessKey, now: u64) -> Option<LentRuntime> {

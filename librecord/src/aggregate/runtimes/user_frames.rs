@@ -7,7 +7,7 @@ use libstore::{Frame, Stack};
 use crate::aggregate::frames::MappedSample;
 use crate::aggregate::open_slice::OpenSlice;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(in crate::aggregate) struct UserFrames {
     /// Innermost first. The first is the leaf, or else the kernel's caller.
     pub(in crate::aggregate) frames: Vec<NativeFrame>,
@@ -59,12 +59,12 @@ impl UserFrames {
         slice: &mut OpenSlice,
     ) -> Result<Stack, Refusal> {
         let calls = &reading.calls[..reading.calls.len().min(depth)];
-        let mut last = 0;
-        let places = calls.iter().map(|call| {
-            last = frame_holding(&self.frames, self.is_whole, last, call.stack_address)?;
-            Some(last)
-        });
-        let places = places.collect::<Option<Vec<_>>>().ok_or(Refusal::Torn)?;
+        let mut places = Vec::with_capacity(calls.len());
+        for call in calls {
+            let first = places.last().copied().unwrap_or(0);
+            let place = frame_holding(&self.frames, self.is_whole, first, call.stack_address);
+            places.push(place.ok_or(Refusal::Torn)?);
+        }
 
         let mut native = callers.split_off(self.second_at.min(callers.len())).into_iter();
         let mut taken = 0;
