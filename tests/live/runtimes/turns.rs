@@ -13,10 +13,13 @@ fn record(build: &Build, session: &Session, command: &str, arguments: &str) -> S
     let held = session.hold(&script);
     session.start(&["--callgraph=128", "--cpu-buffer-size=1000"]);
     let selection = format!("cmdline:*{}*", session.path("").display());
-    // On a loaded machine, the first stacks may not wait as long as their unwind rules take.
-    session.shell(&format!("{} {arguments} 0.2 </dev/null", build.program()));
+    // On a loaded machine, the first stacks may not wait as long as their unwind rules take. So a
+    // copy that is not selected runs first, and again after the dump: the end of a slice may drop
+    // those rules for the ones of other tests' programs.
+    let copy = format!("{} {} 0.2 </dev/null", build.program(), arguments.replace("$PWD", "."));
+    session.shell(&copy);
     session.opcontrol(&["--dump"]).success();
-    session.opcontrol(&["--reset"]).success();
+    session.shell(&copy);
     held.release();
     session.opcontrol(&["--dump"]).success();
     Stacks::stored(session, &["comm:busy", &selection])
