@@ -184,7 +184,8 @@ mod tests {
     }
 
     fn extras_with(command_lines: bool) -> Extras {
-        Extras { command_lines, runtimes: (!command_lines).then(|| "python,v8".parse().unwrap()) }
+        let runtimes = (!command_lines).then(|| "python,v8".parse().unwrap());
+        Extras { command_lines, runtimes, waits: !command_lines }
     }
 
     /// The line that configures a daemon which has these extras in force.

@@ -1,25 +1,24 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// What the program needs of the kernel's interface, so that it builds with no headers.
+// What the programs need of the kernel's interface.
 
-typedef unsigned char u8;
-typedef unsigned short u16;
-typedef unsigned int u32;
-typedef unsigned long long u64;
-typedef signed char s8;
-typedef int s32;
-typedef long long s64;
+#include "basics.h"
 
 #define SECTION(name) __attribute__((section(name), used))
-#define INLINE static inline __attribute__((always_inline))
 // A global function is verified once, however often a loop calls it.
 #define GLOBAL __attribute__((noinline))
-// Keeps the compiler from moving a bound check to a copy of the value.
-#define OPAQUE(value) asm volatile("" : "+r"(value))
 
 #define ENOSPC 28
 #define CURRENT_CPU 0xffffffffULL
 
-enum { MAP_HASH = 1, MAP_PERF_EVENTS = 4, MAP_PER_CPU_ARRAY = 6, MAP_LRU_HASH = 9 };
+enum {
+    MAP_HASH = 1,
+    MAP_ARRAY = 2,
+    MAP_PERF_EVENTS = 4,
+    MAP_PER_CPU_ARRAY = 6,
+    MAP_LRU_HASH = 9,
+    MAP_TASK_STORAGE = 29
+};
+enum { NO_PREALLOCATION = 1, CREATE_STORAGE = 1 };
 
 #define MAP(name, kind, key_type, value_type, entries) \
     struct {                                           \
@@ -32,11 +31,16 @@ enum { MAP_HASH = 1, MAP_PERF_EVENTS = 4, MAP_PER_CPU_ARRAY = 6, MAP_LRU_HASH = 
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
 static long (*const map_update)(void *map, const void *key, const void *value, u64) = (void *)2;
 static long (*const map_delete)(void *map, const void *key) = (void *)3;
+static u64 (*const monotonic_time)(void) = (void *)5;
+static u32 (*const random_bits)(void) = (void *)7;
 static u64 (*const current_pid_and_tid)(void) = (void *)14;
 static long (*const event_output)(void *context, void *map, u64, void *data, u64) = (void *)25;
 static struct task_struct *(*const current_task)(void) = (void *)35;
 static long (*const read_user)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const read_kernel)(void *to, u32 size, const void *from) = (void *)113;
+static long (*const write_to_reader)(void *file, const void *data, u32 size) = (void *)127;
+static long (*const kernel_stack)(struct task_struct *, void *to, u32 size, u64) = (void *)141;
+static void *(*const task_storage)(void *map, struct task_struct *, void *, u64) = (void *)156;
 static struct task_struct *(*const current_typed_task)(void) = (void *)158;
 static struct pt_regs *(*const user_registers)(struct task_struct *) = (void *)175;
 
@@ -62,9 +66,54 @@ struct thread_struct {
         unsigned long tp_value;
     } uw;
 };
+struct sched_info {
+    unsigned long long run_delay;
+};
+struct hrtimer {
+    s64 _softexpires;
+};
+struct cfs_bandwidth {
+    s64 period;
+    u64 quota;
+    struct hrtimer period_timer;
+    u64 throttled_time;
+};
+struct task_group {
+    struct task_group *parent;
+    struct cfs_bandwidth cfs_bandwidth;
+};
+struct cfs_rq {
+    int throttle_count;
+};
+struct sched_entity {
+    struct cfs_rq *cfs_rq;
+};
+struct kernfs_node {
+    u64 id;
+};
+struct cgroup {
+    struct kernfs_node *kn;
+};
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+struct signal_struct {
+    int nr_threads;
+};
 struct task_struct {
+    unsigned int __state;
     unsigned int flags;
+    // Once an int, of which the first byte is enough.
+    u8 on_cpu;
+    int exit_state;
+    int pid;
     int tgid;
+    u64 start_time;
+    struct sched_entity se;
+    struct sched_info sched_info;
+    struct task_group *sched_task_group;
+    struct css_set *cgroups;
+    struct signal_struct *signal;
     struct task_struct *real_parent;
     struct task_struct *group_leader;
     struct pid *thread_pid;
@@ -73,7 +122,16 @@ struct task_struct {
 struct pt_regs {
     unsigned long bp;
     unsigned long sp;
+    unsigned long ip;
     u64 regs[31];
+    u64 pc;
+};
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
 };
 #pragma clang attribute pop
 

@@ -7,6 +7,7 @@
 #define SHORT_TEXT 64
 #define MOST_FRAMES 1024
 #define SMALLEST_PAGE 4096
+#define PREFACE_WORDS 7
 
 // How a walk ended, or that it has not.
 enum status { WHOLE, TOO_DEEP, TORN, UNREADABLE, TOO_MANY_THREADS, OLD_KERNEL, UNLINKED, GO_ON };
@@ -52,6 +53,8 @@ struct record {
     u64 length;
     // The file of the last frame, which the next one often shares.
     u64 last_file;
+    // For what a program sends ahead of the frames.
+    u64 preface[PREFACE_WORDS];
     struct header header;
     u8 frames[RECORD_BYTES];
 };

@@ -8,12 +8,11 @@
 // The inode of the recorder's PID namespace, which the loader sets.
 const volatile u32 pid_namespace = FIRST_PID_NAMESPACE;
 
-// The process ID as the recorder sees it, or 0.
-INLINE u32 process_id(struct task_struct *task) {
+// The thread's ID as the recorder sees it, or 0.
+INLINE u32 thread_id(struct task_struct *task) {
     if (pid_namespace == FIRST_PID_NAMESPACE)
-        return KERNEL_FIELD(task->tgid);
-    struct task_struct *leader = KERNEL_FIELD(task->group_leader);
-    struct pid *pid = KERNEL_FIELD(leader->thread_pid);
+        return KERNEL_FIELD(task->pid);
+    struct pid *pid = KERNEL_FIELD(task->thread_pid);
     u32 deepest = KERNEL_FIELD(pid->level);
     struct upid *numbers = &pid->numbers[0];
     for (u32 level = 1; level <= deepest && level < MOST_PID_LEVELS; level++) {
@@ -25,16 +24,25 @@ INLINE u32 process_id(struct task_struct *task) {
     return 0;
 }
 
+INLINE u32 process_id(struct task_struct *task) {
+    if (pid_namespace == FIRST_PID_NAMESPACE)
+        return KERNEL_FIELD(task->tgid);
+    return thread_id(KERNEL_FIELD(task->group_leader));
+}
+
 INLINE int runs_parents_program(struct task_struct *task) {
     struct task_struct *leader = KERNEL_FIELD(task->group_leader);
     return KERNEL_FIELD(leader->flags) & FORKED_WITHOUT_EXEC;
 }
 
-INLINE u64 thread_pointer(void) {
-    struct task_struct *task = current_task();
+INLINE u64 thread_pointer_of(struct task_struct *task) {
     if (HAS_FIELD(task->thread.fsbase))
         return KERNEL_FIELD(task->thread.fsbase);
     return KERNEL_FIELD(task->thread.uw.tp_value);
+}
+
+INLINE u64 thread_pointer(void) {
+    return thread_pointer_of(current_task());
 }
 
 // Gives the thread's stack and frame pointers in user mode. That takes Linux 5.15.

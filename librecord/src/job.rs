@@ -21,6 +21,9 @@ pub struct Job {
     pub(crate) with_descendants: bool,
     pub(crate) tick: Time,
     pub(crate) command_line: Option<Arc<[u8]>>,
+    /// What is sampled beside waits if none of the events is a clock.
+    pub(crate) spare_clock: Option<ResolvedEvent>,
+    pub(crate) has_fine_waits: bool,
 }
 
 impl Job {
@@ -40,6 +43,11 @@ impl Job {
             with_descendants: false,
             tick: SECOND,
             command_line: None,
+            spare_clock: machine
+                .resolve_multiplexed(&["CPU_CLOCK:97hz".into()], false)
+                .ok()
+                .and_then(|mut events| events.pop()),
+            has_fine_waits: false,
         }
     }
 
@@ -52,6 +60,11 @@ impl Job {
     pub fn with_tick(self, tick: Duration) -> Self {
         let tick = tick.clamp(Duration::from_millis(1), Duration::from_secs(1));
         Self { tick: tick.as_nanos() as Time, ..self }
+    }
+
+    /// Takes far more stacks of waits than a recording could that is always on.
+    pub fn with_fine_waits(self) -> Self {
+        Self { has_fine_waits: true, ..self }
     }
 
     /// Gives the arguments of a [`Target::Command`], which may end before they can be read.

@@ -23,12 +23,17 @@ impl Replay {
 
     /// Records up to `depth` callers.
     pub fn new(depth: usize) -> Self {
-        Self::of(Channel { is_clock: true, counts_kernel: true }, Scope::System, depth)
+        Self::of(
+            Channel { is_clock: true, counts_kernel: true, ..Channel::default() },
+            Scope::System,
+            depth,
+        )
     }
 
     pub(crate) fn of(channel: Channel, scope: Scope, depth: usize) -> Self {
         let mut aggregator = Aggregator::new(Setup {
             channels: vec![channel],
+            has_waits: false,
             separate: Separate::default(),
             stacks: StackLimits { depth, longest_chain: 127, copy: 32 << 10 },
             runtimes: RuntimeSetup::default(),

@@ -93,6 +93,26 @@ pub enum Caveat {
         /// The session that the damaged one became.
         session: String,
     },
+    /// Waits were asked for, and could not be recorded.
+    WaitsMissing {
+        /// Why not.
+        cause: String,
+    },
+    /// Waits were recorded without BPF.
+    WaitsFromSwitches {
+        /// Why.
+        cause: String,
+    },
+    /// Waits found their rings full.
+    WaitsLost {
+        /// What they weighed.
+        nanoseconds: u64,
+    },
+    /// Records of switches found their rings full.
+    SwitchesLost {
+        /// How many.
+        records: u64,
+    },
 }
 
 impl Caveat {
@@ -113,6 +133,17 @@ impl Caveat {
             | Self::HiddenByBpf { event, .. }
             | Self::HeavySample { event, .. } => Some(event),
             _ => None,
+        }
+    }
+
+    /// Whether only a report of waits must tell of it.
+    pub fn is_about_waits(&self) -> bool {
+        match self {
+            Self::WaitsMissing { .. }
+            | Self::WaitsFromSwitches { .. }
+            | Self::WaitsLost { .. }
+            | Self::SwitchesLost { .. } => true,
+            _ => self.event() == Some(crate::Event::ON_CPU),
         }
     }
 
@@ -154,6 +185,10 @@ impl Caveat {
                 Self::HiddenByBpf { event, samples },
                 Self::HiddenByBpf { event: name, samples: more },
             ) if event == name => add(samples, more),
+            (Self::WaitsLost { nanoseconds: sum }, Self::WaitsLost { nanoseconds: more })
+            | (Self::SwitchesLost { records: sum }, Self::SwitchesLost { records: more }) => {
+                add(sum, more);
+            }
             // Of several recordings, the worst is told.
             (
                 Self::CountDiffers { event, counted, sampled },
@@ -254,6 +289,28 @@ impl fmt::Display for Caveat {
                 f,
                 "the store was damaged, and a new one began; what can be read of the earlier \
                  samples is in session:{session}"
+            ),
+            Self::WaitsMissing { cause } => write!(
+                f,
+                "waits are not recorded: {cause}; those of the whole system need root and Linux \
+                 5.15 or later with BTF, and `operf --waits COMMAND` needs neither"
+            ),
+            Self::WaitsFromSwitches { cause } => write!(
+                f,
+                "waits come from switch records, since {cause}. Those cost about 0.7 µs at every \
+                 switch, and a look at the sleepers every 4 ms. The stacks have no kernel or \
+                 Python frames and may be cut short, the run queue has none, and the time from a \
+                 wake-up to the CPU counts as blocked"
+            ),
+            Self::WaitsLost { nanoseconds } => write!(
+                f,
+                "{:.3} s of waits are missing: they found their rings full",
+                seconds(nanoseconds)
+            ),
+            Self::SwitchesLost { records } => write!(
+                f,
+                "{records} records of switches found their ring full, so some waits are missing \
+                 or too long; as root, BPF needs no such records"
             ),
         }
     }

@@ -20,6 +20,7 @@ use crate::model::{
     Context, ContextId, Event, EventId, Host, Image, ImageId, ImageKey, ImageKind, Sampling,
 };
 use crate::source_frame::SourceFrame;
+use crate::waits::ThreadState;
 
 /// Later paths of an image are dropped: a binary copied to temporary names has no end of them.
 const MAX_PATHS: usize = 16;
@@ -122,6 +123,8 @@ pub(crate) struct Dictionary {
     pub(crate) images: FxHashMap<u32, Image>,
     /// The IDs of [`SourceFrame::image`]: one at most, unless the index of keys was damaged.
     pub(crate) source_images: Vec<ImageId>,
+    /// Those of [`ThreadState::image`].
+    pub(crate) wait_images: Vec<ImageId>,
     pub(crate) events: FxHashMap<u32, (Event, Unit)>,
     pub(crate) contexts: FxHashMap<u32, Context>,
     pub(crate) hosts: FxHashMap<u32, Host>,
@@ -140,7 +143,9 @@ impl Dictionary {
         let images = load(catalog, "images", oldest_epoch, image_from_columns)?;
         let source_key = SourceFrame::image().key;
         let source_images = images.iter().filter(|(_, image)| image.key == source_key);
+        let wait_images = images.iter().filter(|(_, image)| ThreadState::is_image(image));
         Ok(Self {
+            wait_images: wait_images.map(|(&id, _)| ImageId(id)).collect(),
             source_images: source_images.map(|(&id, _)| ImageId(id)).collect(),
             images,
             events: table(catalog, oldest_epoch)?,

@@ -39,6 +39,7 @@ mod snapshot;
 mod source_frame;
 mod unsynced;
 mod varint;
+mod waits;
 mod writer;
 
 pub use block::Block;
@@ -63,4 +64,5 @@ pub use slice_entry::SliceInfo;
 pub use snapshot::{ALL_TIME, Snapshot};
 pub use source_frame::SourceFrame;
 pub use unsynced::Unsynced;
+pub use waits::ThreadState;
 pub use writer::Writer;

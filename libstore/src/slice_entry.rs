@@ -82,6 +82,8 @@ pub(crate) struct SliceEntry {
     pub(crate) table: u32,
     /// Set by a reader whose range cuts it.
     pub(crate) selected_ticks: Option<Range<u32>>,
+    /// How many of its samples in those ticks are waits.
+    pub(crate) selected_waits: u64,
     /// Kept packed: a month has millions of blocks, and a summary needs none of them.
     blocks: Vec<u8>,
 }

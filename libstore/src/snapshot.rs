@@ -91,7 +91,10 @@ impl Snapshot {
             for slice in &mut part.slices {
                 if narrow(slice, &range) {
                     part.whole = false;
-                    let selected = count_samples(slice, &mut reader)?;
+                    let is_wait = |image| snapshot.dictionary.wait_images.contains(&image);
+                    slice.selected_waits = count_samples(slice, is_wait, &mut reader)?;
+                    let others = count_samples(slice, |image| !is_wait(image), &mut reader)?;
+                    let selected = others.saturating_add(slice.selected_waits);
                     if let Some(thinning) = &mut slice.details.thinning {
                         thinning.narrow(selected, slice.info.samples);
                     }
@@ -116,6 +119,18 @@ impl Snapshot {
     /// The same slices, each with what else it says of itself.
     pub fn slices_with_details(&self) -> impl Iterator<Item = (&SliceInfo, &SliceDetails)> {
         self.parts.iter().flat_map(|part| &part.slices).map(|slice| (&slice.info, &slice.details))
+    }
+
+    /// For each of the same slices, how many of its samples have a [`ThreadState`](crate::ThreadState)
+    /// for their leaf.
+    pub fn waits_by_slice(&self) -> impl Iterator<Item = u64> {
+        let images = &self.dictionary.wait_images;
+        self.parts.iter().flat_map(|part| &part.slices).map(move |slice| {
+            if images.is_empty() || slice.selected_ticks.is_some() {
+                return slice.selected_waits;
+            }
+            slice.blocks().next_of(|image| images.contains(&image)).map_or(0, |block| block.samples)
+        })
     }
 
     /// Looks an image up.
@@ -256,8 +271,12 @@ fn narrow(slice: &mut SliceEntry, range: &Range<Time>) -> bool {
 }
 
 /// A damaged block counts with all its samples, as it does in every scan.
-fn count_samples(slice: &SliceEntry, reader: &mut BlockReader<'_>) -> Result<u64, Error> {
-    slice.blocks().try_fold(0u64, |sum, entry| {
+fn count_samples(
+    slice: &SliceEntry,
+    wanted: impl Fn(ImageId) -> bool,
+    reader: &mut BlockReader<'_>,
+) -> Result<u64, Error> {
+    slice.blocks().filter(|entry| wanted(entry.image)).try_fold(0u64, |sum, entry| {
         let in_block = |block: &Block| block.samples.iter().map(|sample| sample.count).sum();
         Ok(sum.saturating_add(reader.leaves(slice, &entry)?.map_or(entry.samples, in_block)))
     })

@@ -60,6 +60,9 @@ pub struct Args {
     /// [default: as in the daemon's settings, else all]
     #[arg(long, value_name = "LIST")]
     runtimes: Option<Runtimes>,
+    /// Record where threads are blocked or wait for a CPU, which `opreport --waits` shows. It implies -g
+    #[arg(long)]
+    waits: bool,
     /// How many samples each CPU's ring holds; 0 leaves it to the rate
     #[arg(long, value_name = "SAMPLES", default_value_t = 0)]
     cpu_buffer_size: u32,
@@ -161,7 +164,9 @@ pub fn run(args: Args, _results: &mut dyn Write, messages: &mut dyn Write) -> Re
     let mut extras = SettingsFile::chosen().extras();
     extras.command_lines = args.command_lines.unwrap_or(extras.command_lines);
     extras.runtimes = args.runtimes.or(extras.runtimes);
+    extras.waits = args.waits;
     let job = Job::new(target, events, settings, &machine)
+        .with_fine_waits()
         .with_extras(extras)
         .with_tick(TICK)
         .with_arguments(&args.command)
@@ -186,7 +191,9 @@ pub fn run(args: Args, _results: &mut dyn Write, messages: &mut dyn Write) -> Re
         writeln!(messages, "operf: {samples} samples were lost to {cause}")?;
     }
     // Reports tell of throttling, with its share.
-    for caveat in profiler.caveats().iter().filter(|it| !matches!(it, Caveat::Throttled { .. })) {
+    let is_news =
+        |it: &&Caveat| !matches!(it, Caveat::Throttled { .. }) && !notes.contains(&it.to_string());
+    for caveat in profiler.caveats().iter().filter(is_news) {
         writeln!(messages, "operf: note: {caveat}")?;
     }
     writeln!(messages, "\nProfiling done.")?;
@@ -213,7 +220,7 @@ fn settings(args: &Args) -> Result<Settings, Error> {
 /// The frames of runtimes are found in DWARF stacks, so asking for them turns those on.
 fn depth(args: &Args) -> Result<Depth, libop::InputError> {
     if args.runtimes.is_none_or(|runtimes| runtimes == Runtimes::NONE) {
-        return Ok(args.callgraph.unwrap_or_default());
+        return Ok(args.callgraph.or(args.waits.then_some(Depth::MAX)).unwrap_or_default());
     }
     let depth = args.callgraph.unwrap_or(Depth::MAX);
     let conflict = match (args.unwind, depth.get()) {

@@ -14,6 +14,7 @@ use libprofile::{Demangle, Error, Merge, Naming, Unnamed};
 use libstore::SessionDir;
 
 use crate::choices;
+use crate::wait_flags::WaitArgs;
 
 const OPERF_SESSION: &str = "oprofile_data";
 
@@ -23,7 +24,7 @@ const OPERF_SESSION: &str = "oprofile_data";
 pub(crate) struct SelectionArgs {
     /// Paths or globs of binaries, and TAG:LIST words: archive, session, session-exclude, image,
     /// lib-image, image-exclude, event, count, unit-mask, cpu, tgid, tid, app, comm, cgroup, unit,
-    /// container, host, pid, cmdline, user, since, until
+    /// container, host, pid, cmdline, user, wait, since, until
     #[arg(value_name = "SPECIFICATION")]
     words: Vec<OsString>,
     /// The session directory [default: ./oprofile_data if it exists, else the daemon's]
@@ -59,8 +60,9 @@ pub(crate) struct SelectionArgs {
 
 impl SelectionArgs {
     /// The specification, with the flags that narrow it.
-    pub(crate) fn specification(&self) -> Result<Specification, Error> {
+    pub(crate) fn specification(&self, waits: WaitArgs) -> Result<Specification, Error> {
         let mut base = Selection::default();
+        waits.apply(&mut base);
         base.since.clone_from(&self.since);
         base.until.clone_from(&self.until);
         base.exclude_dependent = self.exclude_dependent;

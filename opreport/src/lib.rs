@@ -9,5 +9,6 @@ pub mod oparchive;
 pub mod opgprof;
 pub mod opimport;
 pub mod opreport;
+mod wait_flags;
 
 pub use libprofile::Error;

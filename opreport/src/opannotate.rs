@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Parser};
 use libimage::label;
-use libprofile::{Annotation, Error, Frames, Values};
+use libprofile::select::Selection;
+use libprofile::{Annotation, Error, Frames, Values, write_notes};
 
 use crate::choices;
 use crate::flags::{NamingArgs, SelectionArgs, percentage};
 use crate::loading::load;
+use crate::wait_flags::WaitArgs;
 
 /// Show source or assembly with the samples of each line
 #[derive(Clone, Debug, Parser)]
@@ -30,9 +32,9 @@ pub struct Args {
     /// Show only the hot lines, and this many around each [default: 3]
     #[arg(long, value_name = "LINES", num_args = 0..=1, require_equals = true, default_missing_value = "3")]
     hot: Option<usize>,
-    /// The numbers to show beside the shares
-    #[arg(long, value_parser = choices::values(), default_value = "samples", value_name = "WHAT")]
-    values: Values,
+    /// The numbers to show beside the shares [default: samples; for waits, their time]
+    #[arg(long, value_parser = choices::values(), value_name = "WHAT")]
+    values: Option<Values>,
     /// Leave out symbols below this percentage
     #[arg(short, long, value_name = "PERCENT", value_parser = percentage, default_value = "0")]
     threshold: f64,
@@ -55,13 +57,15 @@ pub struct Args {
     #[arg(long, value_name = "ARGUMENTS", allow_hyphen_values = true, requires = "assembly")]
     objdump_params: Vec<String>,
     #[command(flatten)]
+    waits: WaitArgs,
+    #[command(flatten)]
     naming: NamingArgs,
     #[command(flatten)]
     selection: SelectionArgs,
 }
 
 impl Args {
-    fn into_annotation(self) -> Annotation {
+    fn into_annotation(self, selection: &Selection) -> Annotation {
         let wants_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let mut annotation = Annotation::default();
         annotation.coloured =
@@ -72,7 +76,8 @@ impl Args {
         annotation.assembly = self.assembly;
         annotation.frames = self.frames;
         annotation.hot = self.hot;
-        annotation.values = self.values;
+        let usual = if selection.asks_for_waits() { Values::Time } else { Values::Samples };
+        annotation.values = self.values.unwrap_or(usual);
         annotation.threshold = self.threshold;
         annotation.output_dir = self.output_dir;
         annotation.include_file = self.include_file;
@@ -86,9 +91,10 @@ impl Args {
 
 /// Writes the listings to `out`, or under the output directory, and notes to `messages`.
 pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<(), Error> {
-    let selection = args.selection.specification()?.single()?;
+    let selection = args.selection.specification(args.waits)?.single()?;
     let stores = args.selection.stores(&selection, messages)?;
-    let annotation = args.into_annotation();
+    let annotation = args.into_annotation(&selection);
     let profile = load(&stores, &annotation.query(&selection)?, messages)?;
+    write_notes(messages, profile.note_on_idle())?;
     annotation.write(&profile, out, messages)
 }

@@ -8,6 +8,7 @@ use libprofile::{Error, GprofExport};
 
 use crate::flags::{SelectionArgs, percentage, write_file};
 use crate::loading::load;
+use crate::wait_flags::WaitArgs;
 
 /// Write the samples of one binary and one event as a gmon.out for gprof
 #[derive(Clone, Debug, Parser)]
@@ -27,7 +28,7 @@ pub struct Args {
 
 /// Writes the file, and notes on the profile to `messages`.
 pub fn run(args: Args, _: &mut dyn Write, messages: &mut dyn Write) -> Result<(), Error> {
-    let selection = args.selection.specification()?.single()?;
+    let selection = args.selection.specification(WaitArgs::default())?.single()?;
     let stores = args.selection.stores(&selection, messages)?;
     let export = GprofExport::new(args.threshold);
     let profile = load(&stores, &export.query(&selection)?, messages)?;

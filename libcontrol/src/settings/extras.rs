@@ -47,14 +47,17 @@ pub struct Extras {
     /// Whose frames are recorded in DWARF stacks; `None` for the default, which is all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtimes: Option<Runtimes>,
+    /// Whether the time that threads are blocked or queued is recorded.
+    #[serde(deserialize_with = "flag_text::switch", skip_serializing_if = "std::ops::Not::not")]
+    pub waits: bool,
 }
 
 impl Extras {
-    pub(super) const KEYS: [&str; 2] = ["command-lines", "runtimes"];
+    pub(super) const KEYS: [&str; 3] = ["command-lines", "runtimes", "waits"];
 }
 
 impl Default for Extras {
     fn default() -> Self {
-        Self { command_lines: true, runtimes: None }
+        Self { command_lines: true, runtimes: None, waits: false }
     }
 }

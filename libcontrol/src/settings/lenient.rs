@@ -36,6 +36,7 @@ impl SettingsFile {
         Extras {
             command_lines: only("command-lines").is_some_and(|found| found.command_lines),
             runtimes: only("runtimes").map_or(Some(Runtimes::NONE), |found| found.runtimes),
+            waits: only("waits").is_some_and(|found| found.waits),
         }
     }
 }

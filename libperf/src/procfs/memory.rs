@@ -23,6 +23,15 @@ impl ProcessMemory {
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> io::Result<()> {
         self.0.read_exact_at(bytes, address)
     }
+
+    /// As many of `size` bytes as are mapped.
+    pub(crate) fn read_up_to(&self, address: u64, size: usize) -> Vec<u8> {
+        let mut bytes = vec![0; size];
+        let length = self.0.read_at(&mut bytes, address).unwrap_or(0);
+        bytes.truncate(length);
+        bytes.shrink_to_fit();
+        bytes
+    }
 }
 
 /// The anonymous, private mapping that holds `address`, if it has these `permissions`.

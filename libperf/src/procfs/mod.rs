@@ -75,6 +75,8 @@ fn numbered_entries(directory: impl AsRef<Path>) -> io::Result<Vec<u32>> {
 /// The start of a thread's `stat`.
 struct Stat {
     name: Name,
+    /// As `ps` shows it.
+    state: char,
     parent: u32,
     is_ending: bool,
     is_kernel: bool,
@@ -95,11 +97,13 @@ impl Stat {
         let open = line.iter().position(|&byte| byte == b'(')?;
         let close = line.iter().rposition(|&byte| byte == b')')?;
         let mut fields = str::from_utf8(&line[close + 1..]).ok()?.split_ascii_whitespace();
-        let (parent, flags) = (fields.nth(1)?.parse().ok()?, fields.nth(4)?.parse::<u64>().ok()?);
+        let state = fields.next()?.chars().next()?;
+        let (parent, flags) = (fields.next()?.parse().ok()?, fields.nth(4)?.parse::<u64>().ok()?);
         let name = Name::new(line.get(open + 1..close)?);
         let (is_ending, is_kernel) = (flags & PF_EXITING != 0, flags & PF_KTHREAD != 0);
         Some(Self {
             name,
+            state,
             parent,
             is_ending,
             is_kernel,
@@ -130,6 +134,14 @@ pub fn status_numbers(tid: u32, key: &str) -> Vec<u64> {
 /// Whether a thread exists, and has not begun to exit.
 pub fn is_alive(tid: u32) -> bool {
     Stat::read(tid, tid).is_some_and(|status| !status.is_ending)
+}
+
+pub(crate) fn is_asleep(tid: u32) -> bool {
+    Stat::read(tid, tid).is_some_and(|status| status.state != 'R' && !status.is_ending)
+}
+
+pub(crate) fn is_uninterruptible(tid: u32) -> bool {
+    Stat::read(tid, tid).is_some_and(|status| status.state == 'D')
 }
 
 /// Reads one process. It has no threads if it has ended. This can block for as long as the process

@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fs, io};
 
-use aya::maps::{Array, HashMap, Map, MapData};
+use aya::maps::{Array, HashMap, Map, MapData, MapError};
 use aya::programs::{PerfEvent, ProgramType};
 use aya::sys::{BpfHelper, is_helper_supported};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
@@ -41,13 +41,13 @@ pub enum CaptureError {
 
 impl CaptureError {
     /// The system's error is the last of the causes. The others may hold the verifier's whole log.
-    fn of(error: impl std::error::Error + 'static) -> Self {
+    pub(super) fn of(error: impl std::error::Error + 'static) -> Self {
         let first: &dyn std::error::Error = &error;
         let cause = std::iter::successors(Some(first), |error| error.source()).last();
         Self::Refused(cause.unwrap_or(first).to_string().lines().next().unwrap_or_default().into())
     }
 
-    fn lacking(part: &str) -> Self {
+    pub(super) fn lacking(part: &str) -> Self {
         Self::Refused(format!("it has no {part}"))
     }
 }
@@ -70,11 +70,69 @@ pub fn try_capturing() -> Result<Capturing, CaptureError> {
     Ok(if has_registers.unwrap_or(false) { Capturing::All } else { Capturing::WithoutRegisters })
 }
 
+/// Loads `copies` of an object, with these values for its constants. No program in it is verified yet.
+pub(super) fn load_objects(
+    object: &[u8],
+    constants: &[(&str, &[u8])],
+    copies: usize,
+) -> Result<Vec<Ebpf>, CaptureError> {
+    if !nix::unistd::geteuid().is_root() {
+        return Err(CaptureError::NotPermitted);
+    }
+    if !Path::new(KERNEL_TYPES).exists() || pretends_old_kernel() {
+        return Err(CaptureError::OldKernel);
+    }
+    let namespace = fs::metadata("/proc/self/ns/pid").map_err(CaptureError::of)?.ino() as u32;
+    let mut loader = EbpfLoader::new();
+    loader.override_global("pid_namespace", &namespace, true);
+    for &(name, value) in constants {
+        loader.override_global(name, value, true);
+    }
+    // aya has no type for the storage of tasks, which only the programs touch.
+    loader.allow_unsupported_maps().verifier_log_level(VerifierLogLevel::DISABLE);
+    (0..copies).map(|_| loader.load(object).map_err(CaptureError::of)).collect()
+}
+
+pub(super) fn take_map<Kind: TryFrom<Map, Error = MapError>>(
+    loaded: &mut Ebpf,
+    name: &str,
+) -> Result<Kind, CaptureError> {
+    loaded.take_map(name).ok_or(CaptureError::lacking(name))?.try_into().map_err(CaptureError::of)
+}
+
+/// For each CPU, the descriptor of the event that writes to its ring. aya's own type for this map
+/// would open the events itself, with rings of their own.
+pub(super) fn take_rings(
+    loaded: &mut Ebpf,
+    name: &str,
+) -> Result<Array<MapData, i32>, CaptureError> {
+    let Some(Map::PerfEventArray(rings)) = loaded.take_map(name) else {
+        return Err(CaptureError::lacking(name));
+    };
+    Map::Array(rings).try_into().map_err(CaptureError::of)
+}
+
+/// The processes whose frames a program copies.
+pub(super) struct ProcessTable(HashMap<MapData, u32, Instructions>);
+
+impl ProcessTable {
+    pub(super) fn take(loaded: &mut Ebpf) -> Result<Self, CaptureError> {
+        take_map(loaded, "processes").map(Self)
+    }
+
+    /// Past the size of the table, a process gets no captures.
+    pub(super) fn instruct(&mut self, pid: u32, instructions: Option<&Instructions>) {
+        let _ = match instructions {
+            Some(instructions) => self.0.insert(pid, instructions, 0),
+            None => self.0.remove(&pid),
+        };
+    }
+}
+
 /// The program of one channel.
 pub(super) struct Program {
     loaded: Ebpf,
-    processes: HashMap<MapData, u32, Instructions>,
-    /// For each CPU, the descriptor of the event that writes to its ring.
+    pub(super) processes: ProcessTable,
     rings: Array<MapData, i32>,
 }
 
@@ -97,29 +155,13 @@ impl Output {
 
 impl Program {
     pub(super) fn load(copies: usize) -> Result<Vec<Self>, CaptureError> {
-        if !nix::unistd::geteuid().is_root() {
-            return Err(CaptureError::NotPermitted);
-        }
-        if !Path::new(KERNEL_TYPES).exists() || pretends_old_kernel() {
-            return Err(CaptureError::OldKernel);
-        }
-        let namespace = fs::metadata("/proc/self/ns/pid").map_err(CaptureError::of)?.ino() as u32;
-        let mut loader = EbpfLoader::new();
-        loader.override_global("pid_namespace", &namespace, true);
-        loader.verifier_log_level(VerifierLogLevel::DISABLE);
-        (0..copies).map(|_| Self::new(loader.load(OBJECT).map_err(CaptureError::of)?)).collect()
+        load_objects(OBJECT, &[], copies)?.into_iter().map(Self::new).collect()
     }
 
     fn new(mut loaded: Ebpf) -> Result<Self, CaptureError> {
         Self::entry(&mut loaded)?.load().map_err(CaptureError::of)?;
-        let (Some(processes), Some(Map::PerfEventArray(rings))) =
-            (loaded.take_map("processes"), loaded.take_map("rings"))
-        else {
-            return Err(CaptureError::lacking("maps"));
-        };
-        let processes = processes.try_into().map_err(CaptureError::of)?;
-        // aya's own type for this map would open the events itself, with rings of their own.
-        let rings = Map::Array(rings).try_into().map_err(CaptureError::of)?;
+        let (processes, rings) =
+            (ProcessTable::take(&mut loaded)?, take_rings(&mut loaded, "rings")?);
         Ok(Self { loaded, processes, rings })
     }
 
@@ -153,13 +195,5 @@ impl Program {
             }
         }
         Ok(Output { counter: output })
-    }
-
-    /// Past the size of the table, a process gets no captures.
-    pub(super) fn instruct(&mut self, pid: u32, instructions: Option<&Instructions>) {
-        let _ = match instructions {
-            Some(instructions) => self.processes.insert(pid, instructions, 0),
-            None => self.processes.remove(&pid),
-        };
     }
 }

@@ -76,7 +76,8 @@ fn decode(raw: &Raw<'_>, has_build_ids: bool) -> Option<(u64, Change)> {
     Some((time, change))
 }
 
-fn relatives(mut fields: Fields<'_>) -> Option<(Task, Task)> {
+/// The task that began or ended, and its parent.
+pub(super) fn relatives(mut fields: Fields<'_>) -> Option<(Task, Task)> {
     let (pids, tids) = (fields.task()?, fields.task()?);
     Some((Task { pid: pids.pid, tid: tids.pid }, Task { pid: pids.tid, tid: tids.tid }))
 }

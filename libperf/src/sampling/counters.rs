@@ -143,7 +143,7 @@ impl Opener {
             && lost_counts
     }
 
-    fn describe_samples(
+    pub(super) fn describe_samples(
         &self,
         builder: &mut Builder<'_>,
         sampling: Sampling,
@@ -192,7 +192,7 @@ impl Opener {
         }
     }
 
-    fn attach(&self, builder: &mut Builder<'_>, cpu: u32) -> io::Result<Vec<Counter>> {
+    pub(super) fn attach(&self, builder: &mut Builder<'_>, cpu: u32) -> io::Result<Vec<Counter>> {
         builder.one_cpu(cpu as usize).clockid(Clock::MONOTONIC);
         if self.plan.target == Target::System {
             return Ok(vec![negotiate(builder.any_pid(), Builder::build)?]);
@@ -206,7 +206,11 @@ impl Opener {
         counters.filter(|counter| !counter.as_ref().is_err_and(has_ended)).collect()
     }
 
-    fn share_ring(&self, members: Vec<Counter>, size: usize) -> Result<Counters, SamplingError> {
+    pub(super) fn share_ring(
+        &self,
+        members: Vec<Counter>,
+        size: usize,
+    ) -> Result<Counters, SamplingError> {
         let Some((owner, others)) = members.split_first() else {
             return Err(SamplingError::NoProcess(self.threads.first().copied().unwrap_or(0)));
         };

@@ -21,6 +21,7 @@ mod sampler;
 mod stream;
 mod task_counts;
 mod usage;
+pub mod waits;
 
 pub use capture::{CaptureError, Capturing, Instructions, try_capturing};
 pub use cpu_counter::CounterReading;

@@ -67,6 +67,12 @@ impl<'a> Fields<'a> {
     fn bytes(&mut self, length: u64) -> Option<&'a [u8]> {
         self.0.split_off(..usize::try_from(length).ok()?)
     }
+
+    /// What a BPF program has put in a sample.
+    #[inline]
+    fn raw_data(&mut self) -> Option<&'a [u8]> {
+        self.u32().and_then(|length| self.bytes(length.into()))
+    }
 }
 
 /// A record whose body is not decoded yet.
@@ -157,8 +163,7 @@ impl Captures {
             raw.body = fields.0;
             return true;
         }
-        let capture = fields.u32().and_then(|length| fields.bytes(length.into()));
-        capture.unwrap_or_default().clone_into(&mut self.pending);
+        fields.raw_data().unwrap_or_default().clone_into(&mut self.pending);
         false
     }
 }
@@ -170,6 +175,7 @@ pub(super) struct Reader<'a> {
     counts: Option<&'a mut TaskCounts>,
     captures: Option<&'a mut Captures>,
     has_general_registers: bool,
+    has_own_captures: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -177,7 +183,20 @@ impl<'a> Reader<'a> {
     /// pointer, on Arm the link register, the stack pointer and the instruction pointer.
     pub(super) fn new(parts: [&'a [u8]; 2], layout: Layout) -> Self {
         let records = Splitter::new(parts);
-        Self { records, layout, counts: None, captures: None, has_general_registers: false }
+        let (has_general_registers, has_own_captures) = (false, false);
+        Self {
+            records,
+            layout,
+            counts: None,
+            captures: None,
+            has_general_registers,
+            has_own_captures,
+        }
+    }
+
+    /// For samples that a BPF program has written, with its own data in them.
+    pub(super) fn with_own_captures(self) -> Self {
+        Self { has_own_captures: true, ..self }
     }
 
     /// For samples that have all of [`GeneralRegisters::MASK`].
@@ -211,6 +230,7 @@ impl<'a> Reader<'a> {
             let extras = Extras {
                 counts: self.counts.is_some(),
                 general_registers: self.has_general_registers,
+                capture: self.has_own_captures,
             };
             if let Some(record) = &mut decode(&raw, self.layout, extras) {
                 match (&mut *record, &mut self.counts) {
@@ -251,6 +271,7 @@ impl<'a> Reader<'a> {
 struct Extras {
     counts: bool,
     general_registers: bool,
+    capture: bool,
 }
 
 #[inline]
@@ -289,16 +310,18 @@ fn sample(misc: u32, mut fields: Fields<'_>, layout: Layout, extras: Extras) -> 
         sample.kernel_chain = chain_part(chain, kernel::PERF_CONTEXT_KERNEL);
         sample.user_chain = chain_part(chain, kernel::PERF_CONTEXT_USER);
     }
+    let capture = if extras.capture { fields.raw_data()? } else { &[] };
     if layout.user_stack {
         // For a thread with no user state, the kernel writes no registers.
         let abi = fields.u64()?;
+        let is_32_bit = abi == u64::from(kernel::PERF_SAMPLE_REGS_ABI_32);
         let registers = if abi == u64::from(kernel::PERF_SAMPLE_REGS_ABI_NONE) {
             None
         } else if extras.general_registers {
             general = GeneralRegisters(fields.bytes(GeneralRegisters::BYTES)?.as_chunks().0);
-            pointers(&mut Fields(general.pointers()), abi)
+            pointers(&mut Fields(general.pointers()), is_32_bit)
         } else {
-            Some(pointers(&mut fields, abi)?)
+            Some(pointers(&mut fields, is_32_bit)?)
         };
         let bytes = stack_copy(&mut fields)?;
         sample.user_stack = registers.map(|registers| UserStack { bytes, ..registers });
@@ -306,7 +329,7 @@ fn sample(misc: u32, mut fields: Fields<'_>, layout: Layout, extras: Extras) -> 
     if layout.cgroup {
         sample.cgroup = fields.u64()?;
     }
-    Some(Record::Sample(sample, Attachments { registers: general.0, capture: &[] }))
+    Some(Record::Sample(sample, Attachments { registers: general.0, capture }))
 }
 
 /// The addresses between `marker` and the next marker.
@@ -317,13 +340,13 @@ fn chain_part(chain: &[[u8; 8]], marker: u64) -> &[[u8; 8]] {
     parts.next().unwrap_or_default()
 }
 
-fn pointers<'a>(fields: &mut Fields<'a>, abi: u64) -> Option<UserStack<'a>> {
+pub(super) fn pointers(fields: &mut Fields<'_>, is_32_bit: bool) -> Option<UserStack<'static>> {
     Some(UserStack {
         fp: fields.u64()?,
         lr: if cfg!(target_arch = "aarch64") { fields.u64()? } else { 0 },
         sp: fields.u64()?,
         ip: fields.u64()?,
-        is_32_bit: abi == u64::from(kernel::PERF_SAMPLE_REGS_ABI_32),
+        is_32_bit,
         bytes: &[],
     })
 }

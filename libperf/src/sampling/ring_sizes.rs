@@ -17,16 +17,34 @@ const USUAL_RINGS: [usize; 2] = [128 * KIB, 8 * MIB];
 /// A capture of a runtime's frames may take 29 KiB, however small the copy of the stack.
 const SMALLEST_WITH_CAPTURES: usize = 64 * KIB;
 const LARGEST_RING: usize = 512 * MIB;
+/// The rings of waits take this part of the bound, besides it.
+const WAITS_PART: usize = 4;
+/// Threads wake in crowds, so their ring holds at least so many.
+const WAITS_AT_ONCE: usize = 60;
 
 /// The most that one sampler's rings take together: a sixteenth of the memory, and 1 GiB.
 pub(super) fn bound() -> io::Result<usize> {
     Ok((nix::sys::sysinfo::sysinfo()?.ram_total() as usize / 16).min(1024 * MIB))
 }
 
+/// The usual size of a record, and that of a ring which holds a few of the largest.
+fn record_and_smallest_ring(stacks: Stacks) -> (usize, usize) {
+    match stacks {
+        Stacks::None => (40, 4 * KIB),
+        Stacks::FramePointers => (KIB, 16 * KIB),
+        Stacks::Copied(bytes) => {
+            let smallest = 4 * (bytes as usize + KIB);
+            (bytes as usize + 256, smallest.max(SMALLEST_WITH_CAPTURES))
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct RingSizes {
     /// No ring is larger.
     cap: usize,
+    /// Nor is any ring of waits, which have a bound of their own.
+    cap_of_waits: usize,
     /// How many times they were all halved to fit the limit on locked memory.
     halvings: u32,
 }
@@ -38,7 +56,8 @@ impl RingSizes {
         plan: &Plan,
         cpus: &[u32],
     ) -> Result<(Self, Option<String>), SamplingError> {
-        let mut sizes = Self { cap: LARGEST_RING, halvings: 0 };
+        let cap_of_waits = 1 << (bound / WAITS_PART / cpus.len().max(1)).max(1).ilog2();
+        let mut sizes = Self { cap: LARGEST_RING, cap_of_waits, halvings: 0 };
         let wanted = sizes.total(plan, cpus);
         let excess = |bytes: usize| {
             format!("{} MiB, past their bound of {} MiB", bytes.div_ceil(MIB), bound / MIB)
@@ -84,15 +103,8 @@ impl RingSizes {
             // How often other events happen is the workload's choice.
             Sampling::Period(period) => (4_000_000_000 / period.max(1)).min(50_000),
         } as usize;
-        // A ring must hold a few of the largest records.
-        let (record, samples, smallest) = match stacks {
-            Stacks::None => (40, rate, 4 * KIB),
-            Stacks::FramePointers => (KIB, rate, 16 * KIB),
-            Stacks::Copied(bytes) => {
-                let smallest = 4 * (bytes as usize + KIB);
-                (bytes as usize + 256, rate / 2, smallest.max(SMALLEST_WITH_CAPTURES))
-            }
-        };
+        let (record, smallest) = record_and_smallest_ring(stacks);
+        let samples = if let Stacks::Copied(_) = stacks { rate / 2 } else { rate };
         // So that the largest copies leave the reader as much time as the usual ones.
         let largest = if record > 48 * KIB { 2 * USUAL_RINGS[1] } else { USUAL_RINGS[1] };
         let usual = (samples * record).clamp(USUAL_RINGS[0], largest);
@@ -104,6 +116,13 @@ impl RingSizes {
             None => usual,
         };
         self.fitted(size, smallest)
+    }
+
+    /// For waits, of which a CPU takes `rate` in a second.
+    pub(super) fn waits(self, rate: u64, stacks: Stacks) -> usize {
+        let (record, smallest) = record_and_smallest_ring(stacks);
+        let wanted = record * WAITS_AT_ONCE.max(rate as usize / 4);
+        self.fitted(wanted.max(USUAL_RINGS[0]).min(self.cap_of_waits), smallest)
     }
 
     /// How full a ring of samples wakes its reader. One of the size that its rate calls for has

@@ -20,6 +20,7 @@ use super::ring::descriptor;
 use super::ring_sizes::{self, RingSizes};
 use super::stream::{Batch, Stream};
 use super::usage::Ledger;
+use super::waits::{WaitPlan, WaitProgram, WaitRing};
 use crate::negotiate::kvm_lends_out_the_pmu;
 use crate::open::raise_limit;
 use crate::procfs;
@@ -40,6 +41,7 @@ pub(super) struct Cpu {
     change_reader: ChangeReader,
     /// By channel, and within one in the order of [`Plan::kinds_of_counter`].
     pub(super) streams: Vec<Stream>,
+    waits: Vec<WaitRing>,
 }
 
 /// The counters of a [`Plan`]. Changes are recorded from the start, samples once enabled.
@@ -54,6 +56,7 @@ pub struct Sampler {
     /// Whether hardware events were opened to leave virtual machines out.
     spares_guests: bool,
     pub(super) ledger: Ledger,
+    waits: Option<WaitProgram>,
     /// Woken by a ring of samples that is filling up.
     urgent: Epoll,
     /// Woken by that, and by any change.
@@ -115,6 +118,7 @@ impl Sampler {
             enabled: false,
             spares_guests: kvm_lends_out_the_pmu(),
             ledger: Ledger::new(plan.channels().count()),
+            waits: None,
             urgent: epoll()?,
             attentive: epoll()?,
             waker: Waker(Arc::new(waker.map_err(io::Error::from)?)),
@@ -150,8 +154,42 @@ impl Sampler {
         watch(&self.attentive, descriptor(&changes.members[0]))?;
         let streams = self.open_streams(cpu)?;
         let change_reader = ChangeReader::new(self.opener.features.build_ids);
-        self.cpus.insert(cpu, Cpu { changes, change_reader, streams });
+        let waits = self.open_wait_rings(cpu)?;
+        self.cpus.insert(cpu, Cpu { changes, change_reader, streams, waits });
         Ok(())
+    }
+
+    fn open_wait_rings(&mut self, cpu: u32) -> Result<Vec<WaitRing>, SamplingError> {
+        let Some(program) = &mut self.waits else { return Ok(Vec::new()) };
+        let rings = program.open_rings(&self.opener, cpu)?;
+        for ring in &rings {
+            watch(&self.urgent, ring.descriptor())?;
+            watch(&self.attentive, ring.descriptor())?;
+        }
+        Ok(rings)
+    }
+
+    /// From now on it also gives the waits of its target and of the processes `others`, whether or
+    /// not it is enabled.
+    pub fn add_waits(&mut self, plan: WaitPlan, others: &[u32]) -> Result<(), CaptureError> {
+        let pids = match self.target() {
+            Target::System => Vec::new(),
+            Target::Command(pid) | Target::Process(pid) => [&[pid], others].concat(),
+        };
+        self.waits = Some(WaitProgram::load(plan, pids.is_empty())?);
+        let cpus = Vec::from_iter(self.cpus.keys().copied());
+        let rings: Result<Vec<_>, _> = cpus.iter().map(|&cpu| self.open_wait_rings(cpu)).collect();
+        let mut program = self.waits.take();
+        let rings = rings.map_err(CaptureError::of)?;
+        program.iter_mut().try_for_each(|program| program.follow(&pids))?;
+        self.cpus.values_mut().zip(rings).for_each(|(cpu, rings)| cpu.waits = rings);
+        self.waits = program;
+        Ok(())
+    }
+
+    /// The program that measures waits, if there is one.
+    pub fn waits(&mut self) -> Option<&mut WaitProgram> {
+        self.waits.as_mut()
     }
 
     fn open_streams(&mut self, cpu: u32) -> Result<Vec<Stream>, SamplingError> {
@@ -190,7 +228,10 @@ impl Sampler {
 
     /// Says how the frames of a process are captured from now on, or that they are not.
     pub fn instruct(&mut self, pid: u32, instructions: Option<&Instructions>) {
-        self.opener.programs.iter_mut().for_each(|program| program.instruct(pid, instructions));
+        for program in &mut self.opener.programs {
+            program.processes.instruct(pid, instructions);
+        }
+        self.waits.iter_mut().for_each(|program| program.instruct(pid, instructions));
     }
 
     /// The most addresses that the kernel puts in a call chain.
@@ -269,12 +310,16 @@ impl Sampler {
                 pressed |= is_pressed;
                 batches.push(batch);
             }
+            batches.extend(state.waits.iter().map(|ring| ring.batch(cpu)));
         }
         consume(&mut batches);
         let consumed: Vec<usize> =
             batches.into_iter().map(|batch| batch.reader.consumed()).collect();
-        let streams = self.cpus.values_mut().flat_map(|cpu| &mut cpu.streams);
-        streams.zip(consumed).for_each(|(stream, bytes)| stream.counters.ring.release(bytes));
+        let rings = self.cpus.values_mut().flat_map(|cpu| {
+            let of_samples = cpu.streams.iter_mut().map(|stream| &mut stream.counters.ring);
+            of_samples.chain(cpu.waits.iter_mut().map(|waits| &mut waits.ring))
+        });
+        rings.zip(consumed).for_each(|(ring, bytes)| ring.release(bytes));
         pressed
     }
 

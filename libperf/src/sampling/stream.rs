@@ -39,9 +39,16 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
+    /// The channel of waits, which only a sampler has that [records them](super::Sampler::add_waits).
+    pub const WAITS: usize = usize::MAX;
+
     /// A batch of records that came from no kernel.
     pub fn replayed(channel: usize, cpu: u32, records: &'a [u8], layout: Layout) -> Self {
         Self { channel, cpu, reader: Reader::new([records, &[]], layout), notices: None }
+    }
+
+    pub(super) fn of_waits(cpu: u32, reader: Reader<'a>) -> Self {
+        Self { channel: Self::WAITS, cpu, reader, notices: None }
     }
 
     /// What the samples hold.

@@ -6,6 +6,7 @@ use super::figures::Figures;
 use super::json::instant;
 use crate::escape::printable;
 use crate::model::{By, Profile, Values, Weight};
+use crate::select::Timing;
 use crate::view::{Step, Table, TableRow, names_functions};
 
 pub(crate) fn write_table(out: &mut dyn Write, table: &Table, lines: bool) -> io::Result<()> {
@@ -20,6 +21,11 @@ pub(crate) fn write_table(out: &mut dyn Write, table: &Table, lines: bool) -> io
                 symbols || profile.by == By::Image,
                 "image",
                 row.map(|row| text(row.image.map_or(row.owner, |image| &image.path))),
+            ),
+            (
+                profile.selection.timing != Timing::Sampled,
+                "wait",
+                row.and_then(|row| Some(row.key.wait?.name().into())),
             ),
             (symbols, "symbol", row.map(|row| text(row.symbol()))),
             (symbols, "address", row.map(|row| format!("{:#x}", row.address()))),
@@ -84,7 +90,7 @@ pub(crate) fn write_timeline(
     record(out, times.into_iter().chain(events).chain(busiest("busiest", "busiest_symbol")))?;
     steps.iter().try_for_each(|step| {
         let times = [instant(step.range.start), instant(step.range.end), step.recorded.to_string()];
-        let figures = Figures { values: profile.values, elapsed: step.recorded };
+        let figures = Figures::of(profile).over(step.recorded);
         let function = step.busiest_function.as_deref().unwrap_or_default();
         let names = busiest(step.busiest.unwrap_or_default(), function);
         record(out, times.into_iter().chain(cells(figures, &step.weights)).chain(names))
@@ -94,7 +100,10 @@ pub(crate) fn write_timeline(
 /// The headings of the cells that one group's weight takes.
 fn headings(profile: &Profile, label: String) -> Vec<String> {
     match profile.values {
-        Values::Time => vec![format!("{label} seconds"), format!("{label} CPUs")],
+        Values::Time => vec![
+            format!("{label} seconds"),
+            format!("{label} {}", Figures::of(profile).load_name()),
+        ],
         Values::Samples | Values::Events => vec![label],
     }
 }

@@ -15,11 +15,24 @@ pub(crate) struct Figures {
     pub(crate) values: Values,
     /// The time over which CPUs were used.
     pub(crate) elapsed: Time,
+    /// Whether seconds over that time are a number of threads, and not of CPUs.
+    counts_threads: bool,
 }
 
 impl Figures {
     pub(crate) fn of(profile: &Profile) -> Self {
-        Self { values: profile.values, elapsed: profile.coverage.elapsed() }
+        let (elapsed, counts_threads) = (profile.coverage.elapsed(), profile.has_waits());
+        Self { values: profile.values, elapsed, counts_threads }
+    }
+
+    /// The same for a step, of which so much was recorded.
+    pub(crate) fn over(self, elapsed: Time) -> Self {
+        Self { elapsed, ..self }
+    }
+
+    /// The heading of the cell that follows the seconds.
+    pub(crate) fn load_name(self) -> &'static str {
+        if self.counts_threads { "threads" } else { "CPUs" }
     }
 
     /// The heading of each cell that a weight takes.
@@ -28,6 +41,7 @@ impl Figures {
             (Values::Samples, _) => &["samples"],
             (Values::Events, Unit::Nanoseconds) => &["ns"],
             (Values::Events, _) => &["events"],
+            (Values::Time, _) if self.counts_threads => &["seconds", "threads"],
             (Values::Time, _) => &["seconds", "CPUs"],
         }
     }
@@ -70,7 +84,7 @@ impl Figures {
         cells.map(|(cell, heading)| format!("{cell} {heading}")).collect::<Vec<_>>().join(", ")
     }
 
-    /// How many CPUs a clock's samples kept busy on average.
+    /// How many CPUs a clock's samples kept busy on average, or how many threads waited.
     pub(crate) fn cpus(self, weight: Weight) -> f64 {
         if self.elapsed > 0 { weight.raw.period as f64 / self.elapsed as f64 } else { 0.0 }
     }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::figures::{Figures, seconds, unit_name};
 use crate::escape::{is_unprintable, label};
 use crate::model::{By, Completeness, Event, Profile, Values, Weight};
+use crate::select::WaitKind;
 use crate::view::{Change, Column, Step, Table, TableRow, names_functions};
 
 const VERSION: u32 = 1;
@@ -41,6 +42,8 @@ struct JsonRow<'a> {
     image_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     runtime: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wait: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     symbol: Option<SymbolOrNull<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -135,7 +138,7 @@ pub(crate) fn write_timeline(
         if with_periods {
             row["periods"] = periods(&step.weights).into();
         }
-        let figures = Figures { values: profile.values, elapsed: step.recorded };
+        let figures = Figures::of(profile).over(step.recorded);
         time(figures, "", &step.weights).for_each(|(name, list)| row[name] = list.into());
         row
     });
@@ -195,8 +198,11 @@ pub(super) fn about(profile: &Profile) -> Value {
         "events": Value::from_iter(profile.events.iter().map(describe_event)),
         "losses": Value::from_iter(losses),
         "completeness": Completeness::of(profile),
-        "notes": profile.notes(),
+        "notes": Value::from_iter(profile.notes().into_iter().chain(profile.note_on_idle())),
     });
+    if profile.folded_idle.count > 0 {
+        about["idle_ns"] = profile.folded_idle.period.into();
+    }
     if let Some(thinned) = &profile.coverage.thinned {
         about["thinned"] = json!({
             "range": span(thinned.range.clone()),
@@ -215,6 +221,7 @@ pub(super) fn instant(time: Time) -> String {
 fn describe_event(event: &Event) -> Value {
     let (stored, account) = (&event.stored, event.account);
     let sampling = match &stored.sampling {
+        _ if stored.is_about_waits() && !stored.clock => Value::Null,
         Sampling::Period(count) => json!({ "count": count }),
         Sampling::Rate(rate) => json!({ "hz": rate }),
         Sampling::ReadWith(leader) => json!({ "read_with": leader }),
@@ -275,7 +282,10 @@ fn time(
     let fields = (figures.values == Values::Time).then(|| {
         let (seconds, cpus) =
             weights.iter().map(|&weight| (seconds(weight), figures.cpus(weight))).unzip();
-        [(format!("{prefix}seconds"), seconds), (format!("{prefix}cpus"), cpus)]
+        [
+            (format!("{prefix}seconds"), seconds),
+            (format!("{prefix}{}", figures.load_name().to_lowercase()), cpus),
+        ]
     });
     fields.into_iter().flatten()
 }
@@ -303,6 +313,7 @@ fn json_row<'a>(table: &Table<'a>, row: &TableRow<'a>, with_periods: bool) -> Js
         image: row.image.map(|image| image.path.as_str()),
         image_id: row.image.map(|image| image.stored.key.to_string()),
         runtime: row.runtime(),
+        wait: row.key.wait.map(WaitKind::name),
         symbol: row.function.map(|function| (!function.is_remainder()).then(|| row.symbol())),
         address: row.function.map(|_| format!("{:#x}", row.address())),
         file: row.line().map(|line| line.file.as_str()),

@@ -15,8 +15,8 @@ use super::profile::{Call, HostId, Loss};
 use super::runtime_counts::RuntimeCounts;
 use super::symbolizer::{SymbolLookup, Symbolizer};
 use super::{
-    By, CallId, Coverage, Event, EventId, Grain, ImageFiles, ImageId, Labels, LabelsId, LocationId,
-    Merge, Profile, Query, RecordedSpan, Sample, Tally, Timeline,
+    By, CallId, Clues, Coverage, Demangle, Event, EventId, Grain, ImageFiles, ImageId, Labels,
+    LabelsId, LocationId, Merge, Profile, Query, RecordedSpan, Sample, Tally, Timeline, waits,
 };
 use crate::Error;
 use crate::escape::label;
@@ -37,6 +37,7 @@ pub struct ProfileBuilder<'a> {
     calls: IndexSet<Call, FxBuildHasher>,
     samples: FxHashMap<Sample, Tally>,
     pub(super) runtime_counts: RuntimeCounts,
+    pub(super) folded_idle: Tally,
     losses: IndexMap<(Option<EventId>, Cause), u64>,
     undecided: BTreeMap<Unrecorded, u64>,
     caveats: Caveats,
@@ -59,6 +60,7 @@ impl<'a> ProfileBuilder<'a> {
             calls: IndexSet::default(),
             samples: FxHashMap::default(),
             runtime_counts: RuntimeCounts::default(),
+            folded_idle: Tally::default(),
             losses: IndexMap::new(),
             undecided: BTreeMap::new(),
             caveats: Caveats::default(),
@@ -99,6 +101,8 @@ impl<'a> ProfileBuilder<'a> {
 
     /// The ID of an event that was enabled, with or without samples.
     pub fn event(&mut self, stored: &libstore::Event, unit: Unit) -> EventId {
+        let summed = waits::summed_event(self.query.selection.timing);
+        let (stored, unit) = summed.as_ref().map_or((stored, unit), |it| (it, Unit::Nanoseconds));
         let merged = self.query.naming.merges(Merge::Unitmask);
         // Codes and descriptions differ between machines whose archives are summed.
         let same = |(known, known_unit): &(libstore::Event, Unit)| {
@@ -130,6 +134,7 @@ impl<'a> ProfileBuilder<'a> {
             tgid: unless_merged(Merge::Tgid, tgid),
             tid: unless_merged(Merge::Tid, tid),
             cpu: unless_merged(Merge::Cpu, context.cpu),
+            wait: None,
         };
         LabelsId::at(self.labels.insert_full(labels).0)
     }
@@ -151,6 +156,15 @@ impl<'a> ProfileBuilder<'a> {
 
     pub(crate) fn is_named(&self, location: LocationId) -> bool {
         self.symbolizer.is_named(location)
+    }
+
+    /// What the native code at `location` says about a wait.
+    pub(crate) fn clues_at(&self, location: LocationId) -> Clues {
+        let (image, symbol) = self.symbolizer.symbol_at(location);
+        match symbol.unwrap_or_default() {
+            symbol if image.is_kernel() => Clues::of_kernel(symbol),
+            symbol => Clues::of_native(&image.path, &Demangle::Normal.apply(symbol)),
+        }
     }
 
     /// Frees the symbols of an image that is unlikely to come again.
@@ -193,12 +207,16 @@ impl<'a> ProfileBuilder<'a> {
 
     /// Adds what the recorder knew to be wrong in the covered time.
     pub fn add_caveats(&mut self, caveats: &Caveats) {
-        self.caveats.extend(caveats.iter().cloned());
+        let wants_waits = self.query.selection.asks_for_waits();
+        self.caveats
+            .extend(caveats.iter().filter(|it| wants_waits || !it.is_about_waits()).cloned());
     }
 
     /// Adds a sentence to the profile's notes.
     pub fn warn(&mut self, warning: String) {
-        self.warnings.push(warning);
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     pub(crate) fn finish(self, is_live: bool) -> Profile {
@@ -235,6 +253,7 @@ impl<'a> ProfileBuilder<'a> {
             losses: losses.collect(),
             undecided: self.undecided,
             runtime_counts: self.runtime_counts,
+            folded_idle: self.folded_idle,
             caveats: self.caveats,
             coverage: self.coverage,
             timeline: self.timeline,

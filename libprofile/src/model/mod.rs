@@ -22,6 +22,7 @@ mod source_lines;
 mod symbolizer;
 mod timeline;
 mod unnamed;
+pub(crate) mod waits;
 mod weighing;
 mod weight;
 
@@ -41,5 +42,6 @@ pub use query::{By, Grain, Query};
 pub(crate) use scripts::is_pseudo_file;
 pub(crate) use timeline::Steps;
 pub use timeline::Timeline;
+pub(crate) use waits::Clues;
 pub use weight::{Tally, Values};
 pub(crate) use weight::{Weight, percent};

@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 
 use super::runtime_counts::RuntimeCounts;
 use super::{
-    By, Coverage, Event, Frames, Grain, ImageFiles, OwningProcess, Timeline, Values, Weight,
+    By, Coverage, Event, Frames, Grain, ImageFiles, OwningProcess, Tally, Timeline, Values, Weight,
 };
-use crate::select::{Selection, Unrecorded};
+use crate::select::{Selection, Unrecorded, WaitKind};
 
 /// What stands for the code of an image that no symbol covers.
 pub(crate) const NO_SYMBOLS: &str = "(no symbols)";
@@ -46,6 +46,8 @@ pub struct Profile {
     /// The samples that were left out because something that the selection asks was not recorded.
     pub(super) undecided: BTreeMap<Unrecorded, u64>,
     pub(super) runtime_counts: RuntimeCounts,
+    /// The selected waits that are left out for being idle.
+    pub(crate) folded_idle: Tally,
     /// What else the recorder knew to be wrong in that time.
     pub(crate) caveats: Caveats,
     pub(crate) coverage: Coverage,
@@ -181,6 +183,8 @@ pub struct Labels {
     pub(crate) tgid: Option<u32>,
     pub(crate) tid: Option<u32>,
     pub(crate) cpu: Option<u32>,
+    /// In a report of waits or of wall time.
+    pub(crate) wait: Option<WaitKind>,
 }
 
 /// A function, or the rest of the code of an image that has no name.

@@ -8,7 +8,7 @@ use super::owners::UNKNOWN_PROCESS;
 use super::{Frames, Merge, Naming, Steps, Values};
 use crate::Error;
 use crate::escape::label;
-use crate::select::{Container, SampleAttributes, Selection, container_of, unit_of};
+use crate::select::{Container, SampleAttributes, Selection, Timing, container_of, unit_of};
 
 /// The finest place in code that is told apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -107,7 +107,12 @@ impl Query {
         Ok(Self {
             selection: selection.clone(),
             range: selection.range(None)?,
-            grain,
+            // The kind of a wait follows from the names on its stack.
+            grain: if selection.timing == Timing::Sampled {
+                grain
+            } else {
+                grain.max(Grain::Function)
+            },
             stacks: false,
             frames: None,
             by: By::Image,
@@ -125,7 +130,11 @@ impl Query {
 
     /// Whose functions are shown. Unless that was chosen, no stack is read just for a runtime's.
     pub(crate) fn frames(&self) -> Frames {
-        self.frames.unwrap_or(if self.stacks { Frames::Mixed } else { Frames::Native })
+        self.frames.unwrap_or(if self.stacks || self.selection.asks_for_waits() {
+            Frames::Mixed
+        } else {
+            Frames::Native
+        })
     }
 
     pub(crate) fn shows_native_stacks(&self) -> bool {

@@ -142,6 +142,11 @@ impl<'a> Symbolizer<'a> {
         *self.source_functions.entry(whole).or_insert(id)
     }
 
+    pub(super) fn symbol_at(&self, location: LocationId) -> (&Image, Option<&str>) {
+        let function = &self.functions[self.locations[location.index()].function.index()];
+        (&self.images[function.image.index()], function.symbol.as_deref())
+    }
+
     pub(super) fn is_named(&self, location: LocationId) -> bool {
         !self.functions[self.locations[location.index()].function.index()].is_remainder()
     }

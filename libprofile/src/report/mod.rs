@@ -13,7 +13,7 @@ pub use view::{TableFormat, View};
 use crate::Error;
 use crate::format::text::Style;
 use crate::model::{By, Frames, Naming, Profile, Query, Steps, Unnamed, Values};
-use crate::select::Selection;
+use crate::select::{Selection, Timing};
 use crate::view::{NO_CALLS, SortKey};
 
 const TEXT_STEPS: u32 = 60;
@@ -84,8 +84,14 @@ impl Report {
     pub fn query(&self, selection: &Selection) -> Result<Query, Error> {
         let view = self.view;
         let steps = |usual| self.step.map_or(Steps::About(usual), Steps::Lasting);
+        let usual_owner = match selection.timing {
+            _ if view.roots_stacks() => By::Comm,
+            Timing::Sampled => By::Image,
+            Timing::Waits => By::App,
+            Timing::Wall => By::Comm,
+        };
         Ok(Query {
-            by: self.by.unwrap_or(if view.roots_stacks() { By::Comm } else { By::Image }),
+            by: self.by.unwrap_or(usual_owner),
             values: self.values,
             stacks: view.is_call_graph() || view.roots_stacks() || view.exports_addresses(),
             frames: self.frames,

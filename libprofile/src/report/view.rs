@@ -23,6 +23,8 @@ pub enum View {
     Table(Grain, TableFormat),
     /// A row per step of time. At a finer grain than images, the symbol filters apply.
     Timeline(Grain, TableFormat),
+    /// Who waited where, with contention first; for wall time, each owner's time by kind.
+    Waits(TableFormat),
     /// Each symbol between its callers and callees, as text.
     CallGraph,
     /// The stacks as an indented tree.
@@ -49,7 +51,11 @@ impl View {
         use TableFormat::Text;
         matches!(
             self,
-            Self::Table(_, Text) | Self::Timeline(_, Text) | Self::CallGraph | Self::Tree(_)
+            Self::Table(_, Text)
+                | Self::Timeline(_, Text)
+                | Self::Waits(Text)
+                | Self::CallGraph
+                | Self::Tree(_)
         )
     }
 
@@ -64,7 +70,8 @@ impl View {
     }
 
     pub(super) fn is_json(self) -> bool {
-        matches!(self, Self::Table(_, TableFormat::Json) | Self::Timeline(_, TableFormat::Json))
+        use TableFormat::Json;
+        matches!(self, Self::Table(_, Json) | Self::Timeline(_, Json) | Self::Waits(Json))
     }
 
     /// Whether it shows whole stacks, each under the label of its owner.

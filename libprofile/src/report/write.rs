@@ -7,10 +7,11 @@ use std::io::Write;
 use super::{Report, TableFormat, View};
 use crate::Error;
 use crate::escape::label;
-use crate::format::figures::Figures;
+use crate::format::figures::{Figures, seconds};
 use crate::format::notes::{note_scales, write_notes};
 use crate::format::{callgrind, csv, flamegraph, folded, html, json, pprof, text, xml};
 use crate::model::{Completeness, EventId, Function, Grain, Merge, Profile, share};
+use crate::select::Timing;
 use crate::view::{
     self, Axis, Column, Columns, Direction, Formulas, Graph, Order, Stacks, TRUSTED_SAMPLES, Table,
 };
@@ -38,6 +39,8 @@ impl ReportWriter<'_> {
             note_scales(profile, messages)?;
         }
         write_notes(messages, self.old.and_then(|old| old.note_on_unmatched(profile)))?;
+        let shows_idle = report.view.is_text() && style.headings;
+        write_notes(messages, profile.note_on_idle().filter(|_| !shows_idle))?;
         let steps = || view::steps(profile);
         match report.view {
             View::Table(_, Text) => self.text_table(out, &self.table(messages)?)?,
@@ -49,6 +52,9 @@ impl ReportWriter<'_> {
             }
             View::Timeline(_, Json) => json::write_timeline(out, profile, &steps())?,
             View::Timeline(_, Csv) => csv::write_timeline(out, profile, &steps())?,
+            View::Waits(Text) => self.text_waits(out)?,
+            View::Waits(Json) => json::write_table(out, &self.waits(Columns::of(profile)?))?,
+            View::Waits(Csv) => csv::write_table(out, &self.waits(Columns::of(profile)?), false)?,
             View::CallGraph => self.text_graph(out, messages)?,
             View::Tree(direction) => self.text_tree(out, direction, messages)?,
             View::Xml(_) | View::XmlCallGraph => self.xml(out)?,
@@ -68,6 +74,19 @@ impl ReportWriter<'_> {
             Ok(text::write_symbols(out, table, self.report.style)?)
         } else {
             Ok(text::write_summary(out, table, axis, self.report.style)?)
+        }
+    }
+
+    fn waits(&self, columns: Columns) -> Table<'_> {
+        Table::of_waits(self.new, columns, self.report.threshold.unwrap_or(0.0))
+    }
+
+    fn text_waits(&self, out: &mut dyn Write) -> Result<(), Error> {
+        let (table, style) = (self.waits(Columns::without_threads(self.new)?), self.report.style);
+        self.header(out, &[], Axis::Event)?;
+        match self.new.selection.timing {
+            Timing::Wall => Ok(text::write_wall_times(out, &table, style)?),
+            _ => Ok(text::write_ranking(out, &table, style, self.report.threshold.is_some())?),
         }
     }
 
@@ -122,6 +141,7 @@ impl ReportWriter<'_> {
         if self.header_has_times() {
             lines.extend(self.times());
         }
+        lines.extend(self.new.note_on_idle());
         lines
             .iter()
             .filter(|_| self.report.style.headings)
@@ -214,6 +234,8 @@ impl ReportWriter<'_> {
         // The picture travels without the notes on stderr.
         about.extend(Completeness::of(profile).shortfalls());
         about.extend(profile.runtime_shortfalls());
+        let idle = Some(profile.folded_idle).filter(|idle| idle.count > 0);
+        about.extend(idle.map(|idle| format!("without {:.1} idle seconds", seconds(idle.into()))));
         let thinned = profile.coverage.thinned.as_ref();
         about.extend(thinned.map(|time| format!("thinned to {}", share(time.kept, time.samples))));
         about.extend(self.old.map(|_| "red grew and blue shrank against the old profile".into()));

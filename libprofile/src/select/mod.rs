@@ -7,6 +7,7 @@ mod pattern;
 mod process;
 mod selection;
 mod time;
+mod waits;
 
 pub(crate) use cgroup::{Container, container_of, unit_of};
 pub(crate) use event_name::{Qualifier, qualified_name};
@@ -14,3 +15,5 @@ pub(crate) use pattern::Patterns;
 pub(crate) use process::{Unrecorded, Verdict, command_line_of};
 pub use selection::{SampleAttributes, Selection, Specification};
 pub use time::parse_duration;
+pub use waits::Timing;
+pub(crate) use waits::WaitKind;

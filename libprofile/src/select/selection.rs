@@ -4,12 +4,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use jiff::Zoned;
-use libstore::{ALL_TIME, Context, Event, Host, Image, ImageKind, Process, Sampling, Time};
+use libstore::{
+    ALL_TIME, Context, Event, Host, Image, ImageKind, Process, Sampling, ThreadState, Time,
+};
 
 use super::event_name::names_event;
 use super::pattern::Patterns;
 use super::process::{ProcessSelection, Verdict};
-use super::{Container, container_of, time, unit_of};
+use super::{Container, Timing, WaitKind, container_of, time, unit_of};
 use crate::Error;
 use crate::escape::label;
 
@@ -40,7 +42,12 @@ impl Specification {
             )),
             ("{}{}", [common, old, [], new, []]) => {
                 let common = base.with(common)?;
-                Ok(Self { baseline: Some(common.clone().with(old)?), selection: common.with(new)? })
+                let (mut old, mut selection) = (common.clone().with(old)?, common.with(new)?);
+                // `wait:` on one side makes both about waits.
+                if old.timing != selection.timing {
+                    (old.timing, selection.timing) = (Timing::Waits, Timing::Waits);
+                }
+                Ok(Self { baseline: Some(old), selection })
             }
             _ => Err(Error::Usage(
                 "a differential profile is written `COMMON { OLD } { NEW }`, with spaces around \
@@ -72,6 +79,12 @@ pub struct Selection {
     pub until: Option<String>,
     /// Leaves out the libraries and the kernel where they were separated under an application.
     pub exclude_dependent: bool,
+    /// Whether it is about waits.
+    pub timing: Timing,
+    /// Whether those of idle threads are shown like any others.
+    pub with_idle: bool,
+    pub(crate) wait_kinds: Vec<WaitKind>,
+    is_for_copying: bool,
     /// The words that narrow it, for the message when nothing matches.
     pub(crate) filters: Vec<String>,
     pub(crate) processes: ProcessSelection,
@@ -115,12 +128,12 @@ impl<'a> SampleAttributes<'a> {
         Self { process: Some(process), ..self }
     }
 
-    /// The application that `--separate` files the image under, if it does.
+    /// The application that `--separate` files the image under, if it does. Waits always are.
     pub(crate) fn separated_under(self) -> Option<&'a Path> {
         use ImageKind::{Bpf, HiddenKernel, Kernel, Module};
         let separated = match self.image.kind {
             Kernel | Module | Bpf | HiddenKernel => self.context.separate_kernel,
-            _ => self.context.separate_libraries,
+            _ => self.context.separate_libraries || ThreadState::is_image(self.image),
         };
         let application = self.context.application.as_path();
         (separated && application != Path::new("")).then_some(application)
@@ -184,6 +197,14 @@ impl Selection {
                 self.events.extend(list().chain([value]).map(String::from))
             }
             "event" => {}
+            "wait" => {
+                self.wait_kinds
+                    .extend(chosen().map(WaitKind::parse).collect::<Result<Vec<_>, _>>()?);
+                self.with_idle |= value == "all";
+                if self.timing == Timing::Sampled {
+                    self.timing = Timing::Waits;
+                }
+            }
             "count" => self.counts.extend(numbers()?),
             "unit-mask" => self.unit_masks.extend(numbers()?),
             "cpu" => self.cpus.extend(numbers()?),
@@ -226,6 +247,24 @@ impl Selection {
         time::range(self.since.as_deref(), self.until.as_deref(), &Zoned::now(), session)
     }
 
+    /// Whether it is about waits, or names no event but theirs.
+    pub fn asks_for_waits(&self) -> bool {
+        let is_wait = |name: &str| {
+            [Event::OFF_CPU, Event::RUN_QUEUE, Event::ON_CPU]
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(name))
+        };
+        let mut names = self.events.iter().flat_map(|list| list.split(','));
+        self.timing != Timing::Sampled || !self.events.is_empty() && names.all(is_wait)
+    }
+
+    /// The same for a copy of the samples, which has their waits too.
+    pub fn for_copying(self) -> Result<Self, Error> {
+        let why = "a copy has all kinds of wait or none; give wait: to the report of it";
+        Error::refuse(&[(self.timing != Timing::Sampled, why)])?;
+        Ok(Self { is_for_copying: true, ..self })
+    }
+
     /// Whether it selects this event.
     pub fn admits_event(&self, event: &Event) -> bool {
         let count = match event.sampling {
@@ -234,6 +273,7 @@ impl Selection {
         };
         let named = |name: &String| names_event(name, event);
         (self.events.is_empty() || self.events.iter().any(named))
+            && self.timing.admits(event, self.is_for_copying || !self.events.is_empty())
             && listed(&self.counts, count)
             && listed(&self.unit_masks, Some(event.unit_mask))
     }
@@ -271,7 +311,8 @@ impl Selection {
             under.map_or_else(|| image(patterns), |path| patterns.matches_path(path))
         };
         let either = |patterns| image(patterns) || application(patterns);
-        let dependent = under.is_some_and(|under| paths.iter().all(|path| path != under));
+        let dependent = !ThreadState::is_image(attributes.image)
+            && under.is_some_and(|under| paths.iter().all(|path| path != under));
         (self.binaries.is_empty() || either(&self.binaries))
             && (self.images.is_empty() || application(&self.images))
             && (self.libraries.is_empty() || image(&self.libraries))

@@ -6,6 +6,7 @@ mod readable;
 mod store_reader;
 mod stores;
 pub(crate) mod tarball;
+mod wait_rows;
 mod wanted_images;
 
 use std::ops::Range;

@@ -5,22 +5,25 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 use libstore::{
-    Block, Cause, Caveat, Caveats, Damage, DetailedBlock, DetailedSample, Frame, Needs,
+    Block, Cause, Caveat, Caveats, Damage, DetailedBlock, DetailedSample, Frame, ImageKind, Needs,
     SharedTable, SliceDetails, SliceInfo, Snapshot, Stack, Ticks, Time,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::offset_sums::OffsetSums;
 use super::processes::ProcessNumber;
+use super::wait_rows::{self, Verdicts};
 use super::{
-    EventId, ImageId, LabelsId, LocationId, ProcessFinder, Processes, ProfileBuilder, RecordedSpan,
-    Sample, Tally, Timeline, WantedImages,
+    CallId, EventId, ImageId, LabelsId, LocationId, ProcessFinder, Processes, ProfileBuilder,
+    RecordedSpan, Sample, Tally, Timeline, WantedImages,
 };
 use crate::model::{Callers, Leaf};
-use crate::select::{SampleAttributes, Verdict};
+use crate::select::{SampleAttributes, Timing, Verdict, WaitKind};
 use crate::{Error, Frames, Grain, Query};
 
 const PROGRESS_STEP: f64 = 0.001;
+const USER_TIME_ONLY: &str =
+    "the time that threads ran in the kernel is missing; to sample it, record as root";
 
 pub(super) fn extent(snapshots: &[Snapshot]) -> Option<Range<Time>> {
     let extents = snapshots.iter().filter_map(Snapshot::extent);
@@ -40,13 +43,26 @@ pub(super) fn read(
     }
     let mut spans = Vec::new();
     for snapshot in snapshots {
-        for (slice, details) in snapshot.slices_with_details() {
+        for ((slice, details), waits) in
+            snapshot.slices_with_details().zip(snapshot.waits_by_slice())
+        {
             let host = snapshot.host(slice.host);
-            if query.selection.admits_host(host) {
-                let mut span = RecordedSpan::new(host, slice.start..slice.end, slice.samples);
+            if !query.selection.admits_host(host) {
+                continue;
+            }
+            profile.add_caveats(&details.caveats);
+            if wait_rows::covers(query.selection.timing, snapshot, slice) {
+                let samples = match query.selection.timing {
+                    Timing::Wall => slice.samples,
+                    _ if query.selection.asks_for_waits() => waits,
+                    _ => slice.samples.saturating_sub(waits),
+                };
+                let mut span = RecordedSpan::new(host, slice.start..slice.end, samples);
                 (span.tick, span.thinning) = (details.ticks.step(), details.thinning);
+                if let Some(thinning) = span.thinning.as_mut().filter(|_| samples < slice.samples) {
+                    thinning.narrow(samples, slice.samples);
+                }
                 spans.push(span);
-                profile.add_caveats(&details.caveats);
             }
         }
     }
@@ -74,6 +90,7 @@ pub(super) fn read(
             labels: FxHashMap::default(),
             table: None,
             calls: Vec::new(),
+            verdicts: Verdicts::default(),
         };
         reader.read(&mut progress)?;
     }
@@ -117,12 +134,21 @@ impl<Key: PartialEq, Answer: Copy> Latest<Key, Answer> {
     }
 }
 
+/// Where a row counts.
+pub(super) struct Placed {
+    pub(super) location: LocationId,
+    pub(super) caller: Option<CallId>,
+    /// Whether it is filed under a runtime's file.
+    pub(super) is_source: bool,
+    pub(super) kind: Option<WaitKind>,
+}
+
 /// Translates one store's IDs into the profile's. `None` is what the specification leaves out.
-struct StoreReader<'a, 'q> {
-    profile: &'a mut ProfileBuilder<'q>,
-    query: &'a Query,
+pub(super) struct StoreReader<'a, 'q> {
+    pub(super) profile: &'a mut ProfileBuilder<'q>,
+    pub(super) query: &'a Query,
     timeline: Option<Timeline>,
-    snapshot: &'a Snapshot,
+    pub(super) snapshot: &'a Snapshot,
     processes: &'a Processes,
     process_finder: ProcessFinder<'a>,
     events: FxHashMap<libstore::EventId, Option<EventId>>,
@@ -133,6 +159,7 @@ struct StoreReader<'a, 'q> {
     /// The shared table that was read last, and those of its calls that are translated.
     table: Option<u64>,
     calls: Vec<Option<Callers>>,
+    pub(super) verdicts: Verdicts,
 }
 
 impl StoreReader<'_, '_> {
@@ -163,7 +190,15 @@ impl StoreReader<'_, '_> {
             })
         };
         let mut needs = Needs::default();
+        // Even the leaf of a wait is among its callers.
+        let mut events = self
+            .snapshot
+            .slices()
+            .flat_map(|slice| &slice.accounts)
+            .map(|it| self.snapshot.event(it.event));
         needs.stacks = self.query.stacks
+            || events
+                .any(|event| event.is_about_waits() && self.query.selection.admits_event(event))
             || match self.query.frames() {
                 Frames::Native => false,
                 Frames::Mixed => self.snapshot.may_have_source_frames(),
@@ -253,11 +288,11 @@ impl StoreReader<'_, '_> {
 
     fn add_ledger(&mut self, slice: &SliceInfo) {
         for account in &slice.accounts {
-            let Some(event) = self.event(account.event) else { continue };
+            let Some(event) = self.event_in(slice, account.event) else { continue };
             self.profile.add_account(event, account);
         }
         for loss in &slice.losses {
-            let event = loss.event.map(|event| self.event(event));
+            let event = loss.event.map(|event| self.event_in(slice, event));
             if event != Some(None) {
                 self.profile.add_loss(event.flatten(), loss.cause, loss.samples);
             }
@@ -280,48 +315,77 @@ impl StoreReader<'_, '_> {
         if self.table.replace(block.shared.id()) != Some(block.shared.id()) {
             self.calls.clear();
             self.calls.resize(block.shared.calls().len(), None);
+            self.verdicts = Verdicts::default();
         }
         let ticks = if needs.ticks { block.details.ticks } else { Ticks::NONE };
         let group = |row: &DetailedSample| (row.sample.event, row.sample.context);
         for rows in block.samples.chunk_by(|a, b| group(a) == group(b)) {
-            let (event, context) = group(&rows[0]);
+            let (stored_event, context) = group(&rows[0]);
             let origin = (block.slice.host, block.image, context);
-            let Some(event) = self.event(event) else { continue };
+            let Some(event) = self.event_in(block.slice, stored_event) else { continue };
             if !self.is_selected(origin) {
                 continue;
             }
             // Most rows have the process of the row before, and many its leaf.
-            let (mut labels, mut source_labels) = (Latest(None), Latest(None));
+            let (mut labels, mut own_labels) = (Latest(None), Latest(None));
             let mut location = Latest(None);
-            let kind = self.snapshot.image(block.image).kind;
+            let are_waits = self.snapshot.event(stored_event).is_about_waits();
+            let image_kind = self.snapshot.image(block.image).kind;
             for row in rows {
                 let process = self.process_finder.find(block, row, self.processes);
                 if !self.takes_process(process, row.sample.count) {
                     continue;
                 }
-                let libstore::Sample { count, period, stack, leaf, .. } = row.sample;
+                let libstore::Sample { count, period, stack, .. } = row.sample;
                 let tally = Tally::thinned(count, period, block.details.thinning);
-                // Exports list functions as they were first named, a leaf before its callers.
-                if self.query.shows_native_stacks() {
-                    location.of(leaf, || self.locate(leaf));
-                }
-                let callers = self.callers(row.sample.caller, block.shared);
-                self.profile.count_for_runtime(event, callers, stack, tally);
-                let Some((counted_at, caller)) = self.profile.leaf(callers, kind) else { continue };
-                let labels = labels.of(process, || self.labels(origin, process));
-                let (labels, location) = match counted_at {
-                    Leaf::Native => (labels, location.of(leaf, || self.locate(leaf))),
-                    Leaf::Source(location) => {
-                        (source_labels.of(labels, || self.profile.source_labels(labels)), location)
-                    }
+                let placed = if are_waits {
+                    self.place_wait(event, row, block.shared, tally)
+                } else {
+                    self.place_sample(event, (row, image_kind), block.shared, tally, &mut location)
                 };
+                let Some(Placed { location, caller, is_source, kind }) = placed else { continue };
+                let labels = labels.of(process, || self.labels(origin, process));
+                let labels = own_labels.of((labels, is_source, kind), || {
+                    let labels =
+                        if is_source { self.profile.source_labels(labels) } else { labels };
+                    kind.map_or(labels, |kind| self.profile.labels_with_kind(labels, kind))
+                });
                 let time = || ticks.range(row.tick, block.slice.start..block.slice.end);
                 let step = self.timeline.map_or(0, |timeline| timeline.step_of(time()));
-                // A stack that was read only for its innermost source frame is not shown.
-                let stack = if self.query.stacks { stack } else { Stack::NotRecorded };
+                // A stack that was read only for its innermost source frame is not shown. Without
+                // its whole stack, a wait may be of another kind.
+                let stack = if self.query.stacks || are_waits { stack } else { Stack::NotRecorded };
                 self.profile.add(Sample { event, labels, location, caller, stack, step }, tally);
             }
         }
+    }
+
+    /// Where a sample counts whose leaf is in an image of this kind, unless it is left out.
+    fn place_sample(
+        &mut self,
+        event: EventId,
+        (row, image_kind): (&DetailedSample, ImageKind),
+        table: &SharedTable,
+        tally: Tally,
+        location: &mut Latest<Frame, LocationId>,
+    ) -> Option<Placed> {
+        let libstore::Sample { stack, leaf, caller, .. } = row.sample;
+        let kind = (self.query.selection.timing == Timing::Wall).then_some(WaitKind::Running);
+        if kind.is_some_and(|kind| !self.profile.takes_kind(kind, tally)) {
+            return None;
+        }
+        // Exports list functions as they were first named, a leaf before its callers.
+        if self.query.shows_native_stacks() {
+            location.of(leaf, || self.locate(leaf));
+        }
+        let callers = self.callers(caller, table);
+        self.profile.count_for_runtime(event, callers, stack, tally);
+        let (counted_at, caller) = self.profile.leaf(callers, image_kind)?;
+        let (location, is_source) = match counted_at {
+            Leaf::Native => (location.of(leaf, || self.locate(leaf)), false),
+            Leaf::Source(location) => (location, true),
+        };
+        Some(Placed { location, caller, is_source, kind })
     }
 
     /// Whether it is selected. Its `samples` are counted if that cannot be told.
@@ -334,7 +398,11 @@ impl StoreReader<'_, '_> {
     }
 
     /// Translates one stack. A table also has those of samples that are not selected.
-    fn callers(&mut self, innermost: Option<libstore::CallId>, table: &SharedTable) -> Callers {
+    pub(super) fn callers(
+        &mut self,
+        innermost: Option<libstore::CallId>,
+        table: &SharedTable,
+    ) -> Callers {
         let outwards = successors(innermost, |call| table.calls()[call.index()].caller);
         let new: Vec<_> = outwards.take_while(|call| self.calls[call.index()].is_none()).collect();
         for index in new.into_iter().rev().map(libstore::CallId::index) {
@@ -359,7 +427,7 @@ impl StoreReader<'_, '_> {
         call.and_then(|call| self.calls[call.index()]).unwrap_or_default()
     }
 
-    fn locate(&mut self, frame: Frame) -> LocationId {
+    pub(super) fn locate(&mut self, frame: Frame) -> LocationId {
         let image = self.image(frame.image);
         self.profile.location(image, frame.offset)
     }
@@ -374,6 +442,19 @@ impl StoreReader<'_, '_> {
             let is_selected = self.query.selection.admits_event(stored);
             is_selected.then(|| self.profile.event(stored, self.snapshot.unit(id)))
         })
+    }
+
+    /// The same for an event of one slice, in which wall time takes only one of the clocks.
+    fn event_in(&mut self, slice: &SliceInfo, id: libstore::EventId) -> Option<EventId> {
+        let (timing, stored) = (self.query.selection.timing, self.snapshot.event(id));
+        if timing == Timing::Wall && stored.clock {
+            let is_covered = wait_rows::covers(timing, self.snapshot, slice);
+            wait_rows::clock_of(self.snapshot, slice).filter(|&clock| clock == id && is_covered)?;
+            if !stored.kernel {
+                self.profile.warn(USER_TIME_ONLY.into());
+            }
+        }
+        self.event(id)
     }
 
     fn is_selected(&mut self, origin @ (host, image, context): Origin) -> bool {

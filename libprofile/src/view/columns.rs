@@ -124,6 +124,7 @@ impl Column {
         let name = event.name.split(':').next().filter(|_| !event.stored.name.contains(':'));
         let name = name.unwrap_or(&event.stored.name);
         match (axis, &event.stored.sampling) {
+            (Axis::Event, _) if event.stored.is_about_waits() => name.into(),
             (Axis::Event, Sampling::Period(count)) => format!("{name}:{count}"),
             (Axis::Event, Sampling::Rate(rate)) => format!("{name}:{rate}hz"),
             (Axis::Event, Sampling::ReadWith(_)) => name.into(),

@@ -55,7 +55,8 @@ pub(crate) fn compare<'p>(
             let binary = || renamed.get(file_name(path)).copied().unwrap_or(file_name(path));
             script.map_or_else(binary, String::as_str)
         };
-        (if files_own { file(row.owner) } else { row.owner }, file(row.image_path()), row.symbol())
+        let owner = if files_own { file(row.owner) } else { row.owner };
+        (owner, file(row.image_path()), row.symbol(), row.key.wait)
     };
 
     let processes = renamed_processes(old.profile, new.profile);

@@ -10,6 +10,7 @@ mod renaming;
 mod stacks;
 mod table;
 mod timeline;
+mod waits;
 
 pub(crate) use columns::{Axis, Column, Columns};
 pub(crate) use diff::{Change, compare};
@@ -22,3 +23,4 @@ pub use stacks::Direction;
 pub(crate) use stacks::{FrameKind, FrameNames, NamedFrame, Stacks, TreeNode, Weights};
 pub(crate) use table::{Table, TableRow};
 pub(crate) use timeline::{Step, names_functions, steps};
+pub(crate) use waits::{Section, by_kind};

@@ -23,7 +23,7 @@ pub(crate) struct NamedFrame {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum FrameKind {
-    /// Not code: whose stack it is, or the mark of one that was cut short.
+    /// Not code: whose stack it is, the kind of a wait, or the mark of one that was cut short.
     Label,
     User,
     Kernel,
@@ -87,6 +87,9 @@ impl FrameNames {
         }
         if sample.stack > Stack::Complete {
             path.push(number(TRUNCATED, "", FrameKind::Label));
+        }
+        if let Some(kind) = profile[sample.labels].wait {
+            path.push(number(&format!("[{}]", kind.name()), "", FrameKind::Label));
         }
         let owner = root(profile, sample);
         let owner = self.renamed_roots.get(owner).map_or(owner, String::as_str);

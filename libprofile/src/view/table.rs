@@ -11,6 +11,7 @@ use crate::model::{
     By, Function, FunctionId, Grain, Image, ImageId, Line, Location, LocationId, OwnerId, Profile,
     Sample, Weight,
 };
+use crate::select::WaitKind;
 
 /// A summary or a list of symbols.
 #[derive(Debug)]
@@ -28,6 +29,7 @@ pub(crate) struct Table<'p> {
     pub(crate) metrics: &'p [Metric],
     /// Whether text shows the metrics alone.
     pub(crate) hides_counts: bool,
+    pub(super) has_symbols: bool,
     pub(crate) rows: Vec<TableRow<'p>>,
 }
 
@@ -58,7 +60,8 @@ pub(crate) struct RowKey {
     pub(crate) owner: Option<OwnerId>,
     pub(crate) image: Option<ImageId>,
     pub(crate) function: Option<FunctionId>,
-    location: Option<LocationId>,
+    pub(crate) wait: Option<WaitKind>,
+    pub(super) location: Option<LocationId>,
 }
 
 impl RowKey {
@@ -76,6 +79,7 @@ impl RowKey {
             owner: labels.owner,
             image: Some(profile[function].image),
             function: Some(function),
+            wait: labels.wait,
             location: None,
         }
     }
@@ -183,7 +187,7 @@ impl<'p> Table<'p> {
     fn symbols(profile: &'p Profile, columns: Columns, by_owner: bool) -> Self {
         let mut table = Self::group(profile, columns, |columns, sample| {
             let key = RowKey::of_symbol(profile, columns, sample, sample.location);
-            let key = RowKey { owner: key.owner.filter(|_| by_owner), ..key };
+            let key = if by_owner { key } else { RowKey { owner: None, wait: None, ..key } };
             let part = RowKey { location: Some(sample.location), ..key };
             (key, (profile.grain == Grain::Address).then_some(part))
         });
@@ -194,7 +198,7 @@ impl<'p> Table<'p> {
         table
     }
 
-    fn group(
+    pub(super) fn group(
         profile: &'p Profile,
         columns: Columns,
         keys: impl Fn(&Columns, &Sample) -> (RowKey, Option<RowKey>),
@@ -226,6 +230,7 @@ impl<'p> Table<'p> {
             spreads: Vec::new(),
             metrics: &[],
             hides_counts: false,
+            has_symbols: profile.grain > Grain::Image,
             rows: rows.into_values().collect(),
         }
     }
@@ -236,7 +241,7 @@ impl<'p> Table<'p> {
     }
 
     pub(crate) fn lists_symbols(&self) -> bool {
-        self.profile.grain > Grain::Image
+        self.has_symbols
     }
 
     /// Sorts the rows and hides those below `threshold` percent.

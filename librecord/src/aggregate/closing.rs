@@ -20,13 +20,17 @@ pub(super) struct EndedSlice {
     pub(super) samples: OpenSlice,
     heading: DetailedSlice,
     ended_code: Vec<Arc<Code>>,
-    ended_at: u64,
+    /// When it took its last sample.
+    pub(super) ended_at: u64,
+    /// Whether the waits that outlast it have yet to be cut at its end.
+    pub(super) awaits_cut: bool,
 }
 
 impl Aggregator {
     /// Says when the open slice began, before it has samples.
     pub(crate) fn begin_slice(&mut self, start: Time, clocks: Clocks) {
         (self.slice.ticks, self.slice.clocks) = (Ticks::new(start, self.tick), clocks);
+        self.slice.span.start = (start - clocks.offset) as u64;
         self.processes.clocks = clocks;
     }
 
@@ -43,12 +47,14 @@ impl Aggregator {
         heading.details.caveats.extend(self.summer.stacks.take_caveat());
 
         let number = self.slice.number;
+        self.slice.span.end = self.horizon;
         let next = OpenSlice::new(number + 1, self.separate);
         self.ended.push_back(EndedSlice {
             samples: mem::replace(&mut self.slice, next),
             heading,
             ended_code: mem::take(&mut self.processes.ended_code),
             ended_at: self.horizon,
+            awaits_cut: self.has_waits,
         });
         self.processes.ended.end_slice();
         number
@@ -62,13 +68,13 @@ impl Aggregator {
     /// Closes the oldest ended slice, unless it has reason to wait. The lookups that were taken at
     /// horizons up to `answered_through` have had their replies.
     pub(crate) fn close_settled_slice(&mut self, answered_through: u64) -> Option<ClosedSlice> {
-        let EndedSlice { samples, ended_at, .. } = self.ended.front()?;
+        let EndedSlice { samples, ended_at, awaits_cut, .. } = self.ended.front()?;
         let is_loading = |key| {
             self.processes.identity(key).is_some_and(|known| known.program == Program::Loading)
         };
         let awaits_processes = self.horizon < ended_at + PATIENCE
             && (answered_through < *ended_at || samples.owners.processes().any(is_loading));
-        let awaits_stacks = self.summer.holds_any_of(samples.number);
+        let awaits_stacks = *awaits_cut || self.summer.holds_any_of(samples.number);
         if (awaits_processes || awaits_stacks) && self.ended.len() <= MOST_ENDED {
             return None;
         }
@@ -79,6 +85,9 @@ impl Aggregator {
     pub(crate) fn close_slice(&mut self) -> Option<ClosedSlice> {
         let EndedSlice { mut samples, heading, ended_code, .. } = self.ended.pop_front()?;
         self.summer.give_up(&self.kernel, &mut samples);
+        for (wait, stack) in mem::take(&mut samples.kept_stacks) {
+            self.sleepers.keep(wait, stack);
+        }
         self.processes.questions.append(&mut samples.questions);
         let closed = samples.close(heading, &mut self.processes, &self.kernel.kernel.label);
         self.processes.ended.close_oldest_slice();

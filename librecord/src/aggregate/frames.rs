@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use libperf::sampling::{Address, Mode, Sample};
+use libperf::sampling::{Address, Attachments, Mode, Sample};
 use libstore::Frame;
 
 use super::address_space::Region;
@@ -27,7 +27,19 @@ pub(super) struct MappedSample<'a> {
     pub(super) counts_kernel: bool,
 }
 
-impl MappedSample<'_> {
+impl<'a> MappedSample<'a> {
+    /// One whose runtime's frames have not been read.
+    #[inline]
+    pub(super) fn new(
+        sample: &'a Sample<'a>,
+        Attachments { registers, capture, .. }: Attachments<'a>,
+        kernel: &'a KernelSpace,
+        memory: &'a Memory,
+        counts_kernel: bool,
+    ) -> Self {
+        Self { sample, registers, capture, outcome: None, kernel, memory, counts_kernel }
+    }
+
     /// Whether its generated code is left to its runtime. If that has refused, frame pointers are
     /// followed as in any other process.
     #[inline]

@@ -22,6 +22,7 @@ pub(super) struct KernelSpace {
     idle: Vec<Range<u64>>,
     loaders: Vec<Range<u64>>,
     thunks: Vec<Range<u64>>,
+    scheduler: Range<u64>,
     generated: Space,
     /// By address.
     modules: Vec<(Module, Arc<Code>)>,
@@ -40,6 +41,7 @@ impl KernelSpace {
             idle: Vec::new(),
             loaders: Vec::new(),
             thunks: Vec::new(),
+            scheduler: 0..0,
             generated: Space::default(),
             modules: Vec::new(),
             unknown,
@@ -52,6 +54,7 @@ impl KernelSpace {
         if layout.text.is_some() {
             (self.text, self.idle) = (layout.text, layout.idle);
             (self.loaders, self.thunks) = (layout.loaders, layout.thunks);
+            self.scheduler = layout.scheduler;
             self.unknown = bucket("kernel (unknown code)");
         }
         layout.generated.sort();
@@ -97,6 +100,21 @@ impl KernelSpace {
 
     pub(super) fn is_thunk(&self, address: u64) -> bool {
         is_among(&self.thunks, address)
+    }
+
+    /// A chain that a BPF program took in the scheduler, without the frames that led to the program.
+    /// A new thread has not come through the scheduler, and keeps only its outermost.
+    pub(super) fn after_tracing<'a>(&self, chain: &'a [[u8; 8]]) -> &'a [[u8; 8]] {
+        let first = chain.iter().position(|frame| self.is_scheduler(frame));
+        &chain[first.unwrap_or(chain.len().saturating_sub(1))..]
+    }
+
+    pub(super) fn without_scheduler(&self, chain: &[[u8; 8]]) -> Vec<[u8; 8]> {
+        chain.iter().filter(|frame| !self.is_scheduler(frame)).copied().collect()
+    }
+
+    fn is_scheduler(&self, frame: &[u8; 8]) -> bool {
+        self.scheduler.contains(&u64::from_ne_bytes(*frame))
     }
 
     #[inline]

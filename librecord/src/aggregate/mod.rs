@@ -6,6 +6,7 @@
 mod address_space;
 mod blind_spots;
 mod cgroups;
+mod charges;
 mod closing;
 mod ended;
 mod frames;
@@ -35,6 +36,7 @@ mod tests;
 mod unwind_tables;
 mod unwinding;
 mod waiting;
+mod waits;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -44,7 +46,7 @@ use std::sync::Arc;
 
 use libcontrol::settings::Separate;
 use libperf::procfs::{self, Module};
-use libperf::sampling::{Attachments, Change, Mode, Name, PrivilegedExecs, Sample, Task};
+use libperf::sampling::{Attachments, Batch, Change, Mode, Name, PrivilegedExecs, Sample, Task};
 use libstore::{Cause, EventId, Stack, Time};
 
 pub(crate) use blind_spots::Scope;
@@ -56,6 +58,7 @@ use crate::model::{
 };
 use blind_spots::BlindSpots;
 use cgroups::Cgroups;
+use charges::{Charge, WaitKey};
 use closing::EndedSlice;
 use frames::MappedSample;
 use kernel_space::KernelSpace;
@@ -63,16 +66,23 @@ use open_slice::{OpenSlice, Weight};
 use processes::Processes;
 use runtimes::Discovery;
 use summer::Summer;
+use waits::Sleepers;
 
 /// One event on one PMU.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Channel {
     pub(crate) is_clock: bool,
     pub(crate) counts_kernel: bool,
+    /// Whether it has no stacks, though waits do.
+    pub(crate) is_flat: bool,
+    /// Whether it is a clock that is only there to go with the waits, and is filed with them.
+    pub(crate) goes_with_waits: bool,
 }
 
 pub(crate) struct Setup {
     pub(crate) channels: Vec<Channel>,
+    /// If so, `OFF_CPU` and `RUN_QUEUE` are the two events after those of the channels.
+    pub(crate) has_waits: bool,
     pub(crate) separate: Separate,
     pub(crate) stacks: StackLimits,
     pub(crate) runtimes: RuntimeSetup,
@@ -96,6 +106,8 @@ enum Update {
 
 pub(crate) struct Aggregator {
     channels: Vec<Channel>,
+    has_waits: bool,
+    sleepers: Sleepers,
     separate: Separate,
     scope: Scope,
     tick: Time,
@@ -125,6 +137,8 @@ impl Aggregator {
         processes.runtimes = Discovery::new(setup.runtimes, setup.stacks.depth);
         Self {
             channels: setup.channels,
+            has_waits: setup.has_waits,
+            sleepers: Sleepers::default(),
             separate: setup.separate,
             scope: setup.scope,
             tick: setup.tick,
@@ -165,6 +179,9 @@ impl Aggregator {
             Reply::Runtime(code, description) => self.processes.learn_runtime(code, description),
             Reply::RuntimeUnknown(code) => self.processes.runtimes.give_up_on(code),
             Reply::Frames(lent, outcomes) => self.summer.readings.take_back(lent, outcomes),
+            Reply::Sleeper { tid, left_at, stack } => {
+                self.sleepers.note_read(WaitKey { tid, left_at }, stack)
+            }
             Reply::Kernel(layout) => self.kernel.set_layout(layout),
             Reply::Process(process) => self.updates.push((process.time, Update::Process(process))),
             Reply::Details(details, user) => {
@@ -199,9 +216,11 @@ impl Aggregator {
             {
                 by_next_time.pop();
                 let info = streams[index].info();
-                let next = streams[index].read_before(limit, |sample, attachments| {
-                    aggregator.add_sample(sample, attachments, info)
-                });
+                let next =
+                    streams[index].read_before(limit, |sample, attachments| match info.channel {
+                        Batch::WAITS => aggregator.add_ended_wait(sample, attachments, info),
+                        _ => aggregator.add_sample(sample, attachments, info),
+                    });
                 by_next_time.extend(next.map(|time| Reverse((time, index))));
             }
         };
@@ -295,27 +314,21 @@ impl Aggregator {
     #[inline]
     fn add_sample(&mut self, sample: &Sample, attachments: Attachments, stream: StreamInfo) {
         let event = EventId(stream.channel as u32);
-        let Channel { is_clock, counts_kernel } = self.channels[stream.channel];
+        let Channel { is_clock, counts_kernel, is_flat, goes_with_waits } =
+            self.channels[stream.channel];
         let Sample { time, task, mode, period, .. } = *sample;
         if task.pid == 0 && mode == Mode::Kernel && is_clock && self.kernel.is_idle(sample.address)
         {
             return;
         }
-        self.samples_taken += 1;
+        self.samples_taken += u64::from(!goes_with_waits);
         let slice = &mut self.slice;
         if mode == Mode::User && self.open_gaps > 0 {
             return slice.lose(event, Cause::MappingsLost);
         }
         let process = self.processes.sampled(task, time);
-        let mapped = MappedSample {
-            sample,
-            registers: attachments.registers,
-            capture: attachments.capture,
-            outcome: None,
-            kernel: &self.kernel,
-            memory: &process.memory,
-            counts_kernel,
-        };
+        let mapped =
+            MappedSample::new(sample, attachments, &self.kernel, &process.memory, counts_kernel);
         let Some(leaf) = mapped.leaf(slice) else {
             self.processes.rescan(task.pid, time);
             let is_recovering = self.recovering_since.is_some();
@@ -323,9 +336,12 @@ impl Aggregator {
             return slice.lose(event, cause);
         };
         let lookups = &mut slice.questions.lookups;
-        let owner = slice.owners.of(sample, stream.cpu, process, &self.cgroups, lookups);
-        let weight = Weight { event, owner, time, period };
-        match (self.summer.stacks.limits.depth, stream.has_stacks) {
+        let owner = slice.owners.of(sample, Some(stream.cpu), process, &self.cgroups, lookups);
+        let charge =
+            goes_with_waits.then(|| slice.file_charge(Charge::running(event, time, period)));
+        let weight = Weight { event, owner, time, period, charge };
+        let depth = if is_flat { 0 } else { self.summer.stacks.limits.depth };
+        match (depth, stream.has_stacks) {
             (0, _) => slice.add(weight, leaf, &[], Stack::NotRecorded),
             (_, false) => slice.add(weight, leaf, &[], Stack::Shed),
             _ if self.open_gaps > 0 => slice.add(weight, leaf, &[], Stack::Failed),

@@ -1,5 +1,6 @@
 //! The samples of a slice that is being recorded, summed as they come.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
@@ -11,6 +12,7 @@ use libstore::{
 };
 use rustc_hash::FxHashMap;
 
+use super::charges::{Charge, ChargeId, KeptStack, WaitKey};
 use super::jitdumps::Jitdump;
 use super::owners::{OwnerId, Owners};
 use super::processes::Processes;
@@ -29,23 +31,30 @@ pub(super) struct Weight {
     pub(super) owner: OwnerId,
     pub(super) time: u64,
     pub(super) period: u64,
+    /// Set for a wait, which stands for this in place of the event, time and period.
+    pub(super) charge: Option<ChargeId>,
 }
 
 pub(super) struct OpenSlice {
     /// How many came before it.
     pub(super) number: u64,
+    /// Its time on the records' clock. That is empty until it begins, and endless until it ends.
+    pub(super) span: Range<u64>,
     pub(super) clocks: Clocks,
     pub(super) ticks: Ticks,
     pub(super) owners: Owners,
     pub(super) questions: Questions,
+    pub(super) charges: Vec<Charge>,
+    /// Those of its unfinished waits, for the slices that follow.
+    pub(super) kept_stacks: Vec<(WaitKey, KeptStack)>,
     sums: Sums,
     calls: CallTree,
     /// Outermost first.
     last_stack: Vec<(Frame, CallId)>,
-    code: Vec<(Arc<Code>, Sighting)>,
+    pub(super) code: Vec<(Arc<Code>, Sighting)>,
     images: FxHashMap<CodeId, ImageId>,
     jitdumps: FxHashMap<ImageId, Vec<(ImageId, u64)>>,
-    source_frames: FxHashMap<u64, Arc<SourceFrame>>,
+    pub(super) source_frames: FxHashMap<u64, Arc<SourceFrame>>,
     timed_samples: Vec<TimedSample>,
     losses: FxHashMap<(EventId, Cause), u64>,
 }
@@ -57,6 +66,9 @@ impl OpenSlice {
         let (owners, (clocks, ticks)) = (Owners::new(separate), Default::default());
         Self {
             number,
+            span: u64::MAX..u64::MAX,
+            charges: Vec::new(),
+            kept_stacks: Vec::new(),
             clocks,
             ticks,
             owners,
@@ -76,7 +88,7 @@ impl OpenSlice {
     /// A measure of the memory that it takes.
     pub(super) fn entries(&self) -> usize {
         let rows = self.sums.len() + self.timed_samples.len() / 4;
-        let rows = rows + 4 * self.source_frames.len();
+        let rows = rows + 4 * self.source_frames.len() + self.charges.len();
         rows + self.calls.calls().len() + self.owners.entries() + 8 * self.code.len()
     }
 
@@ -110,7 +122,7 @@ impl OpenSlice {
         }
     }
 
-    fn include(&mut self, code: &Arc<Code>, sighting: &Sighting) -> ImageId {
+    pub(super) fn include(&mut self, code: &Arc<Code>, sighting: &Sighting) -> ImageId {
         *self.images.entry(code.id).or_insert_with(|| {
             self.code.push((code.clone(), sighting.clone()));
             ImageId(self.code.len() as u32 - 1)
@@ -120,8 +132,11 @@ impl OpenSlice {
     /// Adds a sample. `callers` come innermost first.
     #[inline]
     pub(super) fn add(&mut self, weight: Weight, leaf: Frame, callers: &[Frame], stack: Stack) {
+        let Weight { event, owner, time, period, charge } = weight;
+        if let Some(charge) = charge {
+            return self.add_charge(charge, weight, &[&[leaf], callers].concat(), stack);
+        }
         let caller = self.file_stack(callers);
-        let Weight { event, owner, time, period } = weight;
         let Frame { image, offset } = leaf;
         let tick = self.ticks.at(self.clocks.time_of_day(time)).try_into().unwrap_or(u16::MAX);
         let key = SumKey { offset, image, owner, caller, tick, event: event.0 as u16, stack };

@@ -66,13 +66,13 @@ impl Owners {
     pub(super) fn of(
         &mut self,
         sample: &Sample<'_>,
-        cpu: u32,
+        cpu: Option<u32>,
         process: &Process,
         cgroups: &Cgroups,
         lookups: &mut Vec<Lookup>,
     ) -> OwnerId {
         let (key, tid) = (process.identity.key, sample.task.tid);
-        let cpu = self.separate.cpu.then_some(cpu);
+        let cpu = cpu.filter(|_| self.separate.cpu);
         let state = ThreadState {
             process: key.serial,
             namings: process.namings,

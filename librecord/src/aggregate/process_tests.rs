@@ -18,7 +18,7 @@ const SECOND: u64 = 1000 * MS;
 /// Samples that were never in a ring.
 impl SampleStream for &[Sample<'_>] {
     fn info(&self) -> StreamInfo {
-        StreamInfo { channel: 0, cpu: 0, has_stacks: false }
+        StreamInfo { channel: 0, cpu: 0, has_stacks: false, has_copies: false }
     }
 
     fn read_before(

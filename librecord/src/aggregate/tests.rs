@@ -251,7 +251,8 @@ proptest! {
 }
 
 const TASKS: Scope = Scope::Tasks { left_out: 0, denied: 0, keeps_periods_apart: true };
-const CYCLES: Channel = Channel { is_clock: false, counts_kernel: true };
+const CYCLES: Channel =
+    Channel { is_clock: false, counts_kernel: true, is_flat: false, goes_with_waits: false };
 
 fn caveats(replay: &mut Replay) -> Vec<Caveat> {
     replay.cut_detailed(0).details.caveats.iter().cloned().collect()

@@ -16,7 +16,11 @@ pub(super) fn describe((event, encoding): (&ResolvedEvent, &Encoding)) -> Event 
         },
         kernel: event.kernel,
         user: event.user,
-        pmu: encoding.pmu.clone(),
+        pmu: if event.name == Event::ON_CPU {
+            Event::WAITS_PMU.into()
+        } else {
+            encoding.pmu.clone()
+        },
         config: encoding.config,
         clock: encoding.is_clock(),
     }

@@ -6,7 +6,8 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::sync::{Arc, Weak};
 
 use libperf::procfs::{self, Details};
-use libperf::sampling::{self, Waker};
+use libperf::sampling::waits::{SleepingStack, Unfinished};
+use libperf::sampling::{self, Instructions, Waker};
 
 use super::cgroups::{self, TaskCgroups};
 use super::runtimes;
@@ -66,6 +67,27 @@ impl Lookups {
         self.memory_pool.submit(loans.into_iter().map(|lent| -> Work<()> {
             let reader = self.reader.clone();
             Box::new(move |_| reader.send(runtimes::read(lent, reader.has_our_pids)))
+        }));
+    }
+
+    /// Copies `size` bytes of the stack of each sleeper, and its frames by the instructions that it comes
+    /// with. The workers hold `token` until then.
+    pub(super) fn read_sleepers(
+        &self,
+        sleepers: impl Iterator<Item = (Option<Instructions>, Unfinished)>,
+        size: usize,
+        token: &Arc<()>,
+    ) {
+        let readable = sleepers.filter(|_| self.reader.has_our_pids);
+        self.memory_pool.submit(readable.map(|(instructions, sleeper)| -> Work<()> {
+            let (reader, token) = (self.reader.clone(), token.clone());
+            Box::new(move |_| {
+                if let Some(stack) = SleepingStack::read(&sleeper, size, instructions.as_ref()) {
+                    let (tid, left_at) = (sleeper.task.tid, sleeper.left_at);
+                    reader.send(Reply::Sleeper { tid, left_at, stack });
+                }
+                drop(token);
+            })
         }));
     }
 

@@ -9,20 +9,21 @@ mod lookups;
 mod machine;
 mod overload;
 mod period_check;
+mod plans;
 mod rounds;
 mod runtimes;
 mod slice_clock;
 mod users;
+mod waits;
 
 use std::path::Path;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
-use libcontrol::settings::{KernelRange, Runtimes, Settings, Unwind};
+use libcontrol::settings::{KernelRange, Settings, Unwind};
 use libperf::Descendants;
-use libperf::sampling::{Plan, Sampler, SamplingError, Stacks, Target, Waker};
-use libruntime::Family;
-use libstore::{DetailedSlice, Slice};
+use libperf::sampling::{Sampler, SamplingError, Stacks, Target, Waker};
+use libstore::{Caveat, DetailedSlice, Event, Slice};
 
 use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
 use crate::job::Job;
@@ -31,6 +32,7 @@ use crate::name::{Fate, Namer, Order, Outcome, running_kernel};
 use crate::write::WriteQueue;
 use lookups::Lookups;
 use rounds::{Command, Rounds, Stages};
+use waits::Waits;
 
 /// Dropping it ends the thread, and loses the open slice.
 pub(crate) struct Drain {
@@ -47,7 +49,7 @@ impl Drain {
         writer: WriteQueue,
     ) -> Result<Self, SamplingError> {
         let settings = &job.settings;
-        let plan = plan(job);
+        let plan = plans::of_samples(job);
         let Descendants { permitted, denied, .. } = match job.target {
             Target::Process(pid) => Descendants::of(&[pid]),
             Target::System | Target::Command(_) => Descendants::default(),
@@ -57,17 +59,30 @@ impl Drain {
         } else {
             (Vec::new(), permitted.len() as u64)
         };
-        let families = families(job, &plan);
-        let captures = families.iter().any(|family| !family.unwinds());
-        let sampler = Sampler::open_with(plan.clone(), &followed, captures)?;
-        let capture_error = sampler.capture_error().map(ToString::to_string);
+        let wait_plan = plans::of_waits(job);
+        let families = plans::families(job, wait_plan.map_or(plan.stacks, |waits| waits.stacks));
+        let captures = plan.stacks != Stacks::None && families.iter().any(|it| !it.unwinds());
+        let mut sampler = Sampler::open_with(plan.clone(), &followed, captures)?;
+        let (waits, waits_error) = match wait_plan {
+            Some(wait_plan) => Waits::start(&mut sampler, wait_plan, &followed)?,
+            None => (None, None),
+        };
+        let capture_error = if captures { sampler.capture_error() } else { waits_error.as_ref() };
+        let capture_error = capture_error.map(ToString::to_string);
+        let about_waits = waits_error.map(|error| match waits {
+            Some(_) => Caveat::WaitsFromSwitches { cause: error.to_string() },
+            None => Caveat::WaitsMissing { cause: error.to_string() },
+        });
         let kernel = running_kernel(kernel_label(settings));
         let channels = plan.channels().map(|(event, encoding)| Channel {
             is_clock: encoding.is_clock(),
             counts_kernel: event.kernel,
+            is_flat: plan.stacks == Stacks::None,
+            goes_with_waits: event.name == Event::ON_CPU,
         });
         let mut aggregator = Aggregator::new(Setup {
             channels: channels.collect(),
+            has_waits: waits.is_some(),
             separate: settings.separate,
             stacks: StackLimits {
                 depth: plan.depth.into(),
@@ -105,7 +120,8 @@ impl Drain {
                 vec![Lookup::Details(pid)]
             }
         };
-        let samples_kernel = job.events.iter().any(|event| event.kernel);
+        let samples_kernel =
+            plan.events.iter().any(|event| event.kernel) || sampler.waits().is_some();
         let requests = Vec::from_iter(samples_kernel.then_some(Request::Kernel(kernel)));
         let questions = Questions { requests, lookups, ..Questions::default() };
 
@@ -120,11 +136,14 @@ impl Drain {
             DetailedSlice::from(Slice { host: job.host.clone(), events, ..Slice::default() });
         heading.details.machine = machine::machine_id();
         let (commands, inbox) = mpsc::channel();
-        let drain = Self { commands, waker: sampler.waker(), notes: sampler.notes().to_vec() };
+        let notes =
+            sampler.notes().iter().cloned().chain(about_waits.iter().map(Caveat::to_string));
+        let drain = Self { commands, waker: sampler.waker(), notes: notes.collect() };
+        heading.details.caveats.extend(about_waits);
         let can_shed = job.target == Target::System && plan.stacks != Stacks::None;
         let lookups = Lookups::new(sampler.waker(), job.extras.command_lines);
         let stages = Stages { aggregator, lookups, namer, replies, writer };
-        let mut rounds = Rounds::new(sampler, stages, heading, can_shed);
+        let mut rounds = Rounds::new(sampler, waits, stages, heading, can_shed);
         let run = move || rounds.run(questions, &inbox);
         thread::Builder::new().name("op-drain".into()).spawn(run)?;
         drain.send_and_wait(Command::Ping);
@@ -171,29 +190,6 @@ impl Drain {
         self.send(command(answer));
         answered.recv().is_ok()
     }
-}
-
-fn plan(job: &Job) -> Plan {
-    let settings = &job.settings;
-    Plan {
-        target: job.target,
-        events: job.events.clone(),
-        stacks: match (settings.callgraph.get(), settings.unwind) {
-            (0, _) => Stacks::None,
-            (_, Unwind::Fp) => Stacks::FramePointers,
-            (_, Unwind::Dwarf) => Stacks::Copied(settings.stack_size.get()),
-        },
-        depth: settings.callgraph.get(),
-        ring_samples: Some(settings.cpu_buffer_size as usize).filter(|&samples| samples > 0),
-    }
-}
-
-/// Runtimes' frames are placed by the unwinding of a copy of the stack.
-fn families(job: &Job, plan: &Plan) -> Vec<Family> {
-    let Runtimes { python, jvm, v8, .. } = job.extras.runtimes.unwrap_or(Runtimes::ALL);
-    let all = [(Family::Python, python), (Family::Jvm, jvm), (Family::V8, v8)];
-    let has_copies = matches!(plan.stacks, Stacks::Copied(_));
-    all.into_iter().filter(|&(_, wanted)| wanted && has_copies).map(|(family, _)| family).collect()
 }
 
 fn kernel_label(settings: &Settings) -> &Path {

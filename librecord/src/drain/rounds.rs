@@ -14,6 +14,7 @@ use super::lookups::{self, Lookups};
 use super::overload::Overload;
 use super::period_check;
 use super::slice_clock::{SliceClock, read_clocks};
+use super::waits::Waits;
 use crate::aggregate::Aggregator;
 use crate::model::{Questions, Reply, Request};
 use crate::name::{Namer, Order};
@@ -58,6 +59,7 @@ pub(super) struct Rounds {
     writer: WriteQueue,
     /// What all slices have in common.
     heading: DetailedSlice,
+    waits: Option<Waits>,
     overload: Option<Overload>,
     hidden_samples: HiddenSamples,
     /// `None` while nothing is sampled.
@@ -80,6 +82,7 @@ pub(super) struct Rounds {
 impl Rounds {
     pub(super) fn new(
         sampler: Sampler,
+        waits: Option<Waits>,
         stages: Stages,
         heading: DetailedSlice,
         can_shed: bool,
@@ -93,6 +96,7 @@ impl Rounds {
             replies,
             writer,
             heading,
+            waits,
             overload: can_shed.then(Overload::default),
             hidden_samples: HiddenSamples::default(),
             clock: None,
@@ -194,16 +198,15 @@ impl Rounds {
 
     /// For how long to wait before the next round.
     fn pause(&self) -> Duration {
-        let pause = if self.had_changes || self.aggregator.ended_slices() > 0 {
-            HOLD_OFF
-        } else {
-            INTERVAL
-        };
+        let next_cut = self.waits.as_ref().and_then(|waits| waits.idle_until(&self.aggregator));
+        let is_closing = self.aggregator.ended_slices() > usize::from(next_cut.is_some());
+        let pause = if self.had_changes || is_closing { HOLD_OFF } else { INTERVAL };
         let until = |time: Option<u64>| {
             Duration::from_nanos(time.unwrap_or(u64::MAX).saturating_sub(now()))
         };
         let until_questions = until(self.aggregator.next_questions_at()).max(HOLD_OFF);
-        pause.min(until_questions).min(until(self.clock.as_ref().map(SliceClock::due)))
+        let until_slice_end = until(self.clock.as_ref().map(SliceClock::due));
+        pause.min(until_questions).min(until_slice_end).min(until(next_cut))
     }
 
     /// Records all that has happened, ending slices on the way. Returns whether it ended any.
@@ -234,6 +237,9 @@ impl Rounds {
         self.aggregator.add_changes(changes);
         self.is_pressed |=
             self.sampler.read_samples(|batches| self.aggregator.advance(batches, self.horizon));
+        if let Some(waits) = &mut self.waits {
+            waits.advance(&mut self.sampler, &mut self.aggregator, &self.lookups);
+        }
         let questions = self.aggregator.take_questions();
         self.ask(questions);
     }
@@ -300,6 +306,9 @@ impl Rounds {
             slice.accounts.push(Account { event, enabled, running, throttled, uncounted });
             let loss = Loss { event: Some(event), cause: Cause::RingOverflow, samples: lost };
             slice.losses.extend((lost > 0).then_some(loss));
+        }
+        if let Some(waits) = &mut self.waits {
+            waits.describe(&mut self.sampler, &mut slice);
         }
         let caveats = &mut slice.details.caveats;
         for Throttling { event, cpu, usage, .. } in self.sampler.take_throttling() {

@@ -56,6 +56,8 @@ pub(crate) enum Origin {
     Generated(u64),
     /// The made-up image of Python, Java and JavaScript frames.
     SourceFrames,
+    /// The made-up image that waits have their leaves in.
+    ThreadStates,
     /// Code of which nothing more can be learnt.
     Nameless(ImageKind),
 }
@@ -136,7 +138,7 @@ impl Code {
         let kind = match self.origin {
             Origin::File { .. } | Origin::Member { .. } => ImageKind::Binary,
             Origin::Anonymous { .. } | Origin::Copy { .. } | Origin::Sealed => ImageKind::Anonymous,
-            Origin::JitDump(_) | Origin::SourceFrames => ImageKind::Jit,
+            Origin::JitDump(_) | Origin::SourceFrames | Origin::ThreadStates => ImageKind::Jit,
             Origin::Vdso => ImageKind::Vdso,
             Origin::Kernel(_) => ImageKind::Kernel,
             Origin::Module(..) => ImageKind::Module,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use libperf::procfs::Module;
 use libperf::sampling::Backing;
-use libstore::{ImageKey, SourceFrame};
+use libstore::{ImageKey, SourceFrame, ThreadState};
 
 use super::Origin;
 use crate::time_of_day;
@@ -15,6 +15,7 @@ pub(super) fn of(label: &Path, origin: &Origin, serial: u64) -> ImageKey {
     let circumstances = match origin {
         Origin::Kernel(key) => return key.clone(),
         Origin::SourceFrames => return SourceFrame::image().key,
+        Origin::ThreadStates => return ThreadState::image().key,
         Origin::File { backing: Backing::BuildId(id), .. } => return ImageKey::BuildId(id.clone()),
         Origin::File { backing: Backing::Inode { device: (major, minor), number }, .. } => {
             format!("Inode {{ device: ({major}, {minor}), number: {number} }}")

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use libimage::UnwindTable;
 use libperf::procfs;
+use libperf::sampling::waits::SleepingStack;
 use libperf::sampling::{Address, Instructions};
 use libruntime::Description;
 use serde::{Deserialize, Serialize};
@@ -102,6 +103,12 @@ pub(crate) enum Reply {
     RuntimeUnknown(CodeId),
     /// A runtime comes back, with an outcome for each sample that it was lent with.
     Frames(LentRuntime, Vec<RuntimeOutcome>),
+    /// The stack of a thread, read during the wait that it began at this time.
+    Sleeper {
+        tid: u32,
+        left_at: u64,
+        stack: SleepingStack,
+    },
     Kernel(KernelLayout),
     Process(procfs::Process),
     Details(procfs::Details, User),
@@ -138,6 +145,8 @@ pub(crate) struct KernelLayout {
     pub(crate) loaders: Vec<Range<u64>>,
     /// The stubs for indirect calls, in which the kernel may fail to follow its own stack.
     pub(crate) thunks: Vec<Range<u64>>,
+    /// The functions that put a thread to sleep.
+    pub(crate) scheduler: Range<u64>,
     pub(crate) generated: Vec<(u64, String)>,
 }
 

@@ -5,11 +5,13 @@ use libperf::sampling::{Attachments, Batch, Sample};
 /// What all samples of a [`SampleStream`] have in common.
 #[derive(Clone, Copy)]
 pub(crate) struct StreamInfo {
-    /// The position of their event among those that are recorded.
+    /// The position of their event among those that are recorded, or [`Batch::WAITS`].
     pub(crate) channel: usize,
     pub(crate) cpu: u32,
     /// False also while stacks are given up under overload.
     pub(crate) has_stacks: bool,
+    /// Whether those have their part in user mode. Only waits can lack it.
+    pub(crate) has_copies: bool,
 }
 
 /// The samples of one event on one CPU, in the order of time.
@@ -22,7 +24,8 @@ pub(crate) trait SampleStream {
 
 impl SampleStream for Batch<'_> {
     fn info(&self) -> StreamInfo {
-        StreamInfo { channel: self.channel, cpu: self.cpu, has_stacks: self.layout().chain }
+        let (has_stacks, has_copies) = (self.layout().chain, self.layout().user_stack);
+        StreamInfo { channel: self.channel, cpu: self.cpu, has_stacks, has_copies }
     }
 
     #[inline]

@@ -266,7 +266,7 @@ impl Knowledge {
             Origin::Kernel(_) | Origin::Module(..) | Origin::Generated(_) => {
                 self.read_kernel_code(code).await;
             }
-            Origin::Nameless(_) | Origin::SourceFrames => {}
+            Origin::Nameless(_) | Origin::SourceFrames | Origin::ThreadStates => {}
         }
         None
     }

@@ -36,7 +36,7 @@ pub(crate) fn seal(
     slice
 }
 
-/// A sample stays if its image is listed, or the application that it is separated under.
+/// A sample stays if its image is listed, or the application that it is separated under, as a wait is.
 fn keep_only(slice: &mut DetailedSlice, filter: &[PathBuf]) {
     use libstore::ImageKind::{Bpf, HiddenKernel, Kernel, Module};
     let listed: Vec<bool> =
@@ -47,7 +47,10 @@ fn keep_only(slice: &mut DetailedSlice, filter: &[PathBuf]) {
             (sample.leaf.image.0 as usize, &slice.contexts[sample.context.0 as usize]);
         let is_separated = match slice.images[image].kind {
             Kernel | Module | Bpf | HiddenKernel => context.separate_kernel,
-            _ => context.separate_libraries,
+            _ => {
+                context.separate_libraries
+                    || slice.events[sample.event.0 as usize].0.is_about_waits()
+            }
         };
         let stays = listed[image] || is_separated && filter.contains(&context.application);
         if !stays {

@@ -126,6 +126,10 @@ pub(super) struct Changes {
     /// all]
     #[arg(long, value_name = "LIST")]
     pub(super) runtimes: Option<Runtimes>,
+    /// Record where threads are blocked or wait for a CPU, which `opreport --waits` shows [default:
+    /// false]
+    #[arg(long, value_name = "true|false", hide_possible_values = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) waits: Option<bool>,
     /// Keep only the samples in these binaries, or in `all`
     #[arg(short, long, value_name = "PATHS")]
     pub(super) image: Option<String>,

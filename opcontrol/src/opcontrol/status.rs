@@ -91,6 +91,9 @@ impl<'a> Report<'a> {
                 if self.runtimes_lack_stacks { " (no effect without DWARF stacks)" } else { "" };
             line(format!("Runtimes: {runtimes}{remark}"))?;
         }
+        if self.extras.waits {
+            line("Waits: recorded".into())?;
+        }
         if !self.extras.command_lines {
             line("Command lines: not recorded".into())?;
         }
@@ -132,6 +135,9 @@ impl<'a> Report<'a> {
         }
         if let Some(runtimes) = self.extras.runtimes {
             settings["runtimes"] = runtimes.to_string().into();
+        }
+        if self.extras.waits {
+            settings["waits"] = true.into();
         }
         let status = json!({
             "state": self.state(),

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use libop::Metrics;
-use libprofile::select::parse_duration;
+use libprofile::select::{Specification, Timing, parse_duration};
 use libprofile::{By, Direction, Error, Frames, Merge, Report, SortKey, Values, View};
 use libstore::Time;
 
-use super::view::{Format, Layout};
+use super::view::{Format, Layout, holds_whole_numbers};
 use crate::choices;
 use crate::flags::{NamingArgs, SelectionArgs, percentage, refuse_if};
+use crate::wait_flags::WaitArgs;
 
 /// Report where the samples fell, by binary, symbol or call stack
 #[derive(Clone, Debug, Parser)]
@@ -37,7 +38,8 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = step)]
     step: Option<Time>,
     /// Keep showing the latest seconds that were recorded [default: 10]
-    #[arg(long, value_name = "SECONDS", num_args = 0..=1, require_equals = true, default_missing_value = "10", value_parser = clap::value_parser!(u32).range(1..))]
+    // The aliases are abbreviations that `--waits` and `--wall` would make ambiguous.
+    #[arg(long, aliases = ["w", "wa"], value_name = "SECONDS", num_args = 0..=1, require_equals = true, default_missing_value = "10", value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) watch: Option<u32>,
     /// What to file samples under [default: image; comm for trees and flame graphs]
     #[arg(long, value_parser = choices::by(), value_name = "WHAT")]
@@ -45,9 +47,9 @@ pub struct Args {
     /// Whose functions to show [default: mixed in stacks, else native]
     #[arg(long, value_parser = choices::frames(), value_name = "KIND")]
     frames: Option<Frames>,
-    /// The numbers to show beside the shares
-    #[arg(long, value_parser = choices::values(), default_value = "samples", value_name = "WHAT")]
-    values: Values,
+    /// The numbers to show beside the shares [default: samples; for waits, their time]
+    #[arg(long, value_parser = choices::values(), value_name = "WHAT")]
+    values: Option<Values>,
     /// The output format
     // The alias is an abbreviation that `--frames` would make ambiguous.
     #[arg(long, alias = "f", value_enum, default_value_t)]
@@ -95,6 +97,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     metric_file: Option<PathBuf>,
     #[command(flatten)]
+    pub(super) waits: WaitArgs,
+    #[command(flatten)]
     naming: NamingArgs,
     #[command(flatten)]
     pub(super) selection: SelectionArgs,
@@ -104,18 +108,33 @@ const EXAMPLES: &str = "Examples:
   opreport -l --since 15m                     the hottest functions of the last quarter hour
   opreport --by unit --since 03:10 --until 03:20
   opreport --by process --step 1s --since 1m  who was busy in each second
+  opreport --waits --by process --since 5m    who was held up, and where
   opreport --format html -o profile.html comm:nginx
   opreport -l { session:before } { }          what changed since a saved session";
 
 impl Args {
-    /// The report of one profile, or of two that are `compared`. Refuses flags that it has no use for.
-    pub(super) fn report(&self, compared: bool) -> Result<Report, Error> {
-        let layout = self.layout()?;
+    /// The report of one profile, or of two that are compared. Refuses flags that it has no use for.
+    pub(super) fn report(&self, specification: &Specification) -> Result<Report, Error> {
+        let (selection, compared) = (&specification.selection, specification.baseline.is_some());
+        let layout = match self.layout()? {
+            Layout::Plain { symbols: false } if selection.timing != Timing::Sampled => {
+                if compared || self.shapes_symbols() {
+                    Layout::Plain { symbols: true }
+                } else {
+                    Layout::Waits
+                }
+            }
+            layout => layout,
+        };
         let view = layout.view(if self.xml { Format::Xml } else { self.format })?;
         let mut report = Report::new(view);
         report.by = self.by;
         report.frames = self.frames;
-        report.values = self.values;
+        report.values = self.values.unwrap_or(match selection.asks_for_waits() {
+            true if holds_whole_numbers(view) => Values::Events,
+            true => Values::Time,
+            false => Values::Samples,
+        });
         report.naming = self.naming.naming();
         report.style.headings = !self.no_header;
         report.style.long_names = self.long_filenames;
@@ -162,6 +181,13 @@ impl Args {
         }
         report.set_metrics(Metrics::gather(self.metric_file.as_deref(), &self.metric)?)?;
         Ok(report)
+    }
+
+    /// Whether a flag is given that only a list of symbols has a use for.
+    fn shapes_symbols(&self) -> bool {
+        let has_metrics = !self.metric.is_empty() || self.metric_file.is_some();
+        let has_order = !self.sort.is_empty() || self.reverse_sort;
+        has_metrics || has_order || self.debug_info || self.show_address || self.accumulated
     }
 
     fn layout(&self) -> Result<Layout, Error> {

@@ -16,9 +16,9 @@ use crate::loading::load;
 
 /// Writes the report to `out`, or to the output file, and notes on it to `messages`.
 pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<(), Error> {
-    let specification = args.selection.specification()?;
+    let specification = args.selection.specification(args.waits)?;
     let selection = &specification.selection;
-    let report = args.report(specification.baseline.is_some())?;
+    let report = args.report(&specification)?;
     let to_terminal = args.output_file.is_none() && io::stdout().is_terminal();
     refuse_if(to_terminal && report.view == View::Pprof, "pprof's format is binary; add -o FILE")?;
     if let Some(seconds) = args.watch {

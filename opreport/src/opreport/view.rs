@@ -42,11 +42,21 @@ impl Format {
 /// The one arrangement that the flags chose. `symbols` is `-l`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Layout {
-    Plain { symbols: bool },
+    Plain {
+        symbols: bool,
+    },
+    /// The first look at waits or at wall time.
+    Waits,
     Details,
     CallGraph,
     Tree(Direction),
-    Timeline { symbols: bool },
+    Timeline {
+        symbols: bool,
+    },
+}
+
+pub(super) fn holds_whole_numbers(view: View) -> bool {
+    view.is_xml() || matches!(view, View::Folded | View::Callgrind)
 }
 
 impl Layout {
@@ -72,6 +82,9 @@ impl Layout {
             (Self::CallGraph, Format::Json | Format::Csv) => {
                 refusal("JSON and CSV have no --callgraph; for stacks use --format=folded or pprof")
             }
+            (Self::Waits, Format::Text) => Ok(View::Waits(TableFormat::Text)),
+            (Self::Waits, Format::Json) => Ok(View::Waits(TableFormat::Json)),
+            (Self::Waits, Format::Csv) => Ok(View::Waits(TableFormat::Csv)),
             (_, Format::Text) => Ok(View::Table(grain, TableFormat::Text)),
             (_, Format::Json) => Ok(View::Table(grain, TableFormat::Json)),
             (_, Format::Csv) => Ok(View::Table(grain, TableFormat::Csv)),
@@ -100,9 +113,8 @@ impl Layout {
             view.is_xml() && (style.accumulated || style.global_percent),
             "XML has no --accumulated or --global-percent",
         )?;
-        let holds_whole_numbers = view.is_xml() || matches!(view, View::Folded | View::Callgrind);
         refuse_if(
-            report.values == Values::Time && holds_whole_numbers,
+            report.values == Values::Time && holds_whole_numbers(view),
             "XML, folded and callgrind hold whole numbers; --values=events gives a clock's nanoseconds",
         )
     }

@@ -65,8 +65,9 @@ fn scale(profile: &Profile, event: &Event) -> Value {
         Values::Events => total.raw.period as f64,
         Values::Time => seconds(total),
     };
-    let unit = Figures::of(profile).headings(event.unit())[0];
-    json!({ "factor": amount / total.value.max(1) as f64, "unit": unit })
+    let figures = Figures::of(profile);
+    let (unit, load) = (figures.headings(event.unit())[0], figures.load_name());
+    json!({ "factor": amount / total.value.max(1) as f64, "unit": unit, "load": load })
 }
 
 /// The stacks as a tree in which a node follows its parent, and the samples at its nodes.

@@ -17,7 +17,7 @@
 
 /**
  * Shares follow values, which are summed periods where those vary. Times `factor`, a value is in `unit`.
- * @typedef {{factor: number, unit: "samples" | "events" | "ns" | "seconds"}} Scale
+ * @typedef {{factor: number, unit: "samples" | "events" | "ns" | "seconds", load: "CPUs" | "threads"}} Scale
  */
 
 /** @typedef {[first: number, end: number]} Ticks */
@@ -129,8 +129,8 @@ class Model {
    * @param {number} elapsed the nanoseconds in which it came about
    */
   phrase(value, elapsed = this.elapsed) {
-    const { factor, unit } = this.scale;
-    const cpus = unit === "seconds" && elapsed > 0 ? `, ${((value * factor * 1e9) / elapsed).toFixed(4)} CPUs` : "";
+    const { factor, unit, load } = this.scale;
+    const cpus = unit === "seconds" && elapsed > 0 ? `, ${((value * factor * 1e9) / elapsed).toFixed(4)} ${load}` : "";
     return `${this.figure(value)} ${unit}${cpus}`;
   }
 

@@ -16,7 +16,7 @@ use prost::Message;
 use super::figures::unit_name;
 use crate::escape::printable;
 use crate::model::{self, Profile};
-use crate::select::command_line_of;
+use crate::select::{WaitKind, command_line_of};
 use sample_types::{SampleType, sample_types};
 
 /// pprof's numbers are signed.
@@ -122,6 +122,7 @@ impl<'p> Encoder<'p> {
             ("host", self.profile[labels.host].name.clone()),
             ("comm", labels.command.clone()),
             ("cgroup", labels.cgroup.clone()),
+            ("wait", labels.wait.map_or("", WaitKind::name).into()),
             ("cpu", number(labels.cpu)),
             ("tgid", number(labels.tgid)),
             ("tid", number(labels.tid)),

@@ -8,6 +8,7 @@ use super::{Style, percentage};
 use crate::escape::printable;
 use crate::format::figures::Figures;
 use crate::model::{By, Profile, Weight};
+use crate::select::Timing;
 use crate::view::{Column, TableRow};
 
 const COUNT: usize = 9;
@@ -15,6 +16,7 @@ const RUNNING_COUNT: usize = 14;
 const PERCENT: usize = 9;
 const RUNNING_PERCENT: usize = 11;
 const CHANGE: usize = 10;
+const WAIT: usize = 11;
 const SOURCE: usize = 28;
 const NAME: usize = 25;
 const WIDEST_PROCESS: usize = 80;
@@ -127,6 +129,7 @@ impl<'p> Layout<'p> {
     pub(super) fn name_headings(self, mut fields: Fields) -> String {
         let owner = format!("{} name", self.profile.by.noun());
         let names = [
+            (self.profile.selection.timing != Timing::Sampled, WAIT, "kind"),
             (self.style.lines, SOURCE, "linenr info"),
             (self.has_images, NAME, "image name"),
             (self.has_owners, self.owner_width, &owner),
@@ -178,6 +181,9 @@ impl<'p> Layout<'p> {
 
     /// Ends the line. An instruction's row has no names.
     pub(super) fn end(self, mut fields: Fields, row: &TableRow) -> String {
+        if let Some(kind) = row.key.wait {
+            fields.add(WAIT, kind.name());
+        }
         match row.line().filter(|_| self.style.lines) {
             Some(line) => fields
                 .add(SOURCE, format_args!("{}:{}", self.style.source(&line.file), line.number)),

@@ -48,6 +48,9 @@ fn cpu(host: &Host) -> String {
 
 fn counted(event: &Event) -> String {
     let stored = &event.stored;
+    if stored.is_about_waits() {
+        return format!("{}: {}", stored.name, stored.description);
+    }
     let mask = match stored.mask_description.as_str() {
         "" if stored.unit_mask == 0 => "No unit mask",
         "" => "multiple flags",

@@ -7,6 +7,7 @@ mod summary;
 mod symbols;
 mod timeline;
 mod tree;
+mod waits;
 
 use std::borrow::Cow;
 
@@ -18,6 +19,7 @@ pub(crate) use summary::write_summary;
 pub(crate) use symbols::write_symbols;
 pub(crate) use timeline::write_timeline;
 pub(crate) use tree::write_tree;
+pub(crate) use waits::{write_ranking, write_wall_times};
 
 use super::figures::Figures;
 use crate::escape::printable;

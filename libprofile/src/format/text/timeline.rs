@@ -25,7 +25,8 @@ pub(crate) fn write_timeline(
     let time_width = steps.iter().map(|step| time(step).len()).max().unwrap_or(0);
     if style.headings {
         // Only time has a second cell.
-        let heading = |(name, &width)| format!(" {}", figures.aligned(&[name, "CPUs"], width));
+        let heading =
+            |(name, &width)| format!(" {}", figures.aligned(&[name, figures.load_name()], width));
         let names: String = names.iter().map(|name| &**name).zip(&widths).map(heading).collect();
         writeln!(out, "{:time_width$}{names} {:BAR_WIDTH$} busiest", "time", "")?;
     }
@@ -36,7 +37,7 @@ pub(crate) fn write_timeline(
             writeln!(out, " (not recorded)")?;
             continue;
         }
-        let figures = Figures { elapsed: step.recorded, ..figures };
+        let figures = figures.over(step.recorded);
         for (&weight, &width) in step.weights.iter().zip(&widths) {
             write!(out, " {}", figures.aligned(&figures.cells(weight), width))?;
         }

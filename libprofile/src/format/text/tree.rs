@@ -20,8 +20,8 @@ pub(crate) fn write_tree(
     let figures = Figures::of(profile);
     if style.headings {
         // Only time has a second cell.
-        let [total, own] =
-            ["total", "self"].map(|name| figures.aligned(&[name, "CPUs"], COUNT_WIDTH));
+        let [total, own] = ["total", "self"]
+            .map(|name| figures.aligned(&[name, figures.load_name()], COUNT_WIDTH));
         writeln!(out, "{total}       % {own}       %  symbol name")?;
     }
     for node in nodes {

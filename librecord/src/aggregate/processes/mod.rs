@@ -16,7 +16,7 @@ use super::ended::EndedProcesses;
 use super::identity::{Program, Start};
 use super::launch::{Launch, is_dynamic_linker, loaded_program};
 use super::mappings::{Kind, SharedCode};
-use super::process::Process;
+use super::process::{Memory, Process};
 use super::readings::Readings;
 use super::runtimes::Discovery;
 use crate::model::{Clocks, Code, CodeId, ProcessKey, Questions, Request};
@@ -95,6 +95,15 @@ impl Processes {
     pub(super) fn expect_command(&mut self, pid: u32, arguments: Option<Arc<[u8]>>) {
         self.by_pid.insert(pid, Process::new(next_key(&mut self.last_serial, pid), 0));
         self.expected = Some((pid, arguments));
+    }
+
+    /// Whether it still runs our own code, and is about to run the command.
+    pub(super) fn is_expected(&self, pid: u32) -> bool {
+        self.expected.as_ref().is_some_and(|(expected, _)| *expected == pid)
+    }
+
+    pub(super) fn memory_of(&self, pid: u32) -> Option<&Memory> {
+        Some(&self.by_pid.get(&pid)?.memory)
     }
 
     /// Has its mappings looked up, unless they just were.

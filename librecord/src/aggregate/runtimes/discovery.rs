@@ -31,7 +31,7 @@ pub(in crate::aggregate) struct Hosted {
     pub(in crate::aggregate) refusal: Option<Name>,
     /// That of its instructions, which its children share.
     serial: u32,
-    instructions: Option<Instructions>,
+    pub(in crate::aggregate) instructions: Option<Instructions>,
     file: Arc<Path>,
     description: Arc<Description>,
     bias: u64,

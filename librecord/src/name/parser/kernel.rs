@@ -30,11 +30,16 @@ const IDLE_FUNCTIONS: [&str; 17] = [
 /// It is called through a pointer, and so never inlined.
 const LOADER: &str = "load_elf_binary";
 const THUNKS: &str = "__x86_indirect_";
+const SCHEDULER_BOUNDS: [&str; 2] = ["__sched_text_start", "__sched_text_end"];
 
 pub(super) fn describe(symbols: Kallsyms) -> (Answer, Vec<u8>) {
     let (text, table) = (symbols.text(), symbols.kernel_table());
     let generated = symbols.generated_code().map(|(start, name)| (start, name.into())).collect();
     let starts = symbols.addresses_by_prefix(&[&IDLE_FUNCTIONS[..], &[LOADER, THUNKS]].concat());
+    let scheduler = match symbols.addresses_by_prefix(&SCHEDULER_BOUNDS)[..] {
+        [start, end] => start..end,
+        _ => 0..0,
+    };
     drop(symbols);
     let base = text.as_ref().map_or(0, |text| text.start);
     let functions = |prefixes: &[&str]| -> Vec<Range<u64>> {
@@ -47,5 +52,8 @@ pub(super) fn describe(symbols: Kallsyms) -> (Answer, Vec<u8>) {
     };
     let idle = functions(&IDLE_FUNCTIONS);
     let (loaders, thunks) = (functions(&[LOADER]), functions(&[THUNKS]));
-    (Answer::Kernel(KernelLayout { text, idle, loaders, thunks, generated }), table.encode())
+    (
+        Answer::Kernel(KernelLayout { text, idle, loaders, thunks, scheduler, generated }),
+        table.encode(),
+    )
 }

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// Notes when each thread leaves its CPU. When it is back, its wait's length is known and its stack
+// is as it was, so that is when a wait is chosen and its stack taken.
+//
+// `scripts/bpf` compiles it. One object serves x86_64 and aarch64.
+
+#include "kernel.h"
+#include "processes.h"
+
+char licence[] SECTION("license") = "Dual MIT/GPL";
+
+// The loader sets it. If it is 0, only some processes are followed, with all that they start.
+const volatile u32 is_system_wide = 0;
+
+#include "threads.h"
+#include "scan.h"
+
+// No shorter wait on the run queue is worth a look at the cgroups.
+#define SHORTEST_THROTTLING 200000
+
+// A thread was blocked, then throttled, and then behind other tasks. Each part may be empty.
+// libperf/src/waits/mod.rs reads it.
+struct wait {
+    u64 from, woken_at, released_at, resumed_at;
+    u64 blocked_weight, queued_weight;
+    u64 state;
+};
+_Static_assert(sizeof(struct wait) == 8 * PREFACE_WORDS, "it is the record's preface");
+
+// The records of the first have a copy of the stack. The second takes those that find it full.
+MAP(rings, MAP_PERF_EVENTS, u32, u32, 0);
+MAP(spare_rings, MAP_PERF_EVENTS, u32, u32, 0);
+// The nanoseconds that found both full.
+MAP(lost, MAP_PER_CPU_ARRAY, u32, u64, 1);
+
+SECTION("tp_btf/task_newtask") int on_new_task(u64 *arguments) {
+    struct task_struct *task = (void *)arguments[0];
+    struct thread *thread = is_system_wide || thread_of(current_typed_task()) ? follow(task) : 0;
+    if (thread)
+        note_leaving(thread, task, 1);
+    return 0;
+}
+
+SECTION("tp_btf/sched_switch") int on_switch(u64 *arguments) {
+    struct task_struct *task = (void *)arguments[1];
+    struct thread *thread = task->pid != 0 ? thread_of(task) : 0;
+    if (thread)
+        note_leaving(thread, task, (u8)arguments[0]);
+    return 0;
+}
+
+INLINE void send(void *context, const struct wait *wait, struct budget *budget) {
+    struct instructions *instructions = current_instructions();
+    struct scratch *all = current_scratch();
+    if (!all)
+        return;
+    u64 length = sizeof(*wait) + (instructions ? copy_frames(all, instructions) : 0);
+    struct wait *preface = (void *)all->record.preface;
+    *preface = *wait;
+    int is_pressed = event_output(context, &rings, CURRENT_CPU, preface, length) != 0;
+    spend_stack(budget, wait->resumed_at, is_pressed);
+    if (!is_pressed ||
+        event_output(context, &spare_rings, CURRENT_CPU, preface, sizeof(*wait)) == 0)
+        return;
+    u32 only = 0;
+    u64 *sum = map_lookup(&lost, &only);
+    if (sum)
+        *sum += wait->blocked_weight + wait->queued_weight;
+}
+
+INLINE int end_wait(void *context) {
+    struct task_struct *task = current_typed_task();
+    struct thread *thread = task->pid != 0 ? thread_of(task) : 0;
+    if (!thread || thread->left_at == 0)
+        return 0;
+    u64 now = monotonic_time();
+    u64 from = EARLIER(LATER(thread->left_at, thread->reported_until), now);
+    thread->left_at = 0;
+    struct budget *budget = current_budget(now);
+    if (!budget)
+        return 0;
+    age_tallies(thread, now);
+
+    // The kernel sums each thread's time on run queues, which spares a program at each wake-up.
+    u64 queued = now - from;
+    if (thread->state != QUEUED) {
+        u64 delay = HAS_FIELD(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
+        queued = EARLIER(queued, delay - thread->run_delay);
+    }
+    u64 blocked = now - from - queued, place = 0;
+    struct wait wait = {from, now - queued, now - queued, now, .state = thread->state};
+    if (queued >= SHORTEST_THROTTLING)
+        wait.released_at += throttled_part(task, &thread->throttled_time, wait.woken_at, now);
+    wait.queued_weight = weigh(&thread->tallies[QUEUE_TALLY], budget, queued);
+    if (wait.state == UNINTERRUPTIBLE) {
+        wait.blocked_weight = weigh(&thread->tallies[UNINTERRUPTIBLE_TALLY], budget, blocked);
+    } else if (wait.state == SLEEPING && !is_idle_kernel_thread(thread, task)) {
+        place = place_of(task);
+        note_sleep(&thread->home, place, blocked);
+        wait.blocked_weight = weigh(sleep_tally(thread, place), budget, blocked);
+    }
+    if (wait.blocked_weight == 0 && wait.queued_weight == 0)
+        return 0;
+    if (place != 0 && is_resting(thread, &thread->home, task, place, now))
+        wait.state = RESTING;
+    send(context, &wait, budget);
+    return 0;
+}
+
+// One of these two is loaded. The tracepoint dates from 2025, and also fires without a switch.
+SECTION("tp_btf/sched_exit_tp") int on_resume(u64 *arguments) {
+    return (u8)arguments[0] ? end_wait(arguments) : 0;
+}
+
+SECTION("kprobe") int on_resume_by_probe(void *registers) {
+    return end_wait(registers);
+}

@@ -1,0 +1,111 @@
+//! Reading waits, whose stored leaf is only their thread's state.
+
+use std::iter::successors;
+
+use libstore::{
+    CallId, DetailedSample, Frame, SharedTable, SliceInfo, Snapshot, Stack, ThreadState,
+};
+use rustc_hash::FxHashMap;
+
+use super::store_reader::{Placed, StoreReader};
+use super::{EventId, Tally};
+use crate::model::{Clues, Leaf, waits};
+use crate::select::{Timing, WaitKind};
+use crate::{Frames, Grain};
+
+/// What has been made of the stacks in one shared table.
+#[derive(Default)]
+pub(super) struct Verdicts {
+    clues: FxHashMap<Frame, Clues>,
+    /// The kind of a wait, and the call that asked for it.
+    by_stack: FxHashMap<(ThreadState, Option<CallId>, Stack), (WaitKind, Option<CallId>)>,
+}
+
+/// Whether a report of this `timing` covers `slice`. Without its waits, it would show too little.
+pub(super) fn covers(timing: Timing, snapshot: &Snapshot, slice: &SliceInfo) -> bool {
+    timing == Timing::Sampled
+        || slice.accounts.iter().any(|account| snapshot.event(account.event).is_about_waits())
+}
+
+/// The one event that tells for how long threads ran in `slice`.
+pub(super) fn clock_of(snapshot: &Snapshot, slice: &SliceInfo) -> Option<libstore::EventId> {
+    let events =
+        slice.accounts.iter().map(|account| (account.event, snapshot.event(account.event)));
+    let clocks = events.filter(|(_, event)| event.clock);
+    clocks.min_by_key(|(_, it)| (!it.is_about_waits(), !it.user, !it.kernel)).map(|(id, _)| id)
+}
+
+impl StoreReader<'_, '_> {
+    /// Where a wait counts, unless it is left out. With stacks that is its innermost frame, and
+    /// without them the function that asked for it.
+    pub(super) fn place_wait(
+        &mut self,
+        event: EventId,
+        row: &DetailedSample,
+        table: &SharedTable,
+        tally: Tally,
+    ) -> Option<Placed> {
+        let libstore::Sample { leaf, caller: innermost, stack, .. } = row.sample;
+        let state = ThreadState::at(leaf.offset).unwrap_or(ThreadState::Sleeping);
+        let (kind, asker) = match self.profile.grain() {
+            Grain::Image => (WaitKind::Other, innermost),
+            _ => self.judge(state, innermost, stack, table),
+        };
+        if !self.profile.takes_kind(kind, tally) {
+            return None;
+        }
+        // A stack that could not be taken at all keeps the state for its leaf.
+        let real = innermost.map(|call| table.calls()[call.index()]);
+        let (leaf, callers) = real.map_or((leaf, None), |call| (call.frame, call.caller));
+        let callers = self.callers(callers, table);
+        self.profile.count_for_runtime(event, callers, stack, tally);
+        let (counted_at, caller) =
+            self.profile.leaf(callers, self.snapshot.image(leaf.image).kind)?;
+        let asker = asker.filter(|_| !self.query.stacks && state != ThreadState::Running);
+        let asker = asker.map(|call| table.calls()[call.index()].frame);
+        let location = match (asker.map(|frame| (frame, table.source_frame(frame))), counted_at) {
+            (Some((_, Some(named))), _) => self.profile.source_location(named),
+            (Some((frame, None)), _) => self.locate(frame),
+            (None, Leaf::Source(location)) => location,
+            (None, Leaf::Native) => self.locate(leaf),
+        };
+        Some(Placed { location, caller, is_source: false, kind: Some(kind) })
+    }
+
+    fn judge(
+        &mut self,
+        state: ThreadState,
+        innermost: Option<CallId>,
+        stack: Stack,
+        table: &SharedTable,
+    ) -> (WaitKind, Option<CallId>) {
+        if let Some(&known) = self.verdicts.by_stack.get(&(state, innermost, stack)) {
+            return known;
+        }
+        let frame = |call: CallId| table.calls()[call.index()].frame;
+        let is_mark =
+            |call| table.source_frame(frame(call)).is_some_and(|it| it.why_missing().is_some());
+        let all = Vec::from_iter(successors(innermost, |call| table.calls()[call.index()].caller));
+        let calls = Vec::from_iter(all.iter().copied().filter(|&call| !is_mark(call)));
+        let clues = Vec::from_iter(calls.iter().map(|&call| self.clues(frame(call), table)));
+        let is_whole = stack == Stack::Complete && calls.len() == all.len();
+        let place = waits::place(&clues, self.query.frames == Some(Frames::Native));
+        let verdict = (waits::kind(state, &clues, is_whole), place.map(|place| calls[place]));
+        self.verdicts.by_stack.insert((state, innermost, stack), verdict);
+        verdict
+    }
+
+    fn clues(&mut self, frame: Frame, table: &SharedTable) -> Clues {
+        if let Some(&known) = self.verdicts.clues.get(&frame) {
+            return known;
+        }
+        let clues = match table.source_frame(frame) {
+            Some(named) => Clues::of_source(named),
+            None => {
+                let location = self.locate(frame);
+                self.profile.clues_at(location)
+            }
+        };
+        *self.verdicts.clues.entry(frame).or_insert(clues)
+    }
+}

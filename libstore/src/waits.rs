@@ -1,0 +1,89 @@
+//! Time off the CPU, as a store holds it.
+//!
+//! The leaf of a wait is an offset in one made-up image, and says what its thread was doing. The
+//! thread's whole stack is that leaf's callers. So waits have blocks of their own, which other
+//! reports neither read nor count.
+
+use crate::detailed::Unit;
+use crate::model::{Event, Image, ImageKey, ImageKind, Sampling};
+
+const IMAGE_LABEL: &str = "(waits)";
+
+/// What a thread was doing. Its number is its offset in [`Self::image`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ThreadState {
+    /// It was on a CPU.
+    Running = 0,
+    /// It could have run, and other tasks did.
+    Queued = 1,
+    /// It could have run, and its cgroup had used up its quota.
+    Throttled = 2,
+    /// It slept, and a signal could have woken it.
+    Sleeping = 3,
+    /// The same, where this thread does nearly all its sleeping.
+    Resting = 4,
+    /// It slept, and no ordinary signal could have woken it.
+    Uninterruptible = 5,
+}
+
+impl ThreadState {
+    /// The image that all of them are in.
+    pub fn image() -> Image {
+        let key = ImageKey::of_circumstances(IMAGE_LABEL.as_bytes());
+        Image { key, kind: ImageKind::Jit, paths: vec![IMAGE_LABEL.into()] }
+    }
+
+    /// Whether `image` is that one.
+    pub fn is_image(image: &Image) -> bool {
+        image.paths.first().is_some_and(|label| label.as_os_str() == IMAGE_LABEL)
+            && image.key == Self::image().key
+    }
+
+    /// The one at `offset`, unless a later release has added it.
+    pub fn at(offset: u64) -> Option<Self> {
+        use ThreadState::{Queued, Resting, Running, Sleeping, Throttled, Uninterruptible};
+        let all = [Running, Queued, Throttled, Sleeping, Resting, Uninterruptible];
+        all.into_iter().find(|&state| state as u64 == offset)
+    }
+}
+
+impl Event {
+    /// The name of the time that threads were blocked.
+    pub const OFF_CPU: &str = "OFF_CPU";
+    /// That of the time for which they could have run.
+    pub const RUN_QUEUE: &str = "RUN_QUEUE";
+    /// That of a clock which was sampled only to make their time whole, since no other was.
+    pub const ON_CPU: &str = "ON_CPU";
+    /// What those three have in place of a PMU.
+    pub const WAITS_PMU: &str = "waits";
+
+    /// The first two, where a CPU takes at most `rate` of their stacks in a second.
+    pub fn of_waits(rate: u64) -> [(Self, Unit); 2] {
+        let event = |name: &str, description: &str| Self {
+            name: name.into(),
+            description: description.into(),
+            code: 0,
+            unit_mask: 0,
+            mask_description: String::new(),
+            sampling: Sampling::Rate(rate),
+            kernel: true,
+            user: true,
+            pmu: Self::WAITS_PMU.into(),
+            config: 0,
+            clock: false,
+        };
+        [
+            (event(Self::OFF_CPU, "Nanoseconds that threads were blocked"), Unit::Nanoseconds),
+            (
+                event(Self::RUN_QUEUE, "Nanoseconds that threads waited for a CPU"),
+                Unit::Nanoseconds,
+            ),
+        ]
+    }
+
+    /// Whether it is one of the three, whose leaves are [`ThreadState`]s.
+    pub fn is_about_waits(&self) -> bool {
+        self.pmu == Self::WAITS_PMU
+    }
+}
