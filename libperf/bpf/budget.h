@@ -31,6 +31,8 @@ struct tally {
 };
 
 struct budget {
+    // When its CPU last switched.
+    u64 switched_at;
     u64 batch_began;
     // The stacks so far have used the budget up to this time.
     u64 spent_until;
@@ -41,17 +43,18 @@ struct budget {
 
 MAP(budgets, MAP_PER_CPU_ARRAY, u32, struct budget, 1);
 
-INLINE struct budget *current_budget(u64 now) {
+INLINE struct budget *current_budget(void) {
     u32 only = 0;
-    struct budget *budget = map_lookup(&budgets, &only);
+    return map_lookup(&budgets, &only);
+}
+
+INLINE void relax(struct budget *budget, u64 now) {
     u64 calm = CALM * BATCH * stack_interval;
-    if (budget && now - budget->batch_began > calm) {
-        u64 steps = (now - budget->batch_began) / calm;
-        budget->level -= EARLIER(steps, budget->level);
-        budget->batch_began = now;
-        budget->stacks = 0;
-    }
-    return budget;
+    if (now - budget->batch_began <= calm)
+        return;
+    budget->level -= EARLIER((now - budget->batch_began) / calm, budget->level);
+    budget->batch_began = now;
+    budget->stacks = 0;
 }
 
 // `is_pressed` if the ring had no room for it.

@@ -14,7 +14,9 @@ enum purpose {
     // Gives the waits, with details for the threads that are listed.
     LOOK,
     // Gives the waits up to a time. Their ends will be reported from there on.
-    CUT
+    CUT,
+    // Gives each thread's time on CPUs since the last such pass.
+    COUNT
 };
 
 struct order {
@@ -28,6 +30,8 @@ struct unfinished {
     u64 left_at, from;
     u64 stack_pointer, instruction_pointer;
     u64 cgroup;
+    // With the state RUNNING, its time on CPUs from `from` until `left_at`.
+    u64 time_run;
     u32 state, has_details;
 };
 
@@ -77,7 +81,18 @@ INLINE void follow_if_wanted(struct task_struct *task, const struct order *order
         return;
     struct thread *thread = follow(task);
     if (thread && !KERNEL_FIELD(task->on_cpu))
-        note_leaving(thread, task, 0);
+        note_leaving(thread, task, 0, thread->counted_since);
+}
+
+INLINE void report_running(void *file, struct thread *thread, struct task_struct *task) {
+    struct unfinished run = {.left_at = monotonic_time(), .from = thread->counted_since};
+    describe(&run, thread, task);
+    run.state = RUNNING;
+    run.time_run = time_run(thread, run.left_at);
+    if (run.time_run != 0 && write_to_reader(file, &run, sizeof(run)) == 0) {
+        thread->counted_since = run.left_at;
+        thread->absent = 0;
+    }
 }
 
 SECTION("iter/task") int scan(struct bpf_iter__task *context) {
@@ -90,6 +105,10 @@ SECTION("iter/task") int scan(struct bpf_iter__task *context) {
     struct thread *thread = thread_of(task);
     if (!thread) {
         follow_if_wanted(task, order);
+        return 0;
+    }
+    if (order->purpose == COUNT) {
+        report_running(context->meta->seq, thread, task);
         return 0;
     }
     struct unfinished *wait = &entry->wait;

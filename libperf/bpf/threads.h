@@ -34,6 +34,9 @@ struct thread {
     // A scan has reported its wait up to this time.
     u64 reported_until;
     u64 run_delay;
+    // When its time on CPUs was last reported, and how much of the time since then it was off them.
+    u64 counted_since;
+    u64 absent;
     u32 state;
     u32 age;
     u64 throttled_time;
@@ -57,7 +60,8 @@ INLINE struct thread *thread_of(struct task_struct *task) {
     return task_storage(&threads, task, 0, 0);
 }
 
-INLINE void note_leaving(struct thread *thread, struct task_struct *task, int is_preempted) {
+INLINE void note_leaving(struct thread *thread, struct task_struct *task, int is_preempted,
+                         u64 now) {
     u32 state = task->__state;
     if (is_preempted || state == 0)
         thread->state = QUEUED;
@@ -66,17 +70,25 @@ INLINE void note_leaving(struct thread *thread, struct task_struct *task, int is
     else
         thread->state = SLEEPING;
     thread->run_delay = HAS_FIELD(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
-    thread->left_at = state == TASK_DEAD ? 0 : monotonic_time();
+    thread->left_at = state == TASK_DEAD ? 0 : now;
 }
 
 INLINE struct thread *follow(struct task_struct *task) {
     struct thread *thread = task_storage(&threads, task, 0, CREATE_STORAGE);
     if (!thread)
         return 0;
+    thread->counted_since = monotonic_time();
     thread->throttled_time = throttling_of(task).total;
     for (u32 index = 0; index < TALLIES; index++)
         thread->tallies[index].phase = (u64)random_bits() << 32;
     return thread;
+}
+
+// For how long it has been on a CPU since that was last reported.
+INLINE u64 time_run(const struct thread *thread, u64 now) {
+    u64 left_at = thread->left_at;
+    u64 away = thread->absent + (left_at ? now - LATER(left_at, thread->counted_since) : 0);
+    return now - thread->counted_since - EARLIER(away, now - thread->counted_since);
 }
 
 // The kernel's own threads sleep whenever they have nothing to do.

@@ -37,15 +37,34 @@ SECTION("tp_btf/task_newtask") int on_new_task(u64 *arguments) {
     struct task_struct *task = (void *)arguments[0];
     struct thread *thread = is_system_wide || thread_of(current_typed_task()) ? follow(task) : 0;
     if (thread)
-        note_leaving(thread, task, 1);
+        note_leaving(thread, task, 1, thread->counted_since);
     return 0;
 }
 
+// One time serves for both threads, so that the switch itself counts as running, as in the kernel's
+// own accounts.
 SECTION("tp_btf/sched_switch") int on_switch(u64 *arguments) {
     struct task_struct *task = (void *)arguments[1];
+    struct budget *budget = current_budget();
+    if (!budget)
+        return 0;
+    budget->switched_at = monotonic_time();
     struct thread *thread = task->pid != 0 ? thread_of(task) : 0;
     if (thread)
-        note_leaving(thread, task, (u8)arguments[0]);
+        note_leaving(thread, task, (u8)arguments[0], budget->switched_at);
+    return 0;
+}
+
+// Loaded only beside a clock that follows tasks, which misses some of their time.
+SECTION("tp_btf/sched_process_exit") int on_exit(u64 *arguments) {
+    struct thread *thread = thread_of(current_typed_task());
+    if (!thread)
+        return 0;
+    u64 now = monotonic_time();
+    struct wait run = {thread->counted_since, now, now, now, time_run(thread, now), 0, RUNNING};
+    event_output(arguments, &spare_rings, CURRENT_CPU, &run, sizeof(run));
+    thread->counted_since = now;
+    thread->absent = 0;
     return 0;
 }
 
@@ -71,14 +90,14 @@ INLINE void send(void *context, const struct wait *wait, struct budget *budget) 
 INLINE int end_wait(void *context) {
     struct task_struct *task = current_typed_task();
     struct thread *thread = task->pid != 0 ? thread_of(task) : 0;
-    if (!thread || thread->left_at == 0)
+    struct budget *budget = current_budget();
+    if (!thread || !budget || thread->left_at == 0)
         return 0;
-    u64 now = monotonic_time();
+    u64 now = LATER(budget->switched_at, thread->left_at);
     u64 from = EARLIER(LATER(thread->left_at, thread->reported_until), now);
+    thread->absent += now - EARLIER(LATER(thread->left_at, thread->counted_since), now);
     thread->left_at = 0;
-    struct budget *budget = current_budget(now);
-    if (!budget)
-        return 0;
+    relax(budget, now);
     age_tallies(thread, now);
 
     // The kernel sums each thread's time on run queues, which spares a program at each wake-up.

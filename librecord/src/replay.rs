@@ -34,6 +34,7 @@ impl Replay {
         let mut aggregator = Aggregator::new(Setup {
             channels: vec![channel],
             has_waits: false,
+            task_clock: None,
             separate: Separate::default(),
             stacks: StackLimits { depth, longest_chain: 127, copy: 32 << 10 },
             runtimes: RuntimeSetup::default(),

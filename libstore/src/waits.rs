@@ -55,11 +55,13 @@ impl Event {
     pub const RUN_QUEUE: &str = "RUN_QUEUE";
     /// That of a clock which was sampled only to make their time whole, since no other was.
     pub const ON_CPU: &str = "ON_CPU";
-    /// What those three have in place of a PMU.
+    /// That of the time on CPUs that a clock which follows tasks has missed. It has no stacks.
+    pub const UNSAMPLED_CPU: &str = "UNSAMPLED_CPU";
+    /// What those have in place of a PMU.
     pub const WAITS_PMU: &str = "waits";
 
-    /// The first two, where a CPU takes at most `rate` of their stacks in a second.
-    pub fn of_waits(rate: u64) -> [(Self, Unit); 2] {
+    /// `OFF_CPU`, `RUN_QUEUE` and `UNSAMPLED_CPU`, where a CPU takes at most `rate` of their stacks in a second.
+    pub fn of_waits(rate: u64) -> [(Self, Unit); 3] {
         let event = |name: &str, description: &str| Self {
             name: name.into(),
             description: description.into(),
@@ -73,16 +75,15 @@ impl Event {
             config: 0,
             clock: false,
         };
-        [
-            (event(Self::OFF_CPU, "Nanoseconds that threads were blocked"), Unit::Nanoseconds),
-            (
-                event(Self::RUN_QUEUE, "Nanoseconds that threads waited for a CPU"),
-                Unit::Nanoseconds,
-            ),
-        ]
+        let events = [
+            event(Self::OFF_CPU, "Nanoseconds that threads were blocked"),
+            event(Self::RUN_QUEUE, "Nanoseconds that threads waited for a CPU"),
+            event(Self::UNSAMPLED_CPU, "Nanoseconds that threads ran and no sample stands for"),
+        ];
+        events.map(|event| (event, Unit::Nanoseconds))
     }
 
-    /// Whether it is one of the three, whose leaves are [`ThreadState`]s.
+    /// Whether it is one of those, whose leaves are [`ThreadState`]s.
     pub fn is_about_waits(&self) -> bool {
         self.pmu == Self::WAITS_PMU
     }

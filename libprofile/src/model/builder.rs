@@ -214,9 +214,7 @@ impl<'a> ProfileBuilder<'a> {
 
     /// Adds a sentence to the profile's notes.
     pub fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
+        self.warnings.push(warning);
     }
 
     pub(crate) fn finish(self, is_live: bool) -> Profile {

@@ -250,7 +250,7 @@ impl Selection {
     /// Whether it is about waits, or names no event but theirs.
     pub fn asks_for_waits(&self) -> bool {
         let is_wait = |name: &str| {
-            [Event::OFF_CPU, Event::RUN_QUEUE, Event::ON_CPU]
+            [Event::OFF_CPU, Event::RUN_QUEUE, Event::ON_CPU, Event::UNSAMPLED_CPU]
                 .iter()
                 .any(|it| it.eq_ignore_ascii_case(name))
         };

@@ -20,7 +20,9 @@ impl Timing {
     pub(super) fn admits(self, event: &Event, is_named: bool) -> bool {
         match self {
             Self::Sampled => is_named || !event.is_about_waits(),
-            Self::Waits => event.is_about_waits() && !event.clock,
+            Self::Waits => {
+                event.is_about_waits() && [Event::OFF_CPU, Event::RUN_QUEUE].contains(&&*event.name)
+            }
             Self::Wall => event.is_about_waits() || event.clock,
         }
     }

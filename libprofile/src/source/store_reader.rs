@@ -22,8 +22,6 @@ use crate::select::{SampleAttributes, Timing, Verdict, WaitKind};
 use crate::{Error, Frames, Grain, Query};
 
 const PROGRESS_STEP: f64 = 0.001;
-const USER_TIME_ONLY: &str =
-    "the time that threads ran in the kernel is missing; to sample it, record as root";
 
 pub(super) fn extent(snapshots: &[Snapshot]) -> Option<Range<Time>> {
     let extents = snapshots.iter().filter_map(Snapshot::extent);
@@ -450,9 +448,6 @@ impl StoreReader<'_, '_> {
         if timing == Timing::Wall && stored.clock {
             let is_covered = wait_rows::covers(timing, self.snapshot, slice);
             wait_rows::clock_of(self.snapshot, slice).filter(|&clock| clock == id && is_covered)?;
-            if !stored.kernel {
-                self.profile.warn(USER_TIME_ONLY.into());
-            }
         }
         self.event(id)
     }

@@ -3,7 +3,8 @@
 use std::iter::successors;
 
 use libstore::{
-    CallId, DetailedSample, Frame, SharedTable, SliceInfo, Snapshot, Stack, ThreadState,
+    CallId, DetailedSample, Frame, SharedTable, SliceInfo, Snapshot, SourceFrame, Stack,
+    ThreadState,
 };
 use rustc_hash::FxHashMap;
 
@@ -35,6 +36,13 @@ pub(super) fn clock_of(snapshot: &Snapshot, slice: &SliceInfo) -> Option<libstor
     clocks.min_by_key(|(_, it)| (!it.is_about_waits(), !it.user, !it.kernel)).map(|(id, _)| id)
 }
 
+/// What stands for the frames of time that has none.
+fn no_stack() -> SourceFrame {
+    let mut frame = SourceFrame::default();
+    (frame.runtime, frame.function) = ("(waits)".into(), "[no stack]".into());
+    frame
+}
+
 impl StoreReader<'_, '_> {
     /// Where a wait counts, unless it is left out. With stacks that is its innermost frame, and
     /// without them the function that asked for it.
@@ -54,9 +62,13 @@ impl StoreReader<'_, '_> {
         if !self.profile.takes_kind(kind, tally) {
             return None;
         }
-        // A stack that could not be taken at all keeps the state for its leaf.
-        let real = innermost.map(|call| table.calls()[call.index()]);
-        let (leaf, callers) = real.map_or((leaf, None), |call| (call.frame, call.caller));
+        let Some(libstore::Call { frame: leaf, caller: callers }) =
+            innermost.map(|call| table.calls()[call.index()])
+        else {
+            let location = self.profile.source_location(&no_stack());
+            let placed = Placed { location, caller: None, is_source: false, kind: Some(kind) };
+            return (self.query.frames() != Frames::Runtime).then_some(placed);
+        };
         let callers = self.callers(callers, table);
         self.profile.count_for_runtime(event, callers, stack, tally);
         let (counted_at, caller) =

@@ -85,6 +85,7 @@ impl Aggregator {
     pub(crate) fn close_slice(&mut self) -> Option<ClosedSlice> {
         let EndedSlice { mut samples, heading, ended_code, .. } = self.ended.pop_front()?;
         self.summer.give_up(&self.kernel, &mut samples);
+        samples.add_unsampled_time();
         for (wait, stack) in mem::take(&mut samples.kept_stacks) {
             self.sleepers.keep(wait, stack);
         }

@@ -25,6 +25,7 @@ mod process;
 mod process_tests;
 mod processes;
 mod readings;
+mod run_times;
 mod runtimes;
 #[cfg(test)]
 mod stack_tests;
@@ -46,6 +47,7 @@ use std::sync::Arc;
 
 use libcontrol::settings::Separate;
 use libperf::procfs::{self, Module};
+use libperf::sampling::waits::ThreadTime;
 use libperf::sampling::{Attachments, Batch, Change, Mode, Name, PrivilegedExecs, Sample, Task};
 use libstore::{Cause, EventId, Stack, Time};
 
@@ -81,8 +83,10 @@ pub(crate) struct Channel {
 
 pub(crate) struct Setup {
     pub(crate) channels: Vec<Channel>,
-    /// If so, `OFF_CPU` and `RUN_QUEUE` are the two events after those of the channels.
+    /// If so, their events follow those of the channels.
     pub(crate) has_waits: bool,
+    /// The channel whose samples are made up to the time that threads are measured to have run.
+    pub(crate) task_clock: Option<usize>,
     pub(crate) separate: Separate,
     pub(crate) stacks: StackLimits,
     pub(crate) runtimes: RuntimeSetup,
@@ -99,6 +103,7 @@ pub(crate) struct Setup {
 /// What has to take its place in time among the samples.
 enum Update {
     Change(Change),
+    Time(ThreadTime),
     Process(procfs::Process),
     Details(procfs::Details, User),
     Scanned { began: u64, whole_system: bool },
@@ -107,6 +112,7 @@ enum Update {
 pub(crate) struct Aggregator {
     channels: Vec<Channel>,
     has_waits: bool,
+    task_clock: Option<usize>,
     sleepers: Sleepers,
     separate: Separate,
     scope: Scope,
@@ -138,6 +144,7 @@ impl Aggregator {
         Self {
             channels: setup.channels,
             has_waits: setup.has_waits,
+            task_clock: setup.task_clock,
             sleepers: Sleepers::default(),
             separate: setup.separate,
             scope: setup.scope,
@@ -248,6 +255,7 @@ impl Aggregator {
     fn apply(&mut self, time: u64, update: Update) {
         let change = match update {
             Update::Change(change) => change,
+            Update::Time(time) => return self.add_thread_time(&time),
             Update::Process(process) => return self.processes.learn(&process),
             // The record of an exec may be among those that are missing.
             Update::Details(..) if self.open_gaps > 0 => return,
@@ -337,6 +345,9 @@ impl Aggregator {
         };
         let lookups = &mut slice.questions.lookups;
         let owner = slice.owners.of(sample, Some(stream.cpu), process, &self.cgroups, lookups);
+        if self.task_clock == Some(stream.channel) {
+            slice.run_times.add_sampled(task.tid, owner, period);
+        }
         let charge =
             goes_with_waits.then(|| slice.file_charge(Charge::running(event, time, period)));
         let weight = Weight { event, owner, time, period, charge };

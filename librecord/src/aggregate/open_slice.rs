@@ -16,6 +16,7 @@ use super::charges::{Charge, ChargeId, KeptStack, WaitKey};
 use super::jitdumps::Jitdump;
 use super::owners::{OwnerId, Owners};
 use super::processes::Processes;
+use super::run_times::RunTimes;
 use super::sums::{SumKey, Sums};
 use crate::model::{
     Clocks, ClosedSlice, Code, CodeId, Origin, Questions, Request, Sighting, TimedSample,
@@ -47,6 +48,7 @@ pub(super) struct OpenSlice {
     pub(super) charges: Vec<Charge>,
     /// Those of its unfinished waits, for the slices that follow.
     pub(super) kept_stacks: Vec<(WaitKey, KeptStack)>,
+    pub(super) run_times: RunTimes,
     sums: Sums,
     calls: CallTree,
     /// Outermost first.
@@ -69,6 +71,7 @@ impl OpenSlice {
             span: u64::MAX..u64::MAX,
             charges: Vec::new(),
             kept_stacks: Vec::new(),
+            run_times: RunTimes::default(),
             clocks,
             ticks,
             owners,

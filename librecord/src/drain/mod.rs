@@ -83,6 +83,7 @@ impl Drain {
         let mut aggregator = Aggregator::new(Setup {
             channels: channels.collect(),
             has_waits: waits.is_some(),
+            task_clock: plans::task_clock(&plan).filter(|_| waits.is_some()),
             separate: settings.separate,
             stacks: StackLimits {
                 depth: plan.depth.into(),

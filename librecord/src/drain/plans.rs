@@ -3,7 +3,7 @@
 use libcontrol::settings::{Runtimes, Settings, Unwind};
 use libop::{Encoding, ResolvedEvent, Sampling};
 use libperf::sampling::waits::WaitPlan;
-use libperf::sampling::{Plan, Stacks};
+use libperf::sampling::{Plan, Stacks, Target};
 use libruntime::Family;
 use libstore::Event;
 
@@ -50,6 +50,13 @@ pub(super) fn families(job: &Job, stacks: Stacks) -> Vec<Family> {
     let all = [(Family::Python, python), (Family::Jvm, jvm), (Family::V8, v8)];
     let has_copies = matches!(stacks, Stacks::Copied(_));
     all.into_iter().filter(|&(_, wanted)| wanted && has_copies).map(|(family, _)| family).collect()
+}
+
+/// The channel from which reports take the time that tasks ran, unless it samples whole CPUs.
+pub(super) fn task_clock(plan: &Plan) -> Option<usize> {
+    let clocks = plan.channels().enumerate().filter(|(_, (_, encoding))| encoding.is_clock());
+    let best = clocks.min_by_key(|(_, (it, _))| (it.name != Event::ON_CPU, !it.user, !it.kernel));
+    best.filter(|_| plan.target != Target::System).map(|(channel, _)| channel)
 }
 
 fn stacks(settings: &Settings) -> Stacks {

@@ -235,10 +235,11 @@ impl Rounds {
         self.sampler.read_changes(&mut changes);
         self.had_changes = !changes.is_empty();
         self.aggregator.add_changes(changes);
+        self.waits.iter_mut().for_each(|waits| waits.follow_switches(&mut self.aggregator));
         self.is_pressed |=
             self.sampler.read_samples(|batches| self.aggregator.advance(batches, self.horizon));
         if let Some(waits) = &mut self.waits {
-            waits.advance(&mut self.sampler, &mut self.aggregator, &self.lookups);
+            waits.advance_cut(&mut self.sampler, &mut self.aggregator, &self.lookups);
         }
         let questions = self.aggregator.take_questions();
         self.ask(questions);
@@ -308,6 +309,7 @@ impl Rounds {
             slice.losses.extend((lost > 0).then_some(loss));
         }
         if let Some(waits) = &mut self.waits {
+            Waits::count_running(&mut self.sampler, &mut self.aggregator);
             waits.describe(&mut self.sampler, &mut slice);
         }
         let caveats = &mut slice.details.caveats;

@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, Weak};
 
-use libperf::sampling::waits::{SwitchNews, Switches, WaitPlan, WaitProgram};
+use libperf::sampling::waits::{Switches, WaitPlan, WaitProgram};
 use libperf::sampling::{CaptureError, Sampler, SamplingError, Stacks, Target, now};
 use libstore::{Account, Caveat, DetailedSlice, Event, EventId};
 
@@ -85,45 +85,54 @@ impl Waits {
         aggregator.uncut_end().filter(|_| self.cut.is_none()).map(|end| end + DELAY)
     }
 
-    /// Goes on with the cut that is due, if one is. Call it after each round.
-    pub(super) fn advance(
+    /// The end of the slice whose waits are due to be cut.
+    fn due(&self, aggregator: &Aggregator) -> Option<u64> {
+        self.idle_until(aggregator).filter(|&time| time <= now()).map(|time| time - DELAY)
+    }
+
+    /// Takes in what switch records have told. Call it before each round's samples.
+    pub(super) fn follow_switches(&mut self, aggregator: &mut Aggregator) {
+        let Some(switches) = &self.switches else { return };
+        let due = self.due(aggregator);
+        if let Some(until) = due {
+            self.cut = Some(Cut { until, began: now(), readers: Weak::new() });
+        }
+        let mut is_done = self.cut.as_ref().is_some_and(|cut| cut.began + PATIENCE < now());
+        for report in switches.catch_up(due) {
+            aggregator.add_thread_times(report.times);
+            self.lost_switches += report.lost;
+            is_done |= self.cut.as_ref().is_some_and(|cut| report.cut == Some(cut.until));
+        }
+        if let Some(Cut { until, .. }) = self.cut.take_if(|_| is_done) {
+            aggregator.add_cut_waits(&[], until, now());
+        }
+    }
+
+    /// Has the program tell for how long tasks have run. Call it as a slice ends.
+    pub(super) fn count_running(sampler: &mut Sampler, aggregator: &mut Aggregator) {
+        let follows_tasks = sampler.target() != Target::System;
+        if let Some(program) = sampler.waits().filter(|_| follows_tasks) {
+            aggregator.add_thread_times(or_none(program.count_running()));
+        }
+    }
+
+    /// Goes on with the program's cut that is due, if one is. Call it after each round's samples.
+    pub(super) fn advance_cut(
         &mut self,
         sampler: &mut Sampler,
         aggregator: &mut Aggregator,
         lookups: &Lookups,
     ) {
-        let due =
-            self.idle_until(aggregator).filter(|&time| time <= now()).map(|time| time - DELAY);
-        if let Some(switches) = &self.switches {
-            if let Some(until) = due {
-                switches.ask_for_cut(until);
-                self.cut = Some(Cut { until, began: now(), readers: Weak::new() });
-            }
-            let mut is_done = self.cut.as_ref().is_some_and(|cut| cut.began + PATIENCE < now());
-            for news in switches.news() {
-                match news {
-                    SwitchNews::Wait(wait) => aggregator.add_switched_wait(&wait),
-                    SwitchNews::Lost(records) => self.lost_switches += records,
-                    SwitchNews::Cut(until) => {
-                        is_done |= self.cut.as_ref().is_some_and(|cut| cut.until == until);
-                    }
-                    _ => {}
-                }
-            }
-            if let Some(cut) = self.cut.take_if(|_| is_done) {
-                aggregator.add_cut_waits(&[], cut.until, now());
-            }
-        } else if let Some(program) = sampler.waits() {
-            if let Some(until) = due {
-                let readers = self.read_sleepers(program, until, aggregator, lookups);
-                self.cut = Some(Cut { until, began: now(), readers });
-            }
-            let is_ready =
-                |cut: &mut Cut| cut.readers.strong_count() == 0 || cut.began + PATIENCE < now();
-            if let Some(Cut { until, .. }) = self.cut.take_if(is_ready) {
-                lookups.replies().for_each(|reply| aggregator.add_reply(reply, now()));
-                aggregator.add_cut_waits(&or_none(program.cut(until)), until, now());
-            }
+        let Some(program) = sampler.waits() else { return };
+        if let Some(until) = self.due(aggregator) {
+            let readers = self.read_sleepers(program, until, aggregator, lookups);
+            self.cut = Some(Cut { until, began: now(), readers });
+        }
+        let is_ready =
+            |cut: &mut Cut| cut.readers.strong_count() == 0 || cut.began + PATIENCE < now();
+        if let Some(Cut { until, .. }) = self.cut.take_if(is_ready) {
+            lookups.replies().for_each(|reply| aggregator.add_reply(reply, now()));
+            aggregator.add_cut_waits(&or_none(program.cut(until)), until, now());
         }
     }
 

@@ -12,15 +12,16 @@ mod sleeping_stack;
 mod switches;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 pub use program::WaitProgram;
 pub(super) use rings::WaitRing;
 pub use scan::{Unfinished, WaitDetails};
 pub use sleeping_stack::SleepingStack;
-pub use switches::{SwitchNews, SwitchedWait, Switches};
+pub use switches::{SwitchReport, Switches};
 
-use super::Stacks;
 use super::reader::Fields;
+use super::{Stacks, Task};
 
 /// How waits are recorded.
 #[derive(Clone, Copy, Debug)]
@@ -39,10 +40,12 @@ impl WaitPlan {
     }
 }
 
-/// Why a thread is off its CPU.
+/// What a thread is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum OffCpu {
+pub enum Activity {
+    /// It is on a CPU. Only the time of a command or a process is told.
+    Running,
     /// It could run, and other tasks do.
     Queued,
     /// It could run, and its cgroup has used up its quota.
@@ -55,12 +58,12 @@ pub enum OffCpu {
     Uninterruptible,
 }
 
-impl OffCpu {
+impl Activity {
     /// From `enum state` in the program.
     fn from_code(code: u64) -> Option<Self> {
-        let all =
-            [Self::Queued, Self::Throttled, Self::Sleeping, Self::Resting, Self::Uninterruptible];
-        all.get(usize::try_from(code.checked_sub(1)?).ok()?).copied()
+        use Activity::{Queued, Resting, Running, Sleeping, Throttled, Uninterruptible};
+        let all = [Running, Queued, Throttled, Sleeping, Resting, Uninterruptible];
+        all.get(usize::try_from(code).ok()?).copied()
     }
 }
 
@@ -69,7 +72,7 @@ impl OffCpu {
 #[non_exhaustive]
 pub struct WaitPart {
     /// What the thread was doing.
-    pub state: OffCpu,
+    pub state: Activity,
     /// When.
     pub span: Range<u64>,
     /// The nanoseconds that it stands for: its own, and those of waits that were not chosen.
@@ -78,7 +81,7 @@ pub struct WaitPart {
 
 impl WaitPart {
     /// One that stands for itself.
-    pub fn whole(state: OffCpu, span: Range<u64>) -> Self {
+    pub fn whole(state: Activity, span: Range<u64>) -> Self {
         Self { state, weight: span.end.saturating_sub(span.start), span }
     }
 
@@ -88,16 +91,16 @@ impl WaitPart {
         let mut fields = Fields(capture);
         let mut word = || fields.u64();
         let (from, woken_at, released_at, resumed_at) = (word()?, word()?, word()?, word()?);
-        let (blocked, queued, state) = (word()?, word()?, OffCpu::from_code(word()?)?);
+        let (blocked, queued, state) = (word()?, word()?, Activity::from_code(word()?)?);
 
         let throttled = u128::from(queued) * u128::from(released_at.checked_sub(woken_at)?);
         let throttled = throttled.checked_div(resumed_at.checked_sub(woken_at)?.into());
         let throttled = throttled.unwrap_or(0).min(queued.into()) as u64;
         let mut parts = vec![
             Self { state, span: from..woken_at, weight: blocked },
-            Self { state: OffCpu::Throttled, span: woken_at..released_at, weight: throttled },
+            Self { state: Activity::Throttled, span: woken_at..released_at, weight: throttled },
             Self {
-                state: OffCpu::Queued,
+                state: Activity::Queued,
                 span: released_at..resumed_at,
                 weight: queued - throttled,
             },
@@ -105,6 +108,18 @@ impl WaitPart {
         parts.retain(|part| part.weight > 0);
         Some((parts, fields.0))
     }
+}
+
+/// Some time of one thread that came by no ring.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ThreadTime {
+    /// Whose.
+    pub task: Task,
+    /// Its state, time and weight.
+    pub part: WaitPart,
+    /// Present if the thread was seen asleep.
+    pub stack: Option<Arc<SleepingStack>>,
 }
 
 #[cfg(test)]
@@ -117,8 +132,8 @@ mod tests {
         let capture = words.map(u64::to_ne_bytes).concat();
         let (parts, frames) = WaitPart::all_in(&capture).unwrap();
         let expected = [
-            WaitPart { state: OffCpu::Throttled, span: 200..230, weight: 750 },
-            WaitPart { state: OffCpu::Queued, span: 230..240, weight: 250 },
+            WaitPart { state: Activity::Throttled, span: 200..230, weight: 750 },
+            WaitPart { state: Activity::Queued, span: 230..240, weight: 250 },
         ];
         assert_eq!((&parts[..], frames), (&expected[..], &77u64.to_ne_bytes()[..]));
         assert_eq!(WaitPart::all_in(&capture[..55]), None);

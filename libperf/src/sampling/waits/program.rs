@@ -34,7 +34,7 @@ pub struct WaitProgram {
 impl WaitProgram {
     /// Whether this process can measure waits, found by trying.
     pub fn check(plan: WaitPlan) -> Result<(), CaptureError> {
-        Self::load(plan, false).map(drop)
+        Self::load(plan, true).map(drop)
     }
 
     /// It follows no thread yet.
@@ -51,7 +51,7 @@ impl WaitProgram {
         ];
         let loaded = load_objects(OBJECT, &settings, 1)?.pop();
         let mut loaded = loaded.ok_or(CaptureError::lacking("object"))?;
-        attach(&mut loaded)?;
+        attach(&mut loaded, is_system_wide)?;
         Ok(Self {
             plan,
             processes: ProcessTable::take(&mut loaded)?,
@@ -82,7 +82,7 @@ where
 }
 
 /// The end of a wait is hooked before its beginning, so that none begins and is never ended.
-fn attach(loaded: &mut Ebpf) -> Result<(), CaptureError> {
+fn attach(loaded: &mut Ebpf, is_system_wide: bool) -> Result<(), CaptureError> {
     let types = Btf::from_sys_fs().map_err(CaptureError::of)?;
     program::<&mut Iter>(loaded, "scan")?.load("task", &types).map_err(CaptureError::of)?;
     let trace = |loaded: &mut Ebpf, name, tracepoint| {
@@ -93,6 +93,9 @@ fn attach(loaded: &mut Ebpf) -> Result<(), CaptureError> {
         attach_probe(program(loaded, "on_resume_by_probe")?)?;
     }
     trace(loaded, "on_switch", "sched_switch")?;
+    if !is_system_wide {
+        trace(loaded, "on_exit", "sched_process_exit")?;
+    }
     trace(loaded, "on_new_task", "task_newtask").map(drop)
 }
 

@@ -7,7 +7,7 @@ use aya::maps::{Array, HashMap};
 use aya::programs::Iter;
 
 use super::program::program;
-use super::{OffCpu, WaitProgram};
+use super::{Activity, ThreadTime, WaitPart, WaitProgram};
 use crate::sampling::reader::Fields;
 use crate::sampling::registers::GeneralRegisters;
 use crate::sampling::{CaptureError, Task};
@@ -22,6 +22,7 @@ enum Purpose {
     Follow,
     Look,
     Cut,
+    Count,
 }
 
 /// A thread that is off its CPU.
@@ -35,13 +36,14 @@ pub struct Unfinished {
     /// From when its wait has not been reported yet.
     pub from: u64,
     /// Why.
-    pub state: OffCpu,
+    pub state: Activity,
     /// In user mode; 0 for a thread of the kernel.
     pub stack_pointer: u64,
     /// In user mode.
     pub instruction_pointer: u64,
     /// The ID of its cgroup.
     pub cgroup: u64,
+    time_run: u64,
     /// Present if they were asked for.
     pub details: Option<Box<WaitDetails>>,
 }
@@ -58,7 +60,7 @@ pub struct WaitDetails {
 
 impl Unfinished {
     /// One that has not been reported at all, and of which no more is known.
-    pub fn new(task: Task, left_at: u64, state: OffCpu) -> Self {
+    pub fn new(task: Task, left_at: u64, state: Activity) -> Self {
         Self {
             task,
             left_at,
@@ -67,6 +69,7 @@ impl Unfinished {
             stack_pointer: 0,
             instruction_pointer: 0,
             cgroup: 0,
+            time_run: 0,
             details: None,
         }
     }
@@ -79,7 +82,8 @@ impl Unfinished {
             stack_pointer: fields.u64()?,
             instruction_pointer: fields.u64()?,
             cgroup: fields.u64()?,
-            state: OffCpu::from_code(fields.u32()?.into())?,
+            time_run: fields.u64()?,
+            state: Activity::from_code(fields.u32()?.into())?,
             details: match fields.u32()? {
                 0 => None,
                 _ => Some(Box::new(WaitDetails::decode(fields)?)),
@@ -115,6 +119,16 @@ impl WaitProgram {
     /// rings get only the rest.
     pub fn cut(&mut self, until: u64) -> Result<Vec<Unfinished>, CaptureError> {
         self.scan(Purpose::Cut, until, &[])
+    }
+
+    /// For how long each thread has run since the last call. The rings get the rest when it exits.
+    pub fn count_running(&mut self) -> Result<Vec<ThreadTime>, CaptureError> {
+        let time = |Unfinished { task, state, from, left_at, time_run, .. }| ThreadTime {
+            task,
+            part: WaitPart { state, span: from..left_at, weight: time_run },
+            stack: None,
+        };
+        Ok(self.scan(Purpose::Count, 0, &[])?.into_iter().map(time).collect())
     }
 
     fn scan(

@@ -18,7 +18,7 @@ pub(super) fn summed_event(timing: Timing) -> Option<StoredEvent> {
         Timing::Wall => ("WALL", "Time that threads ran, waited for a CPU or were blocked"),
         Timing::Sampled => return None,
     };
-    let [(blocked, _), _] = StoredEvent::of_waits(0);
+    let [(blocked, _), ..] = StoredEvent::of_waits(0);
     Some(StoredEvent { name: name.into(), description: description.into(), ..blocked })
 }
 

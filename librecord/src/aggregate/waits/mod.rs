@@ -5,17 +5,17 @@ mod sleepers;
 #[cfg(test)]
 mod tests;
 
-use libperf::sampling::waits::{OffCpu, SwitchedWait, Unfinished, WaitPart};
+use libperf::sampling::waits::{Activity, ThreadTime, Unfinished, WaitPart};
 use libperf::sampling::{Attachments, Instructions, Mode, Sample, Task};
 use libstore::{EventId, Stack, ThreadState};
 
 pub(super) use sleepers::Sleepers;
 
-use super::Aggregator;
 use super::charges::{Charge, ChargedTime, KeptStack, WaitKey, share_until};
 use super::frames::MappedSample;
 use super::open_slice::{OpenSlice, Weight};
 use super::stacks::call_before;
+use super::{Aggregator, Update};
 use crate::model::{Code, Sighting, StreamInfo};
 use sleepers::Known;
 
@@ -26,7 +26,8 @@ enum Frames<'a> {
     /// The sample has only the kernel's, since its ring had no room for more.
     OfKernel,
     Kept(&'a KeptStack),
-    Missing,
+    /// There are none, for this reason.
+    Missing(Stack),
 }
 
 /// A wait of the thread of `sample`.
@@ -42,19 +43,20 @@ struct Wait<'a> {
 impl<'a> Wait<'a> {
     fn without_frames(task: Task, time: u64, parts: &'a [WaitPart]) -> Self {
         let sample = Sample { time, task, ..Sample::default() };
-        Self { sample, cpu: None, parts, frames: Frames::Missing, unfinished: None }
+        Self { sample, cpu: None, parts, frames: Frames::Missing(Stack::Shed), unfinished: None }
     }
 
-    /// Its time within `slice`. `OFF_CPU` and `RUN_QUEUE` are numbered from `first_event`.
+    /// Its time within `slice`. The events of waits are numbered from `first_event`.
     fn charge_in(self, slice: &OpenSlice, first_event: u32) -> Option<Charge> {
         let within = |WaitPart { state, span, weight, .. }: &WaitPart| {
             let until = |time| share_until(*weight, span, time);
             let weight = until(slice.span.end).saturating_sub(until(slice.span.start));
             let (event, state) = match state {
-                OffCpu::Queued => (first_event + 1, ThreadState::Queued),
-                OffCpu::Throttled => (first_event + 1, ThreadState::Throttled),
-                OffCpu::Resting => (first_event, ThreadState::Resting),
-                OffCpu::Uninterruptible => (first_event, ThreadState::Uninterruptible),
+                Activity::Running => (first_event + 2, ThreadState::Running),
+                Activity::Queued => (first_event + 1, ThreadState::Queued),
+                Activity::Throttled => (first_event + 1, ThreadState::Throttled),
+                Activity::Resting => (first_event, ThreadState::Resting),
+                Activity::Uninterruptible => (first_event, ThreadState::Uninterruptible),
                 _ => (first_event, ThreadState::Sleeping),
             };
             let span = span.start.max(slice.span.start)..span.end.min(slice.span.end);
@@ -85,12 +87,18 @@ impl Aggregator {
         });
     }
 
-    /// Takes a wait that switch records have told of.
-    pub(crate) fn add_switched_wait(&mut self, switched: &SwitchedWait) {
-        let (task, time) = (switched.task, switched.part.span.end);
-        let mut wait = Wait::without_frames(task, time, std::slice::from_ref(&switched.part));
-        if let Some(stack) = &switched.stack {
-            let (sample, attachments) = stack.as_sample(task, time);
+    /// Takes time that came by no ring. It takes effect in [`Self::advance`], just before its end: a
+    /// thread's sums are told when it takes a new name.
+    pub(crate) fn add_thread_times(&mut self, times: Vec<ThreadTime>) {
+        let update = |time: ThreadTime| (time.part.span.end.saturating_sub(1), Update::Time(time));
+        self.updates.extend(times.into_iter().map(update));
+    }
+
+    pub(super) fn add_thread_time(&mut self, ThreadTime { task, part, stack, .. }: &ThreadTime) {
+        let mut wait = Wait::without_frames(*task, part.span.end, std::slice::from_ref(part));
+        wait.frames = Frames::Missing(Stack::NotRecorded);
+        if let Some(stack) = stack {
+            let (sample, attachments) = stack.as_sample(*task, part.span.end);
             (wait.sample, wait.frames) = (sample, Frames::Sampled(attachments));
         }
         self.add_wait(wait);
@@ -162,9 +170,13 @@ impl Aggregator {
         for slice in self.ended.iter_mut().map(|ended| &mut ended.samples).chain([&mut self.slice])
         {
             let Some(charge) = wait.charge_in(slice, self.channels.len() as u32) else { continue };
-            let (event, charge) = (charge.times[0].event, slice.file_charge(charge));
             let lookups = &mut slice.questions.lookups;
             let owner = slice.owners.of(&sample, wait.cpu, process, &self.cgroups, lookups);
+            if let [run @ ChargedTime { state: ThreadState::Running, .. }] = &charge.times[..] {
+                slice.run_times.add_measured(task.tid, owner, run.clone());
+                continue;
+            }
+            let (event, charge) = (charge.times[0].event, slice.file_charge(charge));
             let weight = Weight { event, owner, time, period: 0, charge: Some(charge) };
             let (frames, stack) = match wait.frames {
                 Frames::Sampled(_) => match mapped.leaf(slice) {
@@ -175,7 +187,8 @@ impl Aggregator {
                     None => (Vec::new(), Stack::Failed),
                 },
                 Frames::Kept(kept) => slice.restore(kept, memory, |code| sighting(mapped, code)),
-                Frames::OfKernel | Frames::Missing => {
+                Frames::Missing(why) => (Vec::new(), why),
+                Frames::OfKernel => {
                     let calls = kernel_chain.iter().map(|&it| call_before(u64::from_ne_bytes(it)));
                     (calls.map(|call| mapped.kernel_frame(call, slice)).collect(), Stack::Shed)
                 }

@@ -6,7 +6,7 @@
 
 use std::hash::BuildHasher;
 
-use libperf::sampling::waits::{OffCpu, SleepingStack, Unfinished};
+use libperf::sampling::waits::{Activity, SleepingStack, Unfinished};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::aggregate::charges::{KeptStack, WaitKey};
@@ -31,7 +31,7 @@ struct Crowd {
     pid: u32,
     instruction: u64,
     depth: u64,
-    state: OffCpu,
+    state: Activity,
 }
 
 impl Crowd {

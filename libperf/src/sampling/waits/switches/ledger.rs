@@ -7,9 +7,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::SwitchedWait;
 use crate::sampling::Task;
-use crate::sampling::waits::{OffCpu, SleepingStack, WaitPart};
+use crate::sampling::waits::{Activity, SleepingStack, ThreadTime, WaitPart};
 
 /// A wait of this length is all but sure to be looked at.
 const LONG: u64 = 20_000_000;
@@ -21,7 +20,7 @@ const MOST_STACKS: usize = 1024;
 #[derive(Clone)]
 struct Look {
     stack: Arc<SleepingStack>,
-    state: OffCpu,
+    state: Activity,
     ended_at: u64,
 }
 
@@ -34,7 +33,7 @@ struct Absence {
     look: Option<Look>,
 }
 
-/// Short waits that have not been charged.
+/// Short stretches of time that have not been charged.
 #[derive(Default)]
 struct Pool {
     span: Range<u64>,
@@ -50,7 +49,7 @@ impl Pool {
         span.end.saturating_sub(start) >= LONGEST_POOL
     }
 
-    fn take(&mut self, state: OffCpu) -> Option<WaitPart> {
+    fn take(&mut self, state: Activity) -> Option<WaitPart> {
         let Self { span, weight } = std::mem::take(self);
         (weight > 0).then_some(WaitPart { state, span, weight })
     }
@@ -59,6 +58,9 @@ impl Pool {
 #[derive(Default)]
 struct Thread {
     absence: Option<Absence>,
+    /// Set while it is on a CPU, to the time from which that has not been counted.
+    running_since: Option<u64>,
+    running: Pool,
     last_look_at: u64,
     last_short_look: Option<Look>,
     naps: Pool,
@@ -66,7 +68,7 @@ struct Thread {
 }
 
 impl Thread {
-    fn charge(&mut self, task: Task, wait: &Absence, end: u64, charged: &mut Vec<SwitchedWait>) {
+    fn charge(&mut self, task: Task, wait: &Absence, end: u64, charged: &mut Vec<ThreadTime>) {
         let span = wait.from..end.max(wait.from);
         if wait.is_preempted {
             if self.queued.add(span) {
@@ -74,9 +76,9 @@ impl Thread {
             }
         } else if wait.was_cut || span.end - span.start >= LONG {
             let look = wait.look.clone();
-            let state = look.as_ref().map_or(OffCpu::Sleeping, |look| look.state);
+            let state = look.as_ref().map_or(Activity::Sleeping, |look| look.state);
             let (part, stack) = (WaitPart::whole(state, span), look.map(|look| look.stack));
-            charged.push(SwitchedWait { task, part, stack });
+            charged.push(ThreadTime { task, part, stack });
         } else {
             self.last_short_look = wait.look.clone().or(self.last_short_look.take());
             if self.naps.add(span) || wait.look.is_some() {
@@ -85,16 +87,30 @@ impl Thread {
         }
     }
 
-    fn charge_queued(&mut self, task: Task, charged: &mut Vec<SwitchedWait>) {
-        let part = self.queued.take(OffCpu::Queued);
-        charged.extend(part.map(|part| SwitchedWait { task, part, stack: None }));
+    fn charge_queued(&mut self, task: Task, charged: &mut Vec<ThreadTime>) {
+        let part = self.queued.take(Activity::Queued);
+        charged.extend(part.map(|part| ThreadTime { task, part, stack: None }));
     }
 
-    fn charge_naps(&mut self, task: Task, charged: &mut Vec<SwitchedWait>) {
+    fn charge_naps(&mut self, task: Task, charged: &mut Vec<ThreadTime>) {
         let look = self.last_short_look.as_ref();
-        let part = self.naps.take(look.map_or(OffCpu::Sleeping, |look| look.state));
+        let part = self.naps.take(look.map_or(Activity::Sleeping, |look| look.state));
         let stack = look.map(|look| look.stack.clone());
-        charged.extend(part.map(|part| SwitchedWait { task, part, stack }));
+        charged.extend(part.map(|part| ThreadTime { task, part, stack }));
+    }
+
+    fn count_running(&mut self, until: u64) {
+        if let Some(since) = self.running_since.as_mut().filter(|since| **since < until) {
+            self.running.add(std::mem::replace(since, until)..until);
+        }
+    }
+
+    fn charge_pools(&mut self, task: Task, until: u64, charged: &mut Vec<ThreadTime>) {
+        self.count_running(until);
+        let part = self.running.take(Activity::Running);
+        charged.extend(part.map(|part| ThreadTime { task, part, stack: None }));
+        self.charge_naps(task, charged);
+        self.charge_queued(task, charged);
     }
 
     fn has_stack(&self) -> bool {
@@ -105,29 +121,40 @@ impl Thread {
 #[derive(Default)]
 pub(super) struct Ledger {
     threads: HashMap<Task, Thread>,
-    pub(super) charged: Vec<SwitchedWait>,
+    pub(super) charged: Vec<ThreadTime>,
 }
 
 impl Ledger {
     pub(super) fn leave(&mut self, task: Task, time: u64, is_preempted: bool) {
         let absence =
             Absence { from: time, is_preempted, was_cut: false, was_looked_at: false, look: None };
-        self.threads.entry(task).or_default().absence = Some(absence);
+        let thread = self.threads.entry(task).or_default();
+        thread.count_running(time);
+        (thread.absence, thread.running_since) = (Some(absence), None);
     }
 
     pub(super) fn resume(&mut self, task: Task, time: u64) {
-        let Some(thread) = self.threads.get_mut(&task) else { return };
+        let thread = self.threads.entry(task).or_default();
+        thread.running_since = Some(time);
         if let Some(mut wait) = thread.absence.take() {
             wait.look.take_if(|look| look.ended_at >= time);
             thread.charge(task, &wait, time, &mut self.charged);
         }
     }
 
-    pub(super) fn exit(&mut self, task: Task) {
-        if let Some(mut thread) = self.threads.remove(&task) {
-            thread.charge_naps(task, &mut self.charged);
-            thread.charge_queued(task, &mut self.charged);
+    /// Charges its sums, while its time still goes by the name and the program that it had.
+    pub(super) fn settle(&mut self, task: Task, time: u64) {
+        let thread = self.threads.entry(task).or_default();
+        thread.charge_pools(task, time, &mut self.charged);
+        // A command's first record is that of its exec.
+        if thread.absence.is_none() {
+            thread.running_since.get_or_insert(time);
         }
+    }
+
+    pub(super) fn exit(&mut self, task: Task, time: u64) {
+        self.settle(task, time);
+        self.threads.remove(&task);
     }
 
     /// Charges all that is from before `until`. Every look so far has ended before the last record
@@ -139,8 +166,7 @@ impl Ledger {
                 thread.charge(task, &wait, until, &mut self.charged);
                 thread.absence = Some(Absence { from: until, ..wait });
             }
-            thread.charge_naps(task, &mut self.charged);
-            thread.charge_queued(task, &mut self.charged);
+            thread.charge_pools(task, until, &mut self.charged);
         }
     }
 
@@ -166,7 +192,7 @@ impl Ledger {
     ) {
         let Some(thread) = self.threads.get_mut(&task) else { return };
         let Some(wait) = &mut thread.absence else { return };
-        let state = if is_uninterruptible { OffCpu::Uninterruptible } else { OffCpu::Sleeping };
+        let state = if is_uninterruptible { Activity::Uninterruptible } else { Activity::Sleeping };
         thread.last_look_at = time;
         wait.was_looked_at = stack.is_some() || time > wait.from + 10 * LONG;
         wait.look = stack.map(|stack| Look { stack: Arc::new(stack), state, ended_at: time });
@@ -190,7 +216,8 @@ mod tests {
 
     /// The milliseconds of each, and whether it has a stack.
     fn charged(ledger: &Ledger) -> Vec<(u64, bool)> {
-        ledger.charged.iter().map(|it| (it.part.weight / MILLISECOND, it.stack.is_some())).collect()
+        let waits = ledger.charged.iter().filter(|it| it.part.state != Activity::Running);
+        waits.map(|it| (it.part.weight / MILLISECOND, it.stack.is_some())).collect()
     }
 
     #[test]
@@ -201,8 +228,10 @@ mod tests {
         sleep(&mut ledger, 54..57, Some(55));
         sleep(&mut ledger, 60..90, None);
         sleep(&mut ledger, 91..92, None);
-        ledger.exit(TASK);
+        ledger.exit(TASK, 92 * MILLISECOND);
         assert_eq!(charged(&ledger), [(50, true), (5, true), (30, false), (1, true)]);
+        let all: u64 = ledger.charged.iter().map(|it| it.part.weight).sum();
+        assert_eq!(all, 92 * MILLISECOND);
     }
 
     #[test]

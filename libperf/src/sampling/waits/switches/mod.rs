@@ -6,51 +6,39 @@
 mod ledger;
 mod records;
 
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender, TrySendError};
+use std::mem;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
 use ledger::Ledger;
 use records::SwitchRings;
 
-use super::{SleepingStack, WaitPart};
+use super::{SleepingStack, ThreadTime};
 use crate::procfs;
-use crate::sampling::{Sampler, SamplingError, Target, Task, Waker, now};
+use crate::sampling::{Sampler, SamplingError, Target, Task, now};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(4);
 const LOOKS_AT_A_TIME: usize = 4;
-/// With so many waits unread, their reader is woken and waited for.
-const MOST_UNREAD: usize = 256;
+/// For so long a report is waited for. One that is later comes with the next.
+const PATIENCE: Duration = Duration::from_millis(50);
 
-/// One wait, or several short ones of one thread.
+/// What has happened since the last report.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct SwitchedWait {
-    /// Whose.
-    pub task: Task,
-    /// Its state, time and weight.
-    pub part: WaitPart,
-    /// Missing if the thread was not seen asleep.
-    pub stack: Option<Arc<SleepingStack>>,
-}
-
-/// What [`Switches`] has to tell.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum SwitchNews {
-    /// A wait, or its part up to a cut.
-    Wait(SwitchedWait),
-    /// All waits up to this time have been told, as was asked.
-    Cut(u64),
+pub struct SwitchReport {
+    /// Single waits, and sums of short ones and of time on CPUs.
+    pub times: Vec<ThreadTime>,
     /// So many records found their ring full.
-    Lost(u64),
+    pub lost: u64,
+    /// The time up to which it also has the waits that have not ended, if that was asked for.
+    pub cut: Option<u64>,
 }
 
 /// Follows the tasks of a [`Sampler`] for as long as it lives.
 pub struct Switches {
-    news: Receiver<SwitchNews>,
-    cuts: Sender<u64>,
+    requests: Sender<Option<u64>>,
+    reports: Receiver<SwitchReport>,
 }
 
 impl Switches {
@@ -58,26 +46,28 @@ impl Switches {
     pub fn start(sampler: &Sampler, stack_size: usize) -> Result<Self, SamplingError> {
         let (rings, mut ledger) = (SwitchRings::open(sampler)?, Ledger::default());
         if let Target::Process(_) = sampler.target() {
-            let sleepers = sampler.opener.threads.iter().filter_map(|&tid| {
-                let pid = *procfs::status_numbers(tid, "Tgid").first()? as u32;
-                procfs::is_asleep(tid).then_some(Task { pid, tid })
-            });
-            sleepers.for_each(|task| ledger.leave(task, now(), false));
+            for &tid in &sampler.opener.threads {
+                let Some(&pid) = procfs::status_numbers(tid, "Tgid").first() else { continue };
+                let task = Task { pid: pid as u32, tid };
+                match procfs::is_asleep(tid) {
+                    true => ledger.leave(task, now(), false),
+                    false => ledger.resume(task, now()),
+                }
+            }
         }
-        let ((outbox, news), (cuts, inbox)) = (mpsc::sync_channel(MOST_UNREAD), mpsc::channel());
-        let watcher = Watcher { rings, ledger, stack_size, outbox, waker: sampler.waker() };
-        thread::Builder::new().name("op-switches".into()).spawn(move || watcher.run(&inbox))?;
-        Ok(Self { news, cuts })
+        let ((outbox, reports), (requests, inbox)) = (mpsc::channel(), mpsc::channel());
+        let watcher = Watcher { rings, ledger, stack_size, lost: 0 };
+        let watch = move || watcher.run(&inbox, &outbox);
+        thread::Builder::new().name("op-switches".into()).spawn(watch)?;
+        Ok(Self { requests, reports })
     }
 
-    /// Asks for the waits that have not ended, up to `until`.
-    pub fn ask_for_cut(&self, until: u64) {
-        let _ = self.cuts.send(until);
-    }
-
-    /// What has come since the last call.
-    pub fn news(&self) -> impl Iterator<Item = SwitchNews> {
-        self.news.try_iter().take(4 * MOST_UNREAD)
+    /// The reports up to now. With a `cut`, one has the unfinished waits up to that time.
+    pub fn catch_up(&self, cut: Option<u64>) -> Vec<SwitchReport> {
+        let mut reports = Vec::from_iter(self.reports.try_iter());
+        let _ = self.requests.send(cut);
+        reports.extend(self.reports.recv_timeout(PATIENCE));
+        reports
     }
 }
 
@@ -85,37 +75,43 @@ struct Watcher {
     rings: SwitchRings,
     ledger: Ledger,
     stack_size: usize,
-    outbox: SyncSender<SwitchNews>,
-    waker: Waker,
+    lost: u64,
 }
 
 impl Watcher {
-    fn run(mut self, cuts: &Receiver<u64>) {
+    fn run(mut self, requests: &Receiver<Option<u64>>, reports: &Sender<SwitchReport>) {
+        let mut next_look = 0;
         loop {
-            let cut = match cuts.recv_timeout(LOOK_INTERVAL) {
-                Ok(until) => Some(until),
-                Err(RecvTimeoutError::Timeout) => None,
+            let pause = Duration::from_nanos(u64::saturating_sub(next_look, now()));
+            let request = requests.recv_timeout(pause);
+            self.lost += self.rings.replay(&mut self.ledger);
+            match request {
+                Ok(cut) => _ = reports.send(self.report(cut)),
+                Err(RecvTimeoutError::Timeout) => {
+                    self.look();
+                    next_look = now() + LOOK_INTERVAL.as_nanos() as u64;
+                }
                 Err(RecvTimeoutError::Disconnected) => return,
-            };
-            let lost = self.rings.replay(&mut self.ledger);
-            if let Some(until) = cut {
-                self.ledger.cut(until);
-            }
-            let waits = std::mem::take(&mut self.ledger.charged).into_iter().map(SwitchNews::Wait);
-            let lost = (lost > 0).then_some(SwitchNews::Lost(lost));
-            waits.chain(lost).chain(cut.map(SwitchNews::Cut)).for_each(|news| self.send(news));
-            for task in self.ledger.unseen_sleepers(LOOKS_AT_A_TIME) {
-                let stack = SleepingStack::from_proc(task, self.stack_size);
-                let is_uninterruptible = procfs::is_uninterruptible(task.tid);
-                self.ledger.note_look(task, stack, is_uninterruptible, now());
             }
         }
     }
 
-    fn send(&self, news: SwitchNews) {
-        if let Err(TrySendError::Full(news)) = self.outbox.try_send(news) {
-            self.waker.wake();
-            let _ = self.outbox.send(news);
+    fn report(&mut self, cut: Option<u64>) -> SwitchReport {
+        if let Some(until) = cut {
+            self.ledger.cut(until);
+        }
+        SwitchReport {
+            times: mem::take(&mut self.ledger.charged),
+            lost: mem::take(&mut self.lost),
+            cut,
+        }
+    }
+
+    fn look(&mut self) {
+        for task in self.ledger.unseen_sleepers(LOOKS_AT_A_TIME) {
+            let stack = SleepingStack::from_proc(task, self.stack_size);
+            let is_uninterruptible = procfs::is_uninterruptible(task.tid);
+            self.ledger.note_look(task, stack, is_uninterruptible, now());
         }
     }
 }

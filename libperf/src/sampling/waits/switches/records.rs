@@ -15,8 +15,13 @@ const RING: usize = 512 << 10;
 const SMALLEST_RING: usize = 16 << 10;
 
 enum Switch {
-    Out { task: Task, is_preempted: bool },
+    Out {
+        task: Task,
+        is_preempted: bool,
+    },
     In(Task),
+    /// It took a new name, or ran exec.
+    Renamed(Task),
     Exit(Task),
     Lost(u64),
 }
@@ -31,7 +36,7 @@ impl SwitchRings {
     pub(super) fn open(sampler: &Sampler) -> Result<Self, SamplingError> {
         let open = |cpu: u32, size: usize| {
             let mut builder = Builder::new(Software::DUMMY);
-            builder.context_switch(true).task(true).sample_id_all(true);
+            builder.context_switch(true).task(true).comm(true).sample_id_all(true);
             builder.sample(SampleFlag::TID | SampleFlag::TIME);
             builder.enabled(!matches!(sampler.target(), Target::Command(_)));
             sampler.opener.share_ring(sampler.opener.attach(&mut builder, cpu)?, size)
@@ -65,7 +70,8 @@ impl SwitchRings {
             match switch {
                 Switch::Out { task, is_preempted } => ledger.leave(task, time, is_preempted),
                 Switch::In(task) => ledger.resume(task, time),
-                Switch::Exit(task) => ledger.exit(task),
+                Switch::Renamed(task) => ledger.settle(task, time),
+                Switch::Exit(task) => ledger.exit(task, time),
                 Switch::Lost(records) => lost += records,
             }
         }
@@ -86,6 +92,7 @@ fn decode(raw: &Raw<'_>) -> Option<(u64, Switch)> {
             Switch::Out { task, is_preempted }
         }
         kernel::PERF_RECORD_FORK => Switch::Out { task: relatives(body)?.0, is_preempted: true },
+        kernel::PERF_RECORD_COMM => Switch::Renamed(body.task()?),
         kernel::PERF_RECORD_EXIT => Switch::Exit(relatives(body)?.0),
         kernel::PERF_RECORD_LOST => Switch::Lost(body.u64().and_then(|_id| body.u64())?),
         _ => return None,
