@@ -15,17 +15,19 @@ mod real_programs;
 mod slowdown;
 mod soak;
 mod stacks;
+mod waits;
 mod workload;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&std::path::Path) -> Outcome);
 
-const SECTIONS: [Section; 12] = [
+const SECTIONS: [Section; 13] = [
     ("flat", cost::flat),
     ("dwarf", cost::dwarf),
     ("whole-stacks", stacks::whole_stacks),
     ("real-programs", real_programs::whole_stacks),
     ("python", python::beside_py_spy),
+    ("waits", waits::beside_offcputime),
     ("slowdown", slowdown::slowdown),
     ("left-on", left_on::busy),
     ("idle", left_on::idle),

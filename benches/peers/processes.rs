@@ -31,6 +31,14 @@ pub(crate) fn run(command: &mut Command) -> Outcome<(String, f64)> {
     Ok((String::from_utf8_lossy(&stdout).into_owned(), start.elapsed().as_secs_f64()))
 }
 
+/// The time of a process's BPF programs, while the kernel has been asked to count it.
+pub(crate) fn bpf_seconds(pid: u32) -> Outcome<f64> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo"))?.flatten();
+    let all = String::from_iter(descriptors.flat_map(|entry| fs::read_to_string(entry.path())));
+    let times = all.lines().filter_map(|line| line.strip_prefix("run_time_ns:"));
+    Ok(times.flat_map(|time| time.trim().parse::<f64>()).sum::<f64>() / 1e9)
+}
+
 /// Waits for every child that there is.
 pub(crate) fn reap_all() {
     while nix::sys::wait::wait().is_ok() {}

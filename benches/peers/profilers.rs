@@ -89,6 +89,12 @@ impl Ours {
         Ok(run(self.tool("opcontrol").args(arguments))?.0)
     }
 
+    /// Those of the daemon and its parsers so far.
+    pub(crate) fn cpu_seconds(&self) -> Outcome<f64> {
+        let status: Value = serde_json::from_str(&self.opcontrol(&["--status", "--format=json"])?)?;
+        Ok(status["cpu_seconds"].as_f64().ok_or("no CPU time")?)
+    }
+
     pub(crate) fn opreport(&self, arguments: &[&str]) -> Outcome<String> {
         Ok(run(self.tool("opreport").args(arguments))?.0)
     }

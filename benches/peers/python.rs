@@ -8,12 +8,11 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use aya::sys::{Stats, enable_stats};
-use serde_json::Value;
 
 use crate::Outcome;
 use crate::figures::{median, runs};
 use crate::left_on::SERVICE;
-use crate::processes::{cpu_of, run};
+use crate::processes::{bpf_seconds, cpu_of, run};
 use crate::profilers::{Ours, Profiler};
 
 const WARM_UP: Duration = Duration::from_secs(12);
@@ -95,10 +94,7 @@ pub(crate) fn beside_py_spy(directory: &Path) -> Outcome {
 /// The CPU seconds of the daemon with its parsers, and of its BPF program.
 fn ours(directory: &Path, runtimes: &str, pid: u32, counts: &mut Counts) -> Outcome<[f64; 2]> {
     let ours = Ours::with(directory, &[&SERVICE[..], &[runtimes]].concat())?;
-    let reading = || -> Outcome<[f64; 2]> {
-        let status: Value = serde_json::from_str(&ours.opcontrol(&["--status", "--format=json"])?)?;
-        Ok([status["cpu_seconds"].as_f64().ok_or("no CPU time")?, bpf_seconds(ours.pid())?])
-    };
+    let reading = || -> Outcome<_> { Ok([ours.cpu_seconds()?, bpf_seconds(ours.pid())?]) };
     sleep(WARM_UP);
     let before = reading()?;
     sleep(Duration::from_secs(SECONDS));
@@ -106,13 +102,6 @@ fn ours(directory: &Path, runtimes: &str, pid: u32, counts: &mut Counts) -> Outc
     ours.opcontrol(&["--shutdown"])?;
     counts.add(&ours.opreport(&["--format=folded", &format!("pid:{pid}")])?);
     Ok([after[0] - before[0], after[1] - before[1]])
-}
-
-fn bpf_seconds(pid: u32) -> Outcome<f64> {
-    let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo"))?.flatten();
-    let all = String::from_iter(descriptors.flat_map(|entry| fs::read_to_string(entry.path())));
-    let times = all.lines().filter_map(|line| line.strip_prefix("run_time_ns:"));
-    Ok(times.flat_map(|time| time.trim().parse::<f64>()).sum::<f64>() / 1e9)
 }
 
 fn py_spy(directory: &Path, pid: u32, counts: &mut Counts) -> Outcome<f64> {

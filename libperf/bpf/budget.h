@@ -2,8 +2,8 @@
 // Which waits get a stack, and what each of those weighs.
 //
 // A wait of at least a threshold weighs its own length. A shorter one is chosen with odds of its
-// length to the threshold, and then weighs the threshold. The threshold depends on neither the wait
-// nor the draw, so sums have no bias.
+// length to the threshold, and then weighs the threshold. Budgets are charged with those odds and
+// not with the outcome, so no threshold depends on a draw, and sums have no bias.
 
 // A threshold is this plus a tally's recent waits, times 2^(level - FULL_LEVEL).
 #define LEAST_RECENT (1ULL << 26)
@@ -11,13 +11,12 @@
 #define HIGHEST_LEVEL 30
 // Recent waits count half after every 2^33 ns, or 8.6 s.
 #define AGE_SHIFT 33
-// The level moves by one after so many stacks, or after CALM times as long as the budget gives
-// them.
-#define BATCH 16
-#define CALM 3
-// Threads wake in crowds, so it rises only once a CPU is this many stacks or this long ahead.
-#define BURST_STACKS 128
-#define BURST_TIME SECOND
+// A CPU can save up so many stacks. The level rises by one for every few that it takes beyond them.
+#define SAVED_STACKS 384
+#define STACKS_PER_LEVEL 8
+// A process has half of each CPU's rate and savings, so that its storm leaves others their detail.
+// Those whose IDs are equal modulo this share that half.
+#define PROCESS_BUDGETS 64
 
 // The loader sets these: the mean time between a CPU's stacks, and the level with budget to spare.
 const volatile u64 stack_interval = 1;
@@ -30,54 +29,56 @@ struct tally {
     u64 phase;
 };
 
-struct budget {
-    // When its CPU last switched.
+// Each budget is the time up to which it has been spent.
+struct cpu {
     u64 switched_at;
-    u64 batch_began;
-    // The stacks so far have used the budget up to this time.
-    u64 spent_until;
-    u32 stacks;
-    // Above the lowest.
+    u64 budget;
+    u64 process_budgets[PROCESS_BUDGETS];
+};
+
+MAP(cpus, MAP_PER_CPU_ARRAY, u32, struct cpu, 1);
+
+// The two budgets that a thread's stacks are charged to.
+struct allowance {
+    u64 *of_cpu, *of_process;
     u32 level;
 };
 
-MAP(budgets, MAP_PER_CPU_ARRAY, u32, struct budget, 1);
-
-INLINE struct budget *current_budget(void) {
+INLINE struct cpu *current_cpu(void) {
     u32 only = 0;
-    return map_lookup(&budgets, &only);
+    return map_lookup(&cpus, &only);
 }
 
-INLINE void relax(struct budget *budget, u64 now) {
-    u64 calm = CALM * BATCH * stack_interval;
-    if (now - budget->batch_began <= calm)
-        return;
-    budget->level -= EARLIER((now - budget->batch_began) / calm, budget->level);
-    budget->batch_began = now;
-    budget->stacks = 0;
+INLINE u64 end_of_savings(u64 now) {
+    return now + SAVED_STACKS * stack_interval;
 }
 
-// `is_pressed` if the ring had no room for it.
-INLINE void spend_stack(struct budget *budget, u64 now, int is_pressed) {
-    u64 limit = now + LATER(BURST_STACKS * stack_interval, BURST_TIME);
-    budget->spent_until = EARLIER(LATER(budget->spent_until, now) + stack_interval, limit);
-    if (++budget->stacks < BATCH)
-        return;
-    int was_too_fast = now - budget->batch_began < BATCH * stack_interval;
-    if (was_too_fast && (is_pressed || budget->spent_until == limit) &&
-        lowest_level + budget->level < HIGHEST_LEVEL)
-        budget->level++;
-    budget->batch_began = now;
-    budget->stacks = 0;
+INLINE u64 levels_overspent(u64 *budget, u64 interval, u64 now) {
+    *budget = LATER(*budget, now);
+    u64 limit = end_of_savings(now);
+    return *budget > limit ? (*budget - limit) / (STACKS_PER_LEVEL * interval) : 0;
+}
+
+INLINE struct allowance allowance_of(struct cpu *cpu, u32 pid, u64 now) {
+    u64 index = pid;
+    OPAQUE(index);
+    u64 *of_process = &cpu->process_budgets[index % PROCESS_BUDGETS];
+    u64 level = lowest_level + levels_overspent(&cpu->budget, stack_interval, now) +
+                levels_overspent(of_process, 2 * stack_interval, now);
+    return (struct allowance){&cpu->budget, of_process, EARLIER(level, HIGHEST_LEVEL)};
 }
 
 // Counts a wait, and gives its weight: 0 unless it is chosen.
-INLINE u64 weigh(struct tally *tally, const struct budget *budget, u64 length) {
-    u64 threshold = (LEAST_RECENT + tally->recent) >> FULL_LEVEL << (lowest_level + budget->level);
+INLINE u64 weigh(struct tally *tally, struct allowance allowance, u64 length) {
+    u64 threshold = (LEAST_RECENT + tally->recent) >> FULL_LEVEL << allowance.level;
+    u64 odds = length < threshold ? length * (~0ULL / threshold) : ~0ULL;
+    u64 cost = (odds >> 32) * stack_interval >> 32;
+    *allowance.of_cpu += cost;
+    *allowance.of_process += 2 * cost;
     tally->recent += length;
     if (length >= threshold)
         return length;
     u64 before = tally->phase;
-    tally->phase = before + length * (~0ULL / threshold);
+    tally->phase = before + odds;
     return tally->phase < before ? threshold : 0;
 }

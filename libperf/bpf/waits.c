@@ -45,13 +45,13 @@ SECTION("tp_btf/task_newtask") int on_new_task(u64 *arguments) {
 // own accounts.
 SECTION("tp_btf/sched_switch") int on_switch(u64 *arguments) {
     struct task_struct *task = (void *)arguments[1];
-    struct budget *budget = current_budget();
-    if (!budget)
+    struct cpu *cpu = current_cpu();
+    if (!cpu)
         return 0;
-    budget->switched_at = monotonic_time();
+    cpu->switched_at = monotonic_time();
     struct thread *thread = task->pid != 0 ? thread_of(task) : 0;
     if (thread)
-        note_leaving(thread, task, (u8)arguments[0], budget->switched_at);
+        note_leaving(thread, task, (u8)arguments[0], cpu->switched_at);
     return 0;
 }
 
@@ -68,7 +68,7 @@ SECTION("tp_btf/sched_process_exit") int on_exit(u64 *arguments) {
     return 0;
 }
 
-INLINE void send(void *context, const struct wait *wait, struct budget *budget) {
+INLINE void send(void *context, const struct wait *wait, struct allowance allowance) {
     struct instructions *instructions = current_instructions();
     struct scratch *all = current_scratch();
     if (!all)
@@ -76,10 +76,11 @@ INLINE void send(void *context, const struct wait *wait, struct budget *budget) 
     u64 length = sizeof(*wait) + (instructions ? copy_frames(all, instructions) : 0);
     struct wait *preface = (void *)all->record.preface;
     *preface = *wait;
-    int is_pressed = event_output(context, &rings, CURRENT_CPU, preface, length) != 0;
-    spend_stack(budget, wait->resumed_at, is_pressed);
-    if (!is_pressed ||
-        event_output(context, &spare_rings, CURRENT_CPU, preface, sizeof(*wait)) == 0)
+    if (event_output(context, &rings, CURRENT_CPU, preface, length) == 0)
+        return;
+    // Savings are of no use while the ring is full.
+    *allowance.of_process = LATER(*allowance.of_process, end_of_savings(wait->resumed_at));
+    if (event_output(context, &spare_rings, CURRENT_CPU, preface, sizeof(*wait)) == 0)
         return;
     u32 only = 0;
     u64 *sum = map_lookup(&lost, &only);
@@ -90,14 +91,14 @@ INLINE void send(void *context, const struct wait *wait, struct budget *budget) 
 INLINE int end_wait(void *context) {
     struct task_struct *task = current_typed_task();
     struct thread *thread = task->pid != 0 ? thread_of(task) : 0;
-    struct budget *budget = current_budget();
-    if (!thread || !budget || thread->left_at == 0)
+    struct cpu *cpu = current_cpu();
+    if (!thread || !cpu || thread->left_at == 0)
         return 0;
-    u64 now = LATER(budget->switched_at, thread->left_at);
+    u64 now = LATER(cpu->switched_at, thread->left_at);
     u64 from = EARLIER(LATER(thread->left_at, thread->reported_until), now);
     thread->absent += now - EARLIER(LATER(thread->left_at, thread->counted_since), now);
     thread->left_at = 0;
-    relax(budget, now);
+    struct allowance allowance = allowance_of(cpu, task->tgid, now);
     age_tallies(thread, now);
 
     // The kernel sums each thread's time on run queues, which spares a program at each wake-up.
@@ -110,19 +111,19 @@ INLINE int end_wait(void *context) {
     struct wait wait = {from, now - queued, now - queued, now, .state = thread->state};
     if (queued >= SHORTEST_THROTTLING)
         wait.released_at += throttled_part(task, &thread->throttled_time, wait.woken_at, now);
-    wait.queued_weight = weigh(&thread->tallies[QUEUE_TALLY], budget, queued);
+    wait.queued_weight = weigh(&thread->tallies[QUEUE_TALLY], allowance, queued);
     if (wait.state == UNINTERRUPTIBLE) {
-        wait.blocked_weight = weigh(&thread->tallies[UNINTERRUPTIBLE_TALLY], budget, blocked);
+        wait.blocked_weight = weigh(&thread->tallies[UNINTERRUPTIBLE_TALLY], allowance, blocked);
     } else if (wait.state == SLEEPING && !is_idle_kernel_thread(thread, task)) {
         place = place_of(task);
         note_sleep(&thread->home, place, blocked);
-        wait.blocked_weight = weigh(sleep_tally(thread, place), budget, blocked);
+        wait.blocked_weight = weigh(sleep_tally(thread, place), allowance, blocked);
     }
     if (wait.blocked_weight == 0 && wait.queued_weight == 0)
         return 0;
     if (place != 0 && is_resting(thread, &thread->home, task, place, now))
         wait.state = RESTING;
-    send(context, &wait, budget);
+    send(context, &wait, allowance);
     return 0;
 }
 

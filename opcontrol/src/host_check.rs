@@ -6,8 +6,10 @@ use std::path::Path;
 
 use libop::{Events, NativeEncoder};
 use libperf::sampling::Capturing;
+use libperf::sampling::waits::WaitProgram;
 use libperf::{Libpfm, Trial, kernel_setting};
 use libruntime::Family;
+use libstore::Caveat;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::statvfs;
 
@@ -47,6 +49,7 @@ pub fn check(session_dir: &Path, out: &mut dyn Write) -> io::Result<bool> {
         ("NMI watchdog", watchdog()),
         ("kernel symbols", kernel_symbols()),
         ("runtimes", runtimes()),
+        ("waits", waits()),
         ("libpfm4", libpfm()),
         ("disk", disk(session_dir)),
     ];
@@ -195,6 +198,13 @@ fn runtimes() -> Finding {
         Err(error) => Limited(format!(
             "stacks have Java frames, but none of Python or JavaScript: {error}; {remedies}"
         )),
+    }
+}
+
+fn waits() -> Finding {
+    match WaitProgram::check() {
+        Ok(()) => Fine("--waits can record blocked and queued time".into()),
+        Err(error) => Limited(Caveat::WaitsMissing { cause: error.to_string() }.to_string()),
     }
 }
 

@@ -8,6 +8,7 @@
 mod hosts;
 mod machine;
 mod unwinding;
+mod waits;
 mod weights;
 
 use std::process::Command;

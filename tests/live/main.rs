@@ -29,5 +29,6 @@ mod settings;
 mod stacks;
 mod system_calls;
 mod unwinding;
+mod waits;
 mod weights;
 mod zipped;

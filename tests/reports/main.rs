@@ -27,4 +27,5 @@ mod source_frames;
 mod thinned;
 mod unnamed;
 mod values;
+mod waits;
 mod weights;

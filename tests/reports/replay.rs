@@ -224,7 +224,10 @@ impl Recording {
         slice.details.caveats = self.caveats;
         slice.details.ticks = Ticks::new(slice.start, self.tick);
         slice.source_frames = self.source_frames;
-        slice.events.iter_mut().for_each(|(_, unit)| *unit = self.unit.unwrap_or(*unit));
+        for (event, unit) in &mut slice.events {
+            let of_waits = event.is_about_waits().then_some(Unit::Nanoseconds);
+            *unit = self.unit.or(of_waits).unwrap_or(*unit);
+        }
         for (row, (process, time)) in slice.samples.iter_mut().zip(self.moments) {
             row.tick = slice.details.ticks.at(time);
             row.process = process.as_ref().map(|_| ProcessId::at(slice.processes.len()));

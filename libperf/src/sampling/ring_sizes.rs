@@ -121,7 +121,7 @@ impl RingSizes {
     /// For waits, of which a CPU takes `rate` in a second.
     pub(super) fn waits(self, rate: u64, stacks: Stacks) -> usize {
         let (record, smallest) = record_and_smallest_ring(stacks);
-        let wanted = record * WAITS_AT_ONCE.max(rate as usize / 4);
+        let wanted = record * WAITS_AT_ONCE.max(rate as usize / 10);
         self.fitted(wanted.max(USUAL_RINGS[0]).min(self.cap_of_waits), smallest)
     }
 

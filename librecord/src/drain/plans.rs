@@ -22,7 +22,7 @@ struct WaitRates {
 impl WaitRates {
     fn of(job: &Job) -> Self {
         match job.has_fine_waits {
-            true => Self { stacks: 500, clock: 997 },
+            true => Self { stacks: 1000, clock: 997 },
             false => Self { stacks: 25, clock: 19 },
         }
     }

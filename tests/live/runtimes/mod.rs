@@ -11,3 +11,4 @@ mod lacking;
 mod python;
 mod servers;
 mod turns;
+mod waits;

@@ -8,6 +8,7 @@ use aya::programs::{BtfTracePoint, Iter, KProbe, Program, ProgramError};
 use aya::{Btf, Ebpf};
 
 use super::WaitPlan;
+use crate::sampling::Stacks;
 use crate::sampling::capture::{
     CaptureError, Instructions, ProcessTable, load_objects, take_map, take_rings,
 };
@@ -33,8 +34,8 @@ pub struct WaitProgram {
 
 impl WaitProgram {
     /// Whether this process can measure waits, found by trying.
-    pub fn check(plan: WaitPlan) -> Result<(), CaptureError> {
-        Self::load(plan, true).map(drop)
+    pub fn check() -> Result<(), CaptureError> {
+        Self::load(WaitPlan::new(Stacks::None, 1), true).map(drop)
     }
 
     /// It follows no thread yet.

@@ -109,6 +109,7 @@ const PURPOSES: [(Purpose, &[&str]); 10] = [
         &[
             "PyThread_acquire_lock*",
             "PyMutex_Lock*",
+            "PyRecursiveMutex_Lock*",
             "lock_PyThread_acquire_lock",
             "rlock_acquire",
             "threading.py:acquire",

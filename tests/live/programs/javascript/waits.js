@@ -1,0 +1,16 @@
+// Blocks in a read until its input closes, and then sleeps. It prints for how long.
+const fs = require("fs");
+
+function listen() {
+  fs.writeSync(1, "\n");
+  fs.readSync(0, Buffer.alloc(1));
+}
+
+function doze() {
+  const began = process.hrtime.bigint();
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
+  return process.hrtime.bigint() - began;
+}
+
+listen();
+console.log(String(doze()));
