@@ -13,22 +13,29 @@ use crate::processes::peak_memory;
 use crate::profilers::{Ours, Profiler};
 use crate::workload::Busy;
 
+/// The service's settings, but for waits.
 pub(crate) const SERVICE: [&str; 2] = ["--event=CPU_CLOCK:97hz", "--callgraph=128"];
 const WARM_UP: Duration = Duration::from_secs(20);
 const LENGTH: Duration = Duration::from_secs(60);
 
+pub(crate) fn start_service(directory: &Path, waits: bool) -> Outcome<Ours> {
+    Ours::with(directory, &[&SERVICE[..], &[&format!("--waits={waits}")]].concat())
+}
+
 pub(crate) fn busy(directory: &Path) -> Outcome {
     Busy::prepare(directory)?;
-    let (mut ours, busy) = (Ours::with(directory, &SERVICE)?, Busy::start(directory)?);
-    watch(&ours)?;
-    drop(busy);
-    ours.stop().map(drop)
+    let _busy = Busy::start(directory)?;
+    idle(directory)
 }
 
 pub(crate) fn idle(directory: &Path) -> Outcome {
-    let mut ours = Ours::with(directory, &SERVICE)?;
-    watch(&ours)?;
-    ours.stop().map(drop)
+    for waits in [false, true] {
+        println!("--waits={waits}");
+        let mut ours = start_service(directory, waits)?;
+        watch(&ours)?;
+        ours.stop()?;
+    }
+    Ok(())
 }
 
 fn watch(ours: &Ours) -> Outcome {

@@ -12,9 +12,9 @@ use harness::Postgres;
 
 use crate::Outcome;
 use crate::figures::{runs, with_interval};
-use crate::left_on::SERVICE;
+use crate::left_on::start_service;
 use crate::processes::{bpf_seconds, run};
-use crate::profilers::{Ours, Profiler};
+use crate::profilers::Profiler;
 
 const VARIANTS: [&str; 4] = ["alone", "the service without waits", "the service", "offcputime"];
 const ACCOUNTED: u32 = 30;
@@ -69,10 +69,6 @@ fn figure_before(output: &str, word: &str) -> Outcome<f64> {
     Ok(pair[0].parse()?)
 }
 
-fn start_ours(directory: &Path, waits: bool) -> Outcome<Ours> {
-    Ours::with(directory, &[&SERVICE[..], &[&format!("--waits={waits}")]].concat())
-}
-
 fn compare(directory: &Path, work: Work, rounds: usize) -> Outcome {
     let mut all = Vec::new();
     for round in 0..rounds {
@@ -80,7 +76,7 @@ fn compare(directory: &Path, work: Work, rounds: usize) -> Outcome {
         // Each takes each place in the order equally often.
         for variant in (0..VARIANTS.len()).map(|turn| (turn + round) % VARIANTS.len()) {
             let _tool = (variant == 3).then(OffCpuTime::start).transpose()?;
-            let ours = [1, 2].contains(&variant).then(|| start_ours(directory, variant == 2));
+            let ours = [1, 2].contains(&variant).then(|| start_service(directory, variant == 2));
             let ours = ours.transpose()?;
             // A daemon first reads the binaries, which it then keeps for hours.
             work()?;
@@ -115,7 +111,7 @@ fn account(directory: &Path, server: &Postgres) -> Outcome {
     };
     println!("% of the machine's CPU time during {ACCOUNTED} s of pgbench");
     for variant in [1, 2] {
-        let ours = start_ours(directory, variant == 2)?;
+        let ours = start_service(directory, variant == 2)?;
         let seconds = || Ok([bpf_seconds(ours.pid())?, ours.cpu_seconds()?]);
         println!("{:48}{}", VARIANTS[variant], share(&seconds)?);
     }
