@@ -201,8 +201,10 @@ mod tests {
             memory_bytes: 0,
         };
         let extras = in_force.map(extras_with);
-        let answers =
-            [FullAnswer::Status(Box::new(FullStatus { status, extras })), FullAnswer::Done(vec![])];
+        let answers = [
+            FullAnswer::Status(Box::new(FullStatus { status, extras, waits_missing: None })),
+            FullAnswer::Done(vec![]),
+        ];
         let serve = move |answer| {
             let (mut socket, mut line) = (listener.accept().unwrap().0, String::new());
             BufReader::new(&socket).read_line(&mut line).unwrap();

@@ -54,11 +54,14 @@ pub struct FullStatus {
     pub status: Status,
     /// The extras in force; `None` from a daemon that knows none, and records none.
     pub extras: Option<Extras>,
+    /// Why waits are not recorded, though the extras ask for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_missing: Option<String>,
 }
 
 impl FullStatus {
     /// This status, with these extras in force.
     pub fn new(status: Status, extras: Extras) -> Self {
-        Self { status, extras: Some(extras) }
+        Self { status, extras: Some(extras), waits_missing: None }
     }
 }

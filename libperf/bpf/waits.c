@@ -73,7 +73,10 @@ INLINE void send(void *context, const struct wait *wait, struct allowance allowa
     struct scratch *all = current_scratch();
     if (!all)
         return;
-    u64 length = sizeof(*wait) + (instructions ? copy_frames(all, instructions) : 0);
+    u64 copied = instructions ? copy_frames(all, instructions) : 0;
+    // Older verifiers lose the bounds of a number that has been on the stack.
+    OPAQUE(copied);
+    u64 length = sizeof(*wait) + EARLIER(copied, sizeof(struct header) + RECORD_BYTES);
     struct wait *preface = (void *)all->record.preface;
     *preface = *wait;
     if (event_output(context, &rings, CURRENT_CPU, preface, length) == 0)

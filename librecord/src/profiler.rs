@@ -119,6 +119,11 @@ impl Profiler {
         Monitor(self.writer.clone())
     }
 
+    /// Why the job that is being sampled goes without the waits that it asks for.
+    pub fn why_no_waits(&self) -> Option<String> {
+        self.drain.as_ref()?.waits_missing.clone()
+    }
+
     /// Whether it has been started, and not stopped since.
     pub fn is_sampling(&self) -> bool {
         self.drain.is_some()

@@ -19,7 +19,6 @@ fn a_kprobe_stands_in_for_the_tracepoint() {
         let line = text.lines().find(|line| line.split(' ').next() == Some(name)).unwrap();
         line.split(' ').nth(place).unwrap().parse().unwrap()
     };
-    println!("{accounts}{report}");
     assert_near(recorded("mutex", "lock"), printed(&accounts, "mutex", 2), 0.05);
     assert_near(recorded("reader", "pipe"), printed(&accounts, "reader", 2), 0.05);
     assert_near(recorded("naps", "timer"), printed(&accounts, "naps", 2), 0.2);

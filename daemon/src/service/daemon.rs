@@ -21,6 +21,7 @@ struct State {
     settings: Settings,
     extras: Extras,
     sampling: bool,
+    waits_missing: Option<String>,
 }
 
 pub(super) struct Daemon {
@@ -37,7 +38,7 @@ impl Daemon {
     /// `extras` hold until a request brings others, which that of an old client never does.
     pub(super) fn new(session: SessionDir, profiler: Profiler, extras: Extras) -> Self {
         let settings = Settings { session_dir: session.path().into(), ..Settings::default() };
-        let state = Mutex::new(State { settings, extras, sampling: false });
+        let state = Mutex::new(State { settings, extras, ..State::default() });
         Self {
             session,
             monitor: profiler.monitor(),
@@ -109,7 +110,8 @@ impl Daemon {
         }
         let max_bytes = settings.max_size.get().map(|cap| cap - Log::DISK_ALLOWANCE);
         let retention = Retention { max_age: settings.max_age.get(), max_bytes };
-        *lock(&self.state) = State { settings, extras, sampling: profiler.is_sampling() };
+        let (sampling, waits_missing) = (profiler.is_sampling(), profiler.why_no_waits());
+        *lock(&self.state) = State { settings, extras, sampling, waits_missing };
         profiler.set_retention(retention)?;
         Ok(notes)
     }
@@ -134,7 +136,7 @@ impl Daemon {
     }
 
     fn status(&self) -> FullStatus {
-        let State { settings, extras, sampling } = lock(&self.state).clone();
+        let State { settings, extras, sampling, waits_missing } = lock(&self.state).clone();
         let pid = std::process::id();
         let status = Status {
             pid,
@@ -145,7 +147,9 @@ impl Daemon {
             totals: self.monitor.totals(),
             uptime_seconds: self.started.elapsed().as_secs_f64(),
         };
-        FullStatus::new(status, extras)
+        let mut full = FullStatus::new(status, extras);
+        full.waits_missing = waits_missing;
+        full
     }
 }
 

@@ -39,6 +39,8 @@ pub(crate) struct Drain {
     commands: Sender<Command>,
     waker: Waker,
     pub(crate) notes: Vec<String>,
+    /// Why waits that were asked for are not recorded.
+    pub(crate) waits_missing: Option<String>,
 }
 
 impl Drain {
@@ -69,6 +71,8 @@ impl Drain {
         };
         let capture_error = if captures { sampler.capture_error() } else { waits_error.as_ref() };
         let capture_error = capture_error.map(ToString::to_string);
+        let waits_missing =
+            waits_error.as_ref().filter(|_| waits.is_none()).map(ToString::to_string);
         let about_waits = waits_error.map(|error| match waits {
             Some(_) => Caveat::WaitsFromSwitches { cause: error.to_string() },
             None => Caveat::WaitsMissing { cause: error.to_string() },
@@ -139,7 +143,8 @@ impl Drain {
         let (commands, inbox) = mpsc::channel();
         let notes =
             sampler.notes().iter().cloned().chain(about_waits.iter().map(Caveat::to_string));
-        let drain = Self { commands, waker: sampler.waker(), notes: notes.collect() };
+        let drain =
+            Self { commands, waker: sampler.waker(), notes: notes.collect(), waits_missing };
         heading.details.caveats.extend(about_waits);
         let can_shed = job.target == Target::System && plan.stacks != Stacks::None;
         let lookups = Lookups::new(sampler.waker(), job.extras.command_lines);

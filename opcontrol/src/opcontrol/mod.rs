@@ -107,8 +107,9 @@ fn show_status(args: &Args, file: &SettingsFile, out: &mut dyn Write) -> Result<
     let format = args.format.unwrap_or_default();
     match control::status(&daemon.session)? {
         Some(full) => {
-            let config = Config::new(full.status.settings.clone(), full.extras.unwrap_or_default());
-            status::Report::new(Some(&full.status), &config).write(format, out)?;
+            let extras = full.extras.clone().unwrap_or_default();
+            let config = Config::new(full.status.settings.clone(), extras);
+            status::Report::new(Some(&full), &config).write(format, out)?;
         }
         None => {
             let mut saved = file.load_config()?;

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use libcontrol::Status;
 use libcontrol::settings::{Config, Extras, Settings, Unwind};
+use libcontrol::{FullStatus, Status};
 use libstore::{Cause, SessionDir};
 use serde_json::json;
 
@@ -26,18 +26,21 @@ pub(super) struct Report<'a> {
     settings: &'a Settings,
     extras: &'a Extras,
     runtimes_lack_stacks: bool,
+    waits_missing: Option<&'a str>,
     disk_bytes: u64,
 }
 
 impl<'a> Report<'a> {
     /// `config` is the daemon's while it runs, and else the saved one.
-    pub(super) fn new(daemon: Option<&'a Status>, config: &'a Config) -> Self {
+    pub(super) fn new(daemon: Option<&'a FullStatus>, config: &'a Config) -> Self {
+        let waits_missing = daemon.and_then(|full| full.waits_missing.as_deref());
+        let daemon = daemon.map(|full| &full.status);
         let Config { settings, extras, .. } = config;
         let known = daemon.map(|status| status.totals.disk_bytes).filter(|&bytes| bytes > 0);
         let measure = || libstore::disk_usage(&SessionDir::new(&settings.session_dir).current());
         let disk_bytes = known.unwrap_or_else(measure);
         let runtimes_lack_stacks = config.note_on_runtimes().is_some();
-        Self { daemon, settings, extras, runtimes_lack_stacks, disk_bytes }
+        Self { daemon, settings, extras, runtimes_lack_stacks, waits_missing, disk_bytes }
     }
 
     pub(super) fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
@@ -92,7 +95,8 @@ impl<'a> Report<'a> {
             line(format!("Runtimes: {runtimes}{remark}"))?;
         }
         if self.extras.waits {
-            line("Waits: recorded".into())?;
+            let remark = self.waits_missing.map(|cause| format!(", but not recorded: {cause}"));
+            line(format!("Waits: on{}", remark.unwrap_or_default()))?;
         }
         if !self.extras.command_lines {
             line("Command lines: not recorded".into())?;
@@ -139,7 +143,7 @@ impl<'a> Report<'a> {
         if self.extras.waits {
             settings["waits"] = true.into();
         }
-        let status = json!({
+        let mut status = json!({
             "state": self.state(),
             "pid": daemon.map(|status| status.pid),
             "settings": settings,
@@ -154,6 +158,9 @@ impl<'a> Report<'a> {
             "cpu_seconds": daemon.map(|status| status.cpu_seconds),
             "memory_bytes": daemon.map(|status| status.memory_bytes),
         });
+        if let Some(cause) = self.waits_missing {
+            status["waits_missing"] = cause.into();
+        }
         writeln!(out, "{status:#}")
     }
 

@@ -9,6 +9,7 @@ doze()' >/tmp/ready &
 while [ ! -s /tmp/ready ]; do sleep 1; done
 must opcontrol --install-service
 must opcontrol --start
+must sh -c 'opcontrol --status | grep -x "Waits: on"'
 
 # The first stacks wait for unwind rules, which are slow to read here.
 until waits mutex >/dev/null && opcontrol --dump && opreport --waits -l >/tmp/seen 2>&1 &&

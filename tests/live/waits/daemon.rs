@@ -95,6 +95,9 @@ fn without_bpf_the_daemon_samples_on_and_says_what_is_missing() {
     let session = need!(Session::as_root());
     session.start_as(true, &["--waits"]);
     assert!(session.log().contains("waits are not recorded"), "{}", session.log());
+    let status = session.opcontrol(&["--status"]).success().stdout;
+    assert!(status.contains("Waits: on, but not recorded: BPF needs"), "{status}");
+    assert!(session.status()["waits_missing"].is_string());
     session.opcontrol(&["--dump"]).success();
     session.opreport(&["--waits"]).refused("waits are not recorded: BPF needs");
     assert!(!session.opreport(&[]).stderr.contains("waits"));
