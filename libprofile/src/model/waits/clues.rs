@@ -202,7 +202,6 @@ const PURPOSES: [(Purpose, &[&str]); 10] = [
             "uv_cond_wait",
             "tokio::runtime::*park*",
             "rayon_core::sleep::*",
-            "librecord::pool::*",
         ],
     ),
 ];
@@ -248,6 +247,7 @@ const RUNTIME_FUNCTIONS: [&str; 8] =
 const RUNTIME_FILES: [&str; 4] = ["*/lib/python3*", "*/lib64/python3*", "<frozen *", "node:*"];
 const INSTALLED_FILES: [&str; 2] = ["*/site-packages/*", "*/dist-packages/*"];
 const INTERPRETER_IMAGES: [&str; 2] = ["python3*", "libpython3*"];
+const PROFILER_IMAGES: [&str; 2] = ["oprofiled", "operf"];
 
 /// Whose code a frame is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -267,14 +267,22 @@ pub(crate) struct Clues {
     /// Whether a runtime has named it.
     pub(super) is_source: bool,
     pub(super) is_in_cpython: bool,
+    pub(super) is_in_profiler: bool,
     /// Whether its name has the word `lock` or `mutex`.
     pub(super) speaks_of_locks: bool,
 }
 
 impl Clues {
     fn of(layer: Layer) -> Self {
-        let (is_source, is_in_cpython, speaks_of_locks) = (false, false, false);
-        Self { layer, means: None, purpose: None, is_source, is_in_cpython, speaks_of_locks }
+        Self {
+            layer,
+            means: None,
+            purpose: None,
+            is_source: false,
+            is_in_cpython: false,
+            is_in_profiler: false,
+            speaks_of_locks: false,
+        }
     }
 
     pub(crate) fn of_kernel(function: &str) -> Self {
@@ -298,6 +306,7 @@ impl Clues {
             means: means.filter(|_| layer == Layer::Library),
             purpose: look_up(&PURPOSES, function),
             is_in_cpython: is_any(&INTERPRETER_IMAGES, image),
+            is_in_profiler: is_any(&PROFILER_IMAGES, image),
             speaks_of_locks: speaks_of_locks(function),
             ..Self::of(layer)
         }

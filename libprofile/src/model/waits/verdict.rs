@@ -25,6 +25,7 @@ pub(crate) fn kind(state: ThreadState, frames: &[Clues], is_whole: bool) -> Wait
         ThreadState::Queued => WaitKind::RunQueue,
         ThreadState::Throttled => WaitKind::Throttled,
         ThreadState::Uninterruptible => WaitKind::Disk,
+        _ if frames.iter().any(|frame| frame.is_in_profiler) => WaitKind::Idle,
         _ => kind_of_sleep(state == ThreadState::Resting, frames, is_whole),
     }
 }
@@ -120,6 +121,12 @@ mod tests {
         assert_eq!(judge(Resting, "__do_sys_pause libc.so.6!pause a!hang"), ("other", "hang"));
         assert_eq!(judge(Resting, "anon_pipe_read libc.so.6!read a!hang").0, "pipe");
         assert_eq!(judge(Uninterruptible, "pipe_read libc.so.6!read a!f").0, "disk");
+    }
+
+    #[test]
+    fn the_profilers_own_sleeps_are_idle() {
+        assert_eq!(judge(Sleeping, "futex_wait libc.so.6!syscall /bin/oprofiled!f").0, "idle");
+        assert_eq!(judge(Uninterruptible, "io_schedule /bin/oprofiled!f").0, "disk");
     }
 
     #[test]
