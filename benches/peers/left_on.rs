@@ -13,7 +13,7 @@ use crate::processes::peak_memory;
 use crate::profilers::{Ours, Profiler};
 use crate::workload::Busy;
 
-/// The service's settings, but for waits.
+/// The service's settings.
 pub(crate) const SERVICE: [&str; 2] = ["--event=CPU_CLOCK:97hz", "--callgraph=128"];
 const WARM_UP: Duration = Duration::from_secs(20);
 const LENGTH: Duration = Duration::from_secs(60);

@@ -6,6 +6,7 @@
 mod bytes;
 mod cost;
 mod figures;
+mod hooks;
 mod left_on;
 mod month;
 mod processes;

@@ -33,10 +33,14 @@ pub(crate) fn run(command: &mut Command) -> Outcome<(String, f64)> {
 
 /// The time of a process's BPF programs, while the kernel has been asked to count it.
 pub(crate) fn bpf_seconds(pid: u32) -> Outcome<f64> {
+    Ok(descriptor_numbers(pid, "run_time_ns:")?.iter().sum::<u64>() as f64 / 1e9)
+}
+
+/// The number after `key`, for each of a process's descriptors that has one.
+pub(crate) fn descriptor_numbers(pid: u32, key: &str) -> Outcome<Vec<u64>> {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo"))?.flatten();
     let all = String::from_iter(descriptors.flat_map(|entry| fs::read_to_string(entry.path())));
-    let times = all.lines().filter_map(|line| line.strip_prefix("run_time_ns:"));
-    Ok(times.flat_map(|time| time.trim().parse::<f64>()).sum::<f64>() / 1e9)
+    Ok(all.lines().filter_map(|line| line.strip_prefix(key)?.trim().parse().ok()).collect())
 }
 
 /// Waits for every child that there is.

@@ -7,115 +7,148 @@ use std::process::{Child, Command, Stdio};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use aya::sys::{Stats, enable_stats};
 use harness::Postgres;
 
 use crate::Outcome;
 use crate::figures::{runs, with_interval};
+use crate::hooks::{Hooks, slowdowns};
 use crate::left_on::start_service;
-use crate::processes::{bpf_seconds, run};
+use crate::processes::run;
 use crate::profilers::Profiler;
 
-const VARIANTS: [&str; 4] = ["alone", "the service without waits", "the service", "offcputime"];
-const ACCOUNTED: u32 = 30;
+const WITHOUT_WAITS: &str = "the service without waits";
+const WITH_WAITS: &str = "the service with waits";
+const OFFCPUTIME: &str = "offcputime";
+const WARM_UP: Duration = Duration::from_secs(12);
+const ACCOUNTED: Duration = Duration::from_secs(30);
 
-/// Gives the microseconds that one operation takes.
-type Work<'a> = &'a dyn Fn() -> Outcome<f64>;
-
-struct OffCpuTime(Child);
-
-impl OffCpuTime {
-    fn start() -> Outcome<Self> {
-        let tool = Self(Command::new("/usr/sbin/offcputime").stdout(Stdio::null()).spawn()?);
-        sleep(Duration::from_millis(500));
-        Ok(tool)
-    }
+/// A way to run pgbench's own transactions.
+struct Load {
+    flags: &'static [&'static str],
+    synchronous_commit: &'static str,
 }
 
-impl Drop for OffCpuTime {
+const PLAIN: Load = Load { flags: &[], synchronous_commit: "on" };
+/// Commits do not wait for the disk, so that the CPUs are what limits it.
+const SATURATING: Load = Load { flags: &["--client=4", "--jobs=2"], synchronous_commit: "off" };
+
+/// It is killed when this is dropped.
+struct Started(Child);
+
+impl Drop for Started {
     fn drop(&mut self) {
         let _ = (self.0.kill(), self.0.wait());
     }
 }
 
 pub(crate) fn beside_offcputime(directory: &Path) -> Outcome {
-    println!("perf bench sched pipe -T, on one CPU");
-    compare(directory, &pipe, runs(12))?;
+    compare_on_pipe(directory, runs(12))?;
 
     fs::set_permissions(directory, Permissions::from_mode(0o755))?;
     let server = Postgres::start(&directory.join("postgres")).map_err(|it| format!("{it:?}"))?;
     run(server.client("pgbench").args(["--initialize", "--scale=10"]))?;
-    println!("\npgbench, its own transactions, 4 clients");
-    compare(directory, &|| pgbench(&server, 2), runs(40))?;
-    account(directory, &server)
+    for load in [PLAIN, SATURATING] {
+        println!("\npgbench {:?}, synchronous_commit={}", load.flags, load.synchronous_commit);
+        Pgbench { directory, server: &server, load }.compare_hooks(40 * runs(12))?;
+    }
+    Pgbench { directory, server: &server, load: SATURATING }.account_daemon()
 }
 
+fn start_offcputime() -> Outcome<Started> {
+    let tool = Started(Command::new("/usr/sbin/offcputime").stdout(Stdio::null()).spawn()?);
+    sleep(Duration::from_millis(500));
+    Ok(tool)
+}
+
+/// The microseconds of one round trip.
 fn pipe() -> Outcome<f64> {
-    let bench = ["perf", "bench", "sched", "pipe", "-T", "-l", "200000"];
-    figure_before(&run(Command::new("taskset").args(["-c", "0"]).args(bench))?.0, "usecs/op")
+    let bench = ["perf", "bench", "sched", "pipe", "-T", "-l", "100000"];
+    let output = run(Command::new("taskset").args(["-c", "0"]).args(bench))?.0;
+    let figure = output.lines().find_map(|line| line.trim().strip_suffix(" usecs/op"));
+    Ok(figure.ok_or(format!("no time in: {output}"))?.parse()?)
 }
 
-/// Commits do not wait for the disk, so that the CPUs are what limits it.
-fn pgbench(server: &Postgres, seconds: u32) -> Outcome<f64> {
-    let mut pgbench = server.client("pgbench");
-    pgbench.env("PGOPTIONS", "-c synchronous_commit=off").args(["-n", "-c4", "-j2", "-T"]);
-    Ok(1e6 / figure_before(&run(pgbench.arg(seconds.to_string()))?.0, "(without")?)
-}
-
-fn figure_before(output: &str, word: &str) -> Outcome<f64> {
-    let words = Vec::from_iter(output.split_ascii_whitespace());
-    let pair =
-        words.windows(2).find(|pair| pair[1] == word).ok_or(format!("no {word}: {output}"))?;
-    Ok(pair[0].parse()?)
-}
-
-fn compare(directory: &Path, work: Work, rounds: usize) -> Outcome {
+fn compare_on_pipe(directory: &Path, rounds: usize) -> Outcome {
+    const VARIANTS: [&str; 4] = ["alone", WITHOUT_WAITS, WITH_WAITS, OFFCPUTIME];
     let mut all = Vec::new();
     for round in 0..rounds {
         let mut micros = [0.0; VARIANTS.len()];
         // Each takes each place in the order equally often.
-        for variant in (0..VARIANTS.len()).map(|turn| (turn + round) % VARIANTS.len()) {
-            let _tool = (variant == 3).then(OffCpuTime::start).transpose()?;
-            let ours = [1, 2].contains(&variant).then(|| start_service(directory, variant == 2));
-            let ours = ours.transpose()?;
+        for index in (0..VARIANTS.len()).map(|turn| (turn + round) % VARIANTS.len()) {
+            let variant = VARIANTS[index];
+            let _tool = (variant == OFFCPUTIME).then(start_offcputime).transpose()?;
+            let is_ours = [WITHOUT_WAITS, WITH_WAITS].contains(&variant);
+            let ours =
+                is_ours.then(|| start_service(directory, variant == WITH_WAITS)).transpose()?;
             // A daemon first reads the binaries, which it then keeps for hours.
-            work()?;
+            pipe()?;
             ours.as_ref().map(|ours| ours.opcontrol(&["--dump"])).transpose()?;
-            micros[variant] = work()?;
+            micros[index] = pipe()?;
         }
         all.push(micros);
     }
-    println!("medians of {rounds} interleaved rounds, with 95% intervals");
+    println!("perf bench sched pipe -T on one CPU: medians of {rounds} rounds, with 95% intervals");
     println!("{:48}{}", "alone (µs)", with_interval(all.iter().map(|micros| micros[0])));
-    let line = |label: String, variant: usize, base: usize| {
-        let slowdowns = all.iter().map(|micros| 100.0 * (micros[variant] / micros[base] - 1.0));
-        println!("{label:48}{}", with_interval(slowdowns));
-    };
-    (1..VARIANTS.len()).for_each(|it| line(format!("slowdown, {} (%)", VARIANTS[it]), it, 0));
-    line("slowdown by the waits alone (%)".into(), 2, 1);
+    for (index, variant) in VARIANTS.iter().enumerate().skip(1) {
+        let slowdowns = all.iter().map(|micros| 100.0 * (micros[index] / micros[0] - 1.0));
+        println!("{:48}{}", format!("slowdown, {variant} (%)"), with_interval(slowdowns));
+    }
     Ok(())
 }
 
-/// Throughput is too noisy to show a part of a percent, and CPU time is not. The kernel's timing of
-/// the programs adds to their time.
-fn account(directory: &Path, server: &Postgres) -> Outcome {
-    let _counting = enable_stats(Stats::RunTime)?;
-    let cpus = thread::available_parallelism()?.get() as f64;
-    let share = |seconds: &dyn Fn() -> Outcome<[f64; 2]>| -> Outcome<String> {
-        pgbench(server, 12)?;
-        let (before, began) = (seconds()?, Instant::now());
-        pgbench(server, ACCOUNTED)?;
-        let (after, whole) = (seconds()?, cpus * began.elapsed().as_secs_f64());
-        let [programs, daemon] = [0, 1].map(|at| 100.0 * (after[at] - before[at]) / whole);
-        Ok(format!("{:.2}: BPF {programs:.2}, daemon {daemon:.2}", programs + daemon))
-    };
-    println!("% of the machine's CPU time during {ACCOUNTED} s of pgbench");
-    for variant in [1, 2] {
-        let ours = start_service(directory, variant == 2)?;
-        let seconds = || Ok([bpf_seconds(ours.pid())?, ours.cpu_seconds()?]);
-        println!("{:48}{}", VARIANTS[variant], share(&seconds)?);
+struct Pgbench<'a> {
+    directory: &'a Path,
+    server: &'a Postgres,
+    load: Load,
+}
+
+impl Pgbench<'_> {
+    fn command(&self) -> Command {
+        let mut pgbench = self.server.client("pgbench");
+        pgbench.env("PGOPTIONS", format!("-c synchronous_commit={}", self.load.synchronous_commit));
+        pgbench.args(self.load.flags).args(["--no-vacuum", "--time=86400"]).stdout(Stdio::null());
+        pgbench
     }
-    let tool = OffCpuTime::start()?;
-    println!("{:48}{}", VARIANTS[3], share(&|| Ok([bpf_seconds(tool.0.id())?, 0.0]))?);
-    Ok(())
+
+    fn compare_hooks(&self, pairs: usize) -> Outcome {
+        println!("slowdown by hooks in the scheduler (%): medians of {pairs} pairs of turns");
+        let empty = Hooks::empty(self.directory)?;
+        println!("{:48}{}", "two empty programs", self.slowdown((), empty, pairs)?);
+        let ours = start_service(self.directory, true)?;
+        let hooks = Hooks::of(ours.pid(), &["on_resume", "on_switch"])?;
+        println!("{WITH_WAITS:48}{}", self.slowdown(ours, hooks, pairs)?);
+        let tool = start_offcputime()?;
+        let hooks = Hooks::of(tool.0.id(), &["sched_switch"])?;
+        println!("{OFFCPUTIME:48}{}", self.slowdown(tool, hooks, pairs)?);
+        Ok(())
+    }
+
+    /// The tool sees the threads start, so that it knows them, and is gone when the turns begin.
+    fn slowdown<Tool>(&self, tool: Tool, mut hooks: Hooks, pairs: usize) -> Outcome<String> {
+        let logs = tempfile::tempdir_in(self.directory)?;
+        let work = Started(self.command().arg("--log").current_dir(&logs).spawn()?);
+        sleep(Duration::from_secs(2));
+        drop(tool);
+        sleep(Duration::from_secs(1));
+        let pairs = hooks.alternate(pairs)?;
+        // The log is written a buffer at a time.
+        sleep(Duration::from_secs(1));
+        drop(work);
+        Ok(with_interval(slowdowns(&pairs, logs.path())?))
+    }
+
+    fn account_daemon(&self) -> Outcome {
+        let cpus = thread::available_parallelism()?.get() as f64;
+        let _work = Started(self.command().spawn()?);
+        println!("the daemon's part of the machine's CPU time (%)");
+        for variant in [WITHOUT_WAITS, WITH_WAITS] {
+            let ours = start_service(self.directory, variant == WITH_WAITS)?;
+            sleep(WARM_UP);
+            let (before, began) = (ours.cpu_seconds()?, Instant::now());
+            sleep(ACCOUNTED);
+            let part = (ours.cpu_seconds()? - before) / (cpus * began.elapsed().as_secs_f64());
+            println!("{variant:48}{:.2}", 100.0 * part);
+        }
+        Ok(())
+    }
 }

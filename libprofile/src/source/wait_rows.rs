@@ -14,12 +14,14 @@ use crate::model::{Clues, Leaf, waits};
 use crate::select::{Timing, WaitKind};
 use crate::{Frames, Grain};
 
+/// The kind of a wait, and the call that asked for it.
+type Verdict = (WaitKind, Option<CallId>);
+
 /// What has been made of the stacks in one shared table.
 #[derive(Default)]
 pub(super) struct Verdicts {
     clues: FxHashMap<Frame, Clues>,
-    /// The kind of a wait, and the call that asked for it.
-    by_stack: FxHashMap<(ThreadState, Option<CallId>, Stack), (WaitKind, Option<CallId>)>,
+    by_stack: FxHashMap<(ThreadState, Option<CallId>, Stack), Verdict>,
 }
 
 /// Whether a report of this `timing` covers `slice`. Without its waits, it would show too little.
@@ -90,7 +92,7 @@ impl StoreReader<'_, '_> {
         innermost: Option<CallId>,
         stack: Stack,
         table: &SharedTable,
-    ) -> (WaitKind, Option<CallId>) {
+    ) -> Verdict {
         if let Some(&known) = self.verdicts.by_stack.get(&(state, innermost, stack)) {
             return known;
         }

@@ -8,7 +8,7 @@ def doze():
 doze()' >/tmp/ready &
 while [ ! -s /tmp/ready ]; do sleep 1; done
 must opcontrol --install-service
-must opcontrol --start
+must opcontrol --start --waits
 must sh -c 'opcontrol --status | grep -x "Waits: on"'
 
 # The first stacks wait for unwind rules, which are slow to read here.
