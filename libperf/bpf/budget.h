@@ -17,6 +17,9 @@
 // A process has half of each CPU's rate and savings, so that its storm leaves others their detail.
 // Those whose IDs are equal modulo this share that half.
 #define PROCESS_BUDGETS 64
+// A storm of forks is one storm: the brief waits of all processes in their first second share a
+// half.
+#define BRIEF_WAIT (SECOND / 10)
 
 // The loader sets these: the mean time between a CPU's stacks, and the level with budget to spare.
 const volatile u64 stack_interval = 1;
@@ -33,6 +36,7 @@ struct tally {
 struct cpu {
     u64 switched_at;
     u64 budget;
+    u64 newcomers_budget;
     u64 process_budgets[PROCESS_BUDGETS];
 };
 
@@ -59,10 +63,13 @@ INLINE u64 levels_overspent(u64 *budget, u64 interval, u64 now) {
     return *budget > limit ? (*budget - limit) / (STACKS_PER_LEVEL * interval) : 0;
 }
 
-INLINE struct allowance allowance_of(struct cpu *cpu, u32 pid, u64 now) {
-    u64 index = pid;
+INLINE struct allowance allowance_of(struct cpu *cpu, struct task_struct *task, u64 length,
+                                     u64 now) {
+    u64 index = (u32)task->tgid;
     OPAQUE(index);
     u64 *of_process = &cpu->process_budgets[index % PROCESS_BUDGETS];
+    if (length < BRIEF_WAIT && now - task->group_leader->start_time < SECOND)
+        of_process = &cpu->newcomers_budget;
     u64 level = lowest_level + levels_overspent(&cpu->budget, stack_interval, now) +
                 levels_overspent(of_process, 2 * stack_interval, now);
     return (struct allowance){&cpu->budget, of_process, EARLIER(level, HIGHEST_LEVEL)};

@@ -101,7 +101,7 @@ INLINE int end_wait(void *context) {
     u64 from = EARLIER(LATER(thread->left_at, thread->reported_until), now);
     thread->absent += now - EARLIER(LATER(thread->left_at, thread->counted_since), now);
     thread->left_at = 0;
-    struct allowance allowance = allowance_of(cpu, task->tgid, now);
+    struct allowance allowance = allowance_of(cpu, task, now - from, now);
     age_tallies(thread, now);
 
     // The kernel sums each thread's time on run queues, which spares a program at each wake-up.

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -91,6 +92,16 @@ CASE void crowd(void) { for (int i = 0; i < 1000; i++) start(doze, NULL); }
 static void *fidget(void *unused) { for (;;) usleep(5000); return unused; }
 CASE void swarm(void) { for (int i = 0; i < 200; i++) start(fidget, NULL); usleep(3000000); }
 
+/* Processes that live for one short wait each. */
+CASE void brood(void) {
+    signal(SIGCHLD, SIG_IGN);
+    for (int round = 0; round < 12; round++) {
+        for (int i = 0; i < 200; i++)
+            if (fork() == 0) usleep(50000), _exit(0);
+        usleep(100000);
+    }
+}
+
 static int there[2], back[2];
 
 static void *echo(void *unused) {
@@ -112,7 +123,7 @@ CASE void rally(void) {
 static const struct Case { const char *name; void (*run)(void); } cases[] = {
     ENTRY(mutex), ENTRY(hang), ENTRY(reader), ENTRY(receiver), ENTRY(naps), ENTRY(blinks), ENTRY(spin),
     ENTRY(spin_too), ENTRY(mixed), ENTRY(phases), ENTRY(syncer), ENTRY(pools), ENTRY(crowd),
-    ENTRY(swarm), ENTRY(rally), {NULL, NULL},
+    ENTRY(swarm), ENTRY(brood), ENTRY(rally), {NULL, NULL},
 };
 
 static void *run_case(void *argument) {

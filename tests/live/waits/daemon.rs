@@ -91,6 +91,18 @@ fn stacks_stay_within_their_budget_and_totals_stay_right() {
 }
 
 #[test]
+fn a_storm_of_brief_processes_leaves_others_their_detail() {
+    let session = need!(session());
+    session.start(&["--waits", "--event=CPU_CLOCK:97hz"]);
+    let printed =
+        session.shell("./waits brood brood brood >/dev/null & sleep 1; ./waits reader; wait");
+    session.opcontrol(&["--stop"]).success();
+    let rows = Rows::of(&session, &["--waits", &format!("app:{}", session.image("waits"))]);
+    let read = rows.sum(|row| row.kind == "pipe");
+    assert_within(5, read, Account::of(&printed.stdout, "reader").blocked, &rows);
+}
+
+#[test]
 fn without_bpf_the_daemon_samples_on_and_says_what_is_missing() {
     let session = need!(Session::as_root());
     session.start_as(true, &["--waits"]);
