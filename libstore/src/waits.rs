@@ -8,8 +8,10 @@ use crate::detailed::Unit;
 use crate::model::{Event, Image, ImageKey, ImageKind, Sampling};
 
 const IMAGE_LABEL: &str = "(waits)";
+/// In an offset.
+const ESTIMATE: u64 = 0x40;
 
-/// What a thread was doing. Its number is its offset in [`Self::image`].
+/// What a thread was doing. It lies at an [offset](Self::offset) in [`Self::image`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ThreadState {
@@ -44,7 +46,17 @@ impl ThreadState {
     pub fn at(offset: u64) -> Option<Self> {
         use ThreadState::{Queued, Resting, Running, Sleeping, Throttled, Uninterruptible};
         let all = [Running, Queued, Throttled, Sleeping, Resting, Uninterruptible];
-        all.into_iter().find(|&state| state as u64 == offset)
+        all.into_iter().find(|&state| state as u64 == offset & !ESTIMATE)
+    }
+
+    /// A wait `is_estimate` if its weight stands for others too, which were not recorded.
+    pub fn offset(self, is_estimate: bool) -> u64 {
+        self as u64 | if is_estimate { ESTIMATE } else { 0 }
+    }
+
+    /// Whether the waits at `offset` are.
+    pub fn is_estimate(offset: u64) -> bool {
+        offset & ESTIMATE != 0
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -178,6 +178,12 @@ impl Drop for Session {
 pub(crate) struct Held(pub(crate) Child);
 
 impl Held {
+    /// Sends it a line, and gives the next that it prints.
+    pub(crate) fn prompt(&mut self) -> String {
+        self.0.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+        BufReader::new(self.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap()
+    }
+
     /// Lets it finish, and gives the rest of its output.
     pub(crate) fn release(self) -> String {
         let output = self.0.wait_with_output().unwrap();

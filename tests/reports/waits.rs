@@ -94,6 +94,7 @@ fn reports_that_do_not_ask_are_as_without_waits() {
         assert_eq!((with.stdout, with.stderr), (without.stdout, without.stderr), "{view}");
     }
     without.run("opreport --waits").refused("`opcontrol --waits`");
+    with.run("opreport --waits event:CPU_CLOCK").refused("is no event of waits");
     without.run("opreport event:OFF_CPU").refused("`operf --waits`");
     assert!(with.run("opreport --waits").stderr.contains("0.001 s of waits are missing"));
 }
@@ -122,6 +123,7 @@ fn totals_agree_across_views_formats_and_selections() {
         ("--waits event:RUN_QUEUE", 3),
         ("wait:lock,throttled", 5),
         ("--wall wait:running", 5),
+        ("wait:running,lock", 8),
         ("--waits /usr/bin/server cmdline:--port=1 --since=start+2s", 3),
     ];
     for ((view, count), (selection, seconds)) in
@@ -174,11 +176,60 @@ fn a_comparison_keeps_kinds_apart_and_leaves_out_time_without_waits() {
 
 #[test]
 fn wall_time_takes_one_clock() {
-    let mut recording = with_waits(cycles(0), 3);
+    let recording = with_clock(with_waits(cycles(0), 3));
+    assert_eq!(Session::of([recording]).json("--wall")["rows"][0]["seconds"][0], 25.0);
+}
+
+/// Five seconds in which the server ran, as the daemon files them: by the binary that they fell in.
+fn with_clock(mut recording: Recording) -> Recording {
     (recording.event, recording.context) =
         (event("CPU_CLOCK", 1_000_000), process("/usr/bin/server"));
-    recording.add(&[Binary::invented("/opt/demo", &["main"]).at("main")], 5000);
-    assert_eq!(Session::of([recording]).json("--wall")["rows"][0]["seconds"][0], 25.0);
+    recording.add(&[Binary::invented("/lib/libm.so.6", &["sin"]).at("sin")], 5000);
+    recording
+}
+
+#[test]
+fn wall_time_is_not_made_of_samples_alone() {
+    let session = Session::of([with_clock(cycles(0))]);
+    for view in ["", "-l", "--by=process", "--format=folded", "--timeline"] {
+        session.run(&format!("opreport --wall {view}")).refused("`opcontrol --waits`");
+    }
+}
+
+#[test]
+fn a_path_selects_all_of_a_programs_wall_time() {
+    let mut recording = with_clock(cycles(0));
+    recording.event = Event::of_waits(25)[0].0.clone();
+    let states = Binary { image: ThreadState::image(), table: None };
+    recording.add_weighing(&[(&states, ThreadState::Sleeping as u64)], 1, SECOND as u64);
+    let session = Session::of([recording]);
+    for selector in ["/usr/bin/server", "image:server", "app:server", "image-exclude:libm*"] {
+        assert_eq!(session.json(&format!("--wall {selector}"))["rows"][0]["seconds"][0], 6.0);
+    }
+    session.run("opreport --wall /lib/libm.so.6").refused("match");
+}
+
+#[test]
+fn a_note_says_when_one_sampled_wait_weighs_much() {
+    let notes = |milliseconds: u64| {
+        let mut recording = with_waits(cycles(0), 3);
+        recording.event = Event::of_waits(25)[0].0.clone();
+        let states = Binary { image: ThreadState::image(), table: None };
+        let leaf = (&states, ThreadState::Sleeping.offset(true));
+        recording.add_weighing(&[leaf], 2, 2 * milliseconds * 1_000_000);
+        let session = Session::of([recording]);
+        ["--waits", "--wall", "wait:lock"].map(|it| session.run(&format!("opreport {it}")).stderr)
+    };
+    let says = |notes: String| notes.contains("stands for up to");
+    assert!(notes(1500)[0].contains("stands for up to 1.5000 seconds"));
+    assert_eq!(notes(1500).map(says), [true, true, false]);
+    assert_eq!(notes(10).map(says), [false; 3]);
+}
+
+#[test]
+fn waits_beside_another_event_are_nanoseconds() {
+    let report = session().output("opreport -l event:OFF_CPU,CPU_CLK_UNHALTED");
+    assert!(report.contains(" 3000000000 "), "{report}");
 }
 
 #[test]

@@ -83,6 +83,7 @@ impl Profile {
         let figures = Completeness::of(self);
         let mut notes = abridged(self.warnings.clone());
         notes.extend(recording_notes(self, &figures));
+        notes.extend(self.note_on_estimates());
         notes.extend(detail_notes(self));
         notes.extend(unnamed(self, &figures));
         notes.extend(truncated(self, &figures));

@@ -48,6 +48,8 @@ pub struct Profile {
     pub(super) runtime_counts: RuntimeCounts,
     /// The selected waits that are left out for being idle.
     pub(crate) folded_idle: Tally,
+    /// The most nanoseconds that one shown wait weighs, of those that stand for others.
+    pub(super) heaviest_estimate: u64,
     /// What else the recorder knew to be wrong in that time.
     pub(crate) caveats: Caveats,
     pub(crate) coverage: Coverage,

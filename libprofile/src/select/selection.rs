@@ -44,9 +44,8 @@ impl Specification {
                 let common = base.with(common)?;
                 let (mut old, mut selection) = (common.clone().with(old)?, common.with(new)?);
                 // `wait:` on one side makes both about waits.
-                if old.timing != selection.timing {
-                    (old.timing, selection.timing) = (Timing::Waits, Timing::Waits);
-                }
+                let widest = old.timing.max(selection.timing);
+                (old.timing, selection.timing) = (widest, widest);
                 Ok(Self { baseline: Some(old), selection })
             }
             _ => Err(Error::Usage(
@@ -84,7 +83,7 @@ pub struct Selection {
     /// Whether those of idle threads are shown like any others.
     pub with_idle: bool,
     pub(crate) wait_kinds: Vec<WaitKind>,
-    is_for_copying: bool,
+    pub(super) is_for_copying: bool,
     /// The words that narrow it, for the message when nothing matches.
     pub(crate) filters: Vec<String>,
     pub(crate) processes: ProcessSelection,
@@ -100,7 +99,7 @@ pub struct Selection {
     units: Patterns,
     containers: Patterns,
     hosts: Patterns,
-    events: Vec<String>,
+    pub(super) events: Vec<String>,
     counts: Vec<u64>,
     unit_masks: Vec<u64>,
     cpus: Vec<u64>,
@@ -201,7 +200,9 @@ impl Selection {
                 self.wait_kinds
                     .extend(chosen().map(WaitKind::parse).collect::<Result<Vec<_>, _>>()?);
                 self.with_idle |= value == "all";
-                if self.timing == Timing::Sampled {
+                if self.wait_kinds.contains(&WaitKind::Running) {
+                    self.timing = Timing::Wall;
+                } else if self.timing == Timing::Sampled {
                     self.timing = Timing::Waits;
                 }
             }
@@ -247,24 +248,6 @@ impl Selection {
         time::range(self.since.as_deref(), self.until.as_deref(), &Zoned::now(), session)
     }
 
-    /// Whether it is about waits, or names no event but theirs.
-    pub fn asks_for_waits(&self) -> bool {
-        let is_wait = |name: &str| {
-            [Event::OFF_CPU, Event::RUN_QUEUE, Event::ON_CPU, Event::UNSAMPLED_CPU]
-                .iter()
-                .any(|it| it.eq_ignore_ascii_case(name))
-        };
-        let mut names = self.events.iter().flat_map(|list| list.split(','));
-        self.timing != Timing::Sampled || !self.events.is_empty() && names.all(is_wait)
-    }
-
-    /// The same for a copy of the samples, which has their waits too.
-    pub fn for_copying(self) -> Result<Self, Error> {
-        let why = "a copy has all kinds of wait or none; give wait: to the report of it";
-        Error::refuse(&[(self.timing != Timing::Sampled, why)])?;
-        Ok(Self { is_for_copying: true, ..self })
-    }
-
     /// Whether it selects this event.
     pub fn admits_event(&self, event: &Event) -> bool {
         let count = match event.sampling {
@@ -305,7 +288,11 @@ impl Selection {
     }
 
     fn admits_image(&self, attributes: SampleAttributes) -> bool {
-        let (paths, under) = (&attributes.image.paths, attributes.separated_under());
+        // A thread's time is whole only if all of it goes by its application, as its waits do.
+        let (paths, under) = match self.timing {
+            Timing::Wall => (std::slice::from_ref(&attributes.context.application), None),
+            _ => (&attributes.image.paths[..], attributes.separated_under()),
+        };
         let image = |patterns: &Patterns| paths.iter().any(|path| patterns.matches_path(path));
         let application = |patterns: &Patterns| {
             under.map_or_else(|| image(patterns), |path| patterns.matches_path(path))

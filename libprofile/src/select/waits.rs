@@ -2,8 +2,11 @@
 
 use libstore::Event;
 
+use super::Selection;
+use crate::Error;
+
 /// The time that a report is about.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Timing {
     /// That of the events which were sampled on CPUs, and of waits only if `event:` names them.
@@ -26,6 +29,42 @@ impl Timing {
             Self::Wall => event.is_about_waits() || event.clock,
         }
     }
+}
+
+impl Selection {
+    /// Whether it is about waits, or names no event but theirs.
+    pub fn asks_for_waits(&self) -> bool {
+        self.timing != Timing::Sampled
+            || !self.events.is_empty() && self.event_names().all(is_event_of_waits)
+    }
+
+    /// Whether it shows waits, if only beside other events.
+    pub fn shows_waits(&self) -> bool {
+        self.timing != Timing::Sampled || self.event_names().any(is_event_of_waits)
+    }
+
+    /// The same for a copy of the samples, which has their waits too.
+    pub fn for_copying(mut self) -> Result<Self, Error> {
+        let why = "a copy has all kinds of wait or none; give wait: to the report of it";
+        Error::refuse(&[(self.timing != Timing::Sampled, why)])?;
+        self.is_for_copying = true;
+        Ok(self)
+    }
+
+    /// An event that is named, though only waits are asked for.
+    pub(crate) fn event_beside_the_waits(&self) -> Option<&str> {
+        self.event_names().find(|name| self.timing == Timing::Waits && !is_event_of_waits(name))
+    }
+
+    fn event_names(&self) -> impl Iterator<Item = &str> {
+        self.events.iter().flat_map(|list| list.split(','))
+    }
+}
+
+fn is_event_of_waits(name: &str) -> bool {
+    [Event::OFF_CPU, Event::RUN_QUEUE, Event::ON_CPU, Event::UNSAMPLED_CPU]
+        .iter()
+        .any(|it| it.eq_ignore_ascii_case(name))
 }
 
 /// What a thread was waiting for.

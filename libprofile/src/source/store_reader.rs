@@ -74,6 +74,9 @@ pub(super) fn read(
         Processes::default()
     };
     for (done, snapshot) in snapshots.iter().enumerate() {
+        if wait_rows::lacks_waits(query.selection.timing, snapshot) {
+            continue;
+        }
         let mut progress = |share| progress((done as f64 + share) / snapshots.len() as f64);
         let reader = StoreReader {
             profile,

@@ -30,6 +30,11 @@ pub(super) fn covers(timing: Timing, snapshot: &Snapshot, slice: &SliceInfo) -> 
         || slice.accounts.iter().any(|account| snapshot.event(account.event).is_about_waits())
 }
 
+/// Whether a report of this `timing` needs waits, and no slice has any.
+pub(super) fn lacks_waits(timing: Timing, snapshot: &Snapshot) -> bool {
+    timing != Timing::Sampled && !snapshot.slices().any(|slice| covers(timing, snapshot, slice))
+}
+
 /// The one event that tells for how long threads ran in `slice`.
 pub(super) fn clock_of(snapshot: &Snapshot, slice: &SliceInfo) -> Option<libstore::EventId> {
     let events =
@@ -61,8 +66,12 @@ impl StoreReader<'_, '_> {
             Grain::Image => (WaitKind::Other, innermost),
             _ => self.judge(state, innermost, stack, table),
         };
+        let kind = waits::kind_in_thread(kind, &self.snapshot.context(row.sample.context).command);
         if !self.profile.takes_kind(kind, tally) {
             return None;
+        }
+        if ThreadState::is_estimate(leaf.offset) {
+            self.profile.add_estimate(tally);
         }
         let Some(libstore::Call { frame: leaf, caller: callers }) =
             innermost.map(|call| table.calls()[call.index()])

@@ -29,6 +29,8 @@ pub(super) struct ChargedTime {
     pub(super) state: ThreadState,
     pub(super) span: Range<u64>,
     pub(super) weight: u64,
+    /// Whether that stands for other waits too.
+    pub(super) is_estimate: bool,
 }
 
 /// What a sample stands for in place of its period.
@@ -43,7 +45,8 @@ impl Charge {
     /// That of a clock's sample.
     pub(super) fn running(event: EventId, time: u64, period: u64) -> Self {
         let (state, span) = (ThreadState::Running, time..time + 1);
-        Self { times: vec![ChargedTime { event, state, span, weight: period }], unfinished: None }
+        let time = ChargedTime { event, state, span, weight: period, is_estimate: false };
+        Self { times: vec![time], unfinished: None }
     }
 }
 
@@ -99,8 +102,8 @@ impl OpenSlice {
         let image = self.include(&STATES, &Sighting::default());
         let tick = self.ticks.step().unwrap_or(SECOND);
         let step = if self.entries() > CROWDED { SECOND } else { tick };
-        for ChargedTime { event, state, span, weight: total } in times {
-            let (leaf, mut time) = (Frame { image, offset: state as u64 }, span.start);
+        for ChargedTime { event, state, span, weight: total, is_estimate } in times {
+            let (leaf, mut time) = (Frame { image, offset: state.offset(is_estimate) }, span.start);
             let mut charged = 0;
             while charged < total {
                 let next = time + (step - self.clocks.time_of_day(time).rem_euclid(step)) as u64;

@@ -17,7 +17,7 @@ use crate::model::{CgroupQuery, Lookup, ProcessKey};
 const UNKNOWN: &str = "(unknown)";
 
 /// A position in a slice's [`Owners`].
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct OwnerId(pub(super) u32);
 
 #[derive(Clone, PartialEq, Eq, Hash)]

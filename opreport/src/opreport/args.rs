@@ -133,6 +133,8 @@ impl Args {
         report.values = self.values.unwrap_or(match selection.asks_for_waits() {
             true if holds_whole_numbers(view) => Values::Events,
             true => Values::Time,
+            // A number of waits would say nothing.
+            false if selection.shows_waits() => Values::Events,
             false => Values::Samples,
         });
         report.naming = self.naming.naming();

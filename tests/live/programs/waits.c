@@ -102,6 +102,9 @@ CASE void brood(void) {
     }
 }
 
+/* The thread takes over its process's ID. */
+CASE void replacer(void) { usleep(200000); execlp("sleep", "sleep", "1", NULL); }
+
 static int there[2], back[2];
 
 static void *echo(void *unused) {
@@ -123,7 +126,7 @@ CASE void rally(void) {
 static const struct Case { const char *name; void (*run)(void); } cases[] = {
     ENTRY(mutex), ENTRY(hang), ENTRY(reader), ENTRY(receiver), ENTRY(naps), ENTRY(blinks), ENTRY(spin),
     ENTRY(spin_too), ENTRY(mixed), ENTRY(phases), ENTRY(syncer), ENTRY(pools), ENTRY(crowd),
-    ENTRY(swarm), ENTRY(brood), ENTRY(rally), {NULL, NULL},
+    ENTRY(swarm), ENTRY(brood), ENTRY(rally), ENTRY(replacer), {NULL, NULL},
 };
 
 static void *run_case(void *argument) {

@@ -11,7 +11,7 @@ use crate::waits::rows::{Rows, assert_within};
 fn check(build: &Build, program: &str, stuck: &[(&str, &str)], sleeper: &str) -> Rows {
     let session = build.session_with(program);
     let name = program.rsplit('/').next().unwrap().trim_end_matches(".java");
-    let held: Held = session.hold(&format!("exec '{}' {name}", build.program()));
+    let mut held: Held = session.hold(&format!("exec '{}' {name}", build.program()));
     let pid = format!("pid:{}", held.0.id());
     session.start(&["--waits", "--event=CPU_CLOCK:97hz", "--callgraph=128"]);
     let latest = || {
@@ -27,8 +27,10 @@ fn check(build: &Build, program: &str, stuck: &[(&str, &str)], sleeper: &str) ->
         stuck.iter().all(|(kind, function)| rows.at(kind, function) > 0)
     });
 
-    let slept: u64 = held.release().trim().parse().unwrap();
+    let slept: u64 = held.prompt().parse().unwrap();
+    // A runtime's frames are named from the memory of its process.
     session.opcontrol(&["--dump"]).success();
+    held.release();
     let all = Rows::of(&session, &["--idle", &pid]);
     assert_within(5, all.sum(|row| row.function == sleeper), slept, &all);
     let stacks = session.opreport(&["--waits", "--format=folded", &pid]).success().stdout;

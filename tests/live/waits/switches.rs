@@ -36,6 +36,22 @@ fn a_user_gets_the_waits_of_their_own_command_and_a_note() {
 }
 
 #[test]
+fn a_thread_that_runs_exec_is_not_counted_twice() {
+    let session = with_program(need!(permitted()));
+    for old_kernel in [None, Some(("OPROFILE_OLD_KERNEL", "1"))] {
+        run(operf(&session, &["--waits", "./waits", "replacer"]).envs(old_kernel)).success();
+        let wall = Rows::of(&session, &["--wall", "-l", "--by=comm"]);
+        assert!(wall.sum(|row| row.kind == "running") < 500_000_000, "{wall:#?}");
+        assert_within(
+            10,
+            wall.sum(|row| row.owner == "sleep" && row.kind == "timer"),
+            1_000_000_000,
+            &wall,
+        );
+    }
+}
+
+#[test]
 fn a_process_that_hangs_already_is_seen_with_and_without_bpf() {
     let session = with_program(need!(permitted()));
     let held = session.hold("HOLD=1 exec ./waits hang");

@@ -71,8 +71,9 @@ const IN_KERNEL: [(Means, &[&str]); 11] = [
     (Means::Only(Disk), &["read_events", "*io_getevents"]),
 ];
 
-/// For stacks that lack the kernel's frames. These are the C library's names, less its prefixes.
-const IN_C_LIBRARY: [(Means, &[&str]); 8] = [
+/// For stacks whose kernel frames are missing, or say nothing. These are the C library's names, less its prefixes.
+const IN_C_LIBRARY: [(Means, &[&str]); 9] = [
+    (Means::Only(Lock), &["flock", "fcntl*", "lockf*"]),
     (Means::Futex, &["pthread_*", "futex_*", "lll_*", "sem_*"]),
     (Means::EventLoop, &["epoll_*"]),
     (Means::Poll, &["poll", "ppoll", "select", "pselect"]),
@@ -159,6 +160,7 @@ const PURPOSES: [(Purpose, &[&str]); 10] = [
             "threading.py:_shutdown",
             "subprocess.py:wait",
             "java.lang.Thread.join",
+            "node::SyncProcessRunner::*",
         ],
     ),
     (
@@ -218,8 +220,14 @@ const LIBRARY_IMAGES: [&str; 9] = [
     "libgcc*",
     "[vdso]",
 ];
-const LIBRARY_FUNCTIONS: [&str; 17] = [
+/// Clients of a server. A `poll` in one of them awaits an answer, however long it lasts.
+const CLIENT_IMAGES: [&str; 7] =
+    ["libcurl*", "libpq.*", "libpq-*", "libmysqlclient*", "libmariadb*", "libhiredis*", "libldap*"];
+const LIBRARY_FUNCTIONS: [&str; 20] = [
     "std::*",
+    "void std::*",
+    "bool std::*",
+    "gthread_*",
     "<std::*",
     "core::*",
     "<core::*",
@@ -293,18 +301,22 @@ impl Clues {
     pub(crate) fn of_native(image: &str, function: &str) -> Self {
         let (image, function) = (file_name(image), plain_name(function));
         let means = look_up(&IN_C_LIBRARY, function);
+        let is_client = is_any(&CLIENT_IMAGES, image);
         let layer = if is_any(&THREAD_BODIES, function) {
             Layer::Program
         } else if is_any(&RUNTIME_IMAGES, image) || is_any(&RUNTIME_FUNCTIONS, function) {
             Layer::Runtime
-        } else if is_any(&LIBRARY_IMAGES, image) || is_any(&LIBRARY_FUNCTIONS, function) {
+        } else if is_client
+            || is_any(&LIBRARY_IMAGES, image)
+            || is_any(&LIBRARY_FUNCTIONS, function)
+        {
             Layer::Library
         } else {
             Layer::Program
         };
         Self {
             means: means.filter(|_| layer == Layer::Library),
-            purpose: look_up(&PURPOSES, function),
+            purpose: look_up(&PURPOSES, function).or(is_client.then_some(Purpose::Likely(Network))),
             is_in_cpython: is_any(&INTERPRETER_IMAGES, image),
             is_in_profiler: is_any(&PROFILER_IMAGES, image),
             speaks_of_locks: speaks_of_locks(function),

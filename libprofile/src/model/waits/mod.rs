@@ -6,10 +6,13 @@ mod verdict;
 use libstore::{Event as StoredEvent, SECOND};
 
 pub(crate) use clues::Clues;
-pub(crate) use verdict::{kind, place};
+pub(crate) use verdict::{kind, kind_in_thread, place};
 
 use super::{Labels, LabelsId, Profile, ProfileBuilder, Tally};
 use crate::select::{Timing, WaitKind};
+
+/// An estimate is worth a note if it is more than one part in so many of all that is shown.
+const NOTABLE_ESTIMATE: u64 = 50;
 
 /// The one event under which a report of this `timing` sums all others, if it does.
 pub(super) fn summed_event(timing: Timing) -> Option<StoredEvent> {
@@ -35,6 +38,11 @@ impl ProfileBuilder<'_> {
             self.folded_idle += tally;
         }
         !is_folded
+    }
+
+    /// Counts shown waits whose weights stand for others too.
+    pub(crate) fn add_estimate(&mut self, tally: Tally) {
+        self.heaviest_estimate = self.heaviest_estimate.max(tally.period / tally.count.max(1));
     }
 
     /// These labels with a `kind`, in a report that tells kinds apart.
@@ -64,10 +72,28 @@ impl Profile {
         })
     }
 
+    /// Says how coarse its figures are, if that matters.
+    pub(super) fn note_on_estimates(&self) -> Option<String> {
+        let shown = self.samples.iter().filter(|(it, _)| self[it.event].stored.is_about_waits());
+        let total = shown.map(|(_, weight)| weight.raw.period).fold(0, u64::saturating_add);
+        let seconds = self.heaviest_estimate as f64 / SECOND as f64;
+        (self.heaviest_estimate > total / NOTABLE_ESTIMATE).then(|| {
+            format!(
+                "some of these waits were chosen by chance, and one stands for up to {seconds:.4} \
+                 seconds, so a figure may be off by about that much; sums over more time are closer"
+            )
+        })
+    }
+
     /// Why it has no samples, if that is because it asks for waits.
     pub(super) fn why_no_waits(&self) -> Option<String> {
         if self.folded_idle.count > 0 {
             return Some(format!("are left: {}", self.note_on_idle()?));
+        }
+        if let Some(event) = self.selection.event_beside_the_waits() {
+            return Some(format!(
+                "are left: {event} is no event of waits; --wall has running time too"
+            ));
         }
         let was_recorded = self.coverage.extent.is_some() && !self.has_waits();
         (self.selection.asks_for_waits() && was_recorded).then(|| {

@@ -1,5 +1,7 @@
 //! From a thread's state and stack to the kind of its wait, and the frame that asked for it.
 
+use std::ffi::OsStr;
+
 use libstore::ThreadState;
 
 use super::clues::{Clues, Layer, Means, Purpose};
@@ -30,14 +32,23 @@ pub(crate) fn kind(state: ThreadState, frames: &[Clues], is_whole: bool) -> Wait
     }
 }
 
+/// The same, where the `thread`'s name says more than a stack whose Java frames could not be read.
+pub(crate) fn kind_in_thread(kind: WaitKind, thread: &OsStr) -> WaitKind {
+    const JVM_HOUSEKEEPERS: [&str; 3] = ["Reference Handl", "Finalizer", "Common-Cleaner"];
+    match kind {
+        WaitKind::Condition if JVM_HOUSEKEEPERS.iter().any(|&name| thread == name) => {
+            WaitKind::Idle
+        }
+        kind => kind,
+    }
+}
+
 fn kind_of_sleep(is_resting: bool, frames: &[Clues], is_whole: bool) -> WaitKind {
     let if_busy = |kind| if is_resting { WaitKind::Idle } else { kind };
     let own = place(frames, false).filter(|&place| frames[place].layer == Layer::Program);
     // What lies further out is why the program came here, not what it waits for.
     let inner = &frames[..own.map_or(frames.len(), |place| place + 1)];
-    let has_kernel = frames.first().is_some_and(|leaf| leaf.layer == Layer::Kernel);
-    let telling = inner.iter().filter(|frame| !has_kernel || frame.layer == Layer::Kernel);
-    let means = telling.filter_map(|frame| frame.means).next();
+    let means = inner.iter().find_map(|frame| frame.means);
 
     let kind = match (means, purpose(inner)) {
         (Some(Means::Only(kind)), _) => return kind,
@@ -124,6 +135,29 @@ mod tests {
     }
 
     #[test]
+    fn a_client_that_awaits_an_answer_is_never_idle() {
+        let curl = "do_sys_poll libc.so.6!poll libcurl.so.4! libcurl.so.4!curl_multi_poll a!fetch";
+        assert_eq!(judge(Resting, curl), ("network", "fetch"));
+        let child = "ep_poll libc.so.6!epoll_pwait node!uv_run node!node::SyncProcessRunner::Run()";
+        assert_eq!(judge(Resting, &format!("{child} v8!/a.js!build")), ("join", "build"));
+    }
+
+    #[test]
+    fn the_c_library_tells_what_the_kernel_does_not() {
+        let resumed = "__do_sys_restart_syscall libc.so.6!clock_nanosleep a!f";
+        assert_eq!(judge(Sleeping, resumed), ("timer", "f"));
+        assert_eq!(judge(Sleeping, "libc.so.6!flock a!f").0, "lock");
+    }
+
+    #[test]
+    fn wrappers_that_were_not_inlined_are_not_the_place() {
+        let lock = "futex_wait libc.so.6!pthread_mutex_lock a!__gthread_mutex_lock a!f";
+        assert_eq!(judge(Sleeping, lock), ("lock", "f"));
+        let sleep = Clues::of_native("a", "void std::this_thread::sleep_for<long>(long)");
+        assert_eq!(sleep.layer, Layer::Library);
+    }
+
+    #[test]
     fn the_profilers_own_sleeps_are_idle() {
         assert_eq!(judge(Sleeping, "futex_wait libc.so.6!syscall /bin/oprofiled!f").0, "idle");
         assert_eq!(judge(Uninterruptible, "io_schedule /bin/oprofiled!f").0, "disk");
@@ -149,6 +183,8 @@ mod tests {
         };
         assert_eq!(java("locks.ReentrantLock.lock"), "lock");
         assert_eq!(java("FutureTask.get"), "condition");
+        assert_eq!(kind_in_thread(WaitKind::Condition, "Finalizer".as_ref()), WaitKind::Idle);
+        assert_eq!(kind_in_thread(WaitKind::Lock, "Finalizer".as_ref()), WaitKind::Lock);
         assert_eq!(judge(Sleeping, &format!("{park} libc.so.6!start_thread")).0, "idle");
     }
 }

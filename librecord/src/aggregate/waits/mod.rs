@@ -49,6 +49,7 @@ impl<'a> Wait<'a> {
     /// Its time within `slice`. The events of waits are numbered from `first_event`.
     fn charge_in(self, slice: &OpenSlice, first_event: u32) -> Option<Charge> {
         let within = |WaitPart { state, span, weight, .. }: &WaitPart| {
+            let is_estimate = *weight > span.end.saturating_sub(span.start);
             let until = |time| share_until(*weight, span, time);
             let weight = until(slice.span.end).saturating_sub(until(slice.span.start));
             let (event, state) = match state {
@@ -60,7 +61,8 @@ impl<'a> Wait<'a> {
                 _ => (first_event, ThreadState::Sleeping),
             };
             let span = span.start.max(slice.span.start)..span.end.min(slice.span.end);
-            (weight > 0).then_some(ChargedTime { event: EventId(event), state, span, weight })
+            let event = EventId(event);
+            (weight > 0).then_some(ChargedTime { event, state, span, weight, is_estimate })
         };
         let times = Vec::from_iter(self.parts.iter().filter_map(within));
         (!times.is_empty()).then_some(Charge { times, unfinished: self.unfinished })

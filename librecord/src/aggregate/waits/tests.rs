@@ -63,6 +63,17 @@ fn a_wait_that_ends_before_the_cut_is_shared_between_its_slices() {
     assert_eq!(by_second(&close(&mut replay)), [(10, 50)]);
 }
 
+#[test]
+fn a_wait_that_weighs_more_than_its_length_is_marked() {
+    let mut replay = started();
+    add(&mut replay, Activity::Sleeping, 10 * MS..20 * MS, 10 * MS);
+    add(&mut replay, Activity::Sleeping, 30 * MS..40 * MS, 70 * MS);
+    end_slice(&mut replay, 1000 * MS);
+    let rows = close(&mut replay).samples.into_iter().map(|row| row.sample);
+    let marks = rows.map(|it| (it.period / MS, ThreadState::is_estimate(it.leaf.offset)));
+    assert_eq!(BTreeMap::from_iter(marks), BTreeMap::from([(10, false), (70, true)]));
+}
+
 /// A crowd at one place, and a thread at another.
 fn sleepers(from: u64) -> Vec<Unfinished> {
     let sleeper = |tid| {

@@ -35,6 +35,7 @@ public class Waits {
             System.out.println();
             System.in.read();
             System.out.println(doze());
+            System.in.read();
             Runtime.getRuntime().halt(0);
         }
     }

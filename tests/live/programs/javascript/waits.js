@@ -1,4 +1,4 @@
-// Blocks in a read until its input closes, and then sleeps. It prints for how long.
+// Blocks in a read until it gets a line, and then sleeps. It prints for how long.
 const fs = require("fs");
 
 function listen() {
@@ -13,4 +13,5 @@ function doze() {
 }
 
 listen();
-console.log(String(doze()));
+fs.writeSync(1, `${doze()}\n`);
+fs.readSync(0, Buffer.alloc(1));

@@ -152,6 +152,15 @@ impl Ledger {
         }
     }
 
+    /// The thread that ran it has taken the leader's ID, and no record ends the one that it had.
+    pub(super) fn exec(&mut self, task: Task, time: u64) {
+        let is_former = |other: &Task, _: &mut Thread| other.pid == task.pid && *other != task;
+        for (former, mut thread) in self.threads.extract_if(is_former) {
+            thread.charge_pools(former, time, &mut self.charged);
+        }
+        self.settle(task, time);
+    }
+
     pub(super) fn exit(&mut self, task: Task, time: u64) {
         self.settle(task, time);
         self.threads.remove(&task);

@@ -15,13 +15,10 @@ const RING: usize = 512 << 10;
 const SMALLEST_RING: usize = 16 << 10;
 
 enum Switch {
-    Out {
-        task: Task,
-        is_preempted: bool,
-    },
+    Out { task: Task, is_preempted: bool },
     In(Task),
-    /// It took a new name, or ran exec.
     Renamed(Task),
+    Exec(Task),
     Exit(Task),
     Lost(u64),
 }
@@ -71,6 +68,7 @@ impl SwitchRings {
                 Switch::Out { task, is_preempted } => ledger.leave(task, time, is_preempted),
                 Switch::In(task) => ledger.resume(task, time),
                 Switch::Renamed(task) => ledger.settle(task, time),
+                Switch::Exec(task) => ledger.exec(task, time),
                 Switch::Exit(task) => ledger.exit(task, time),
                 Switch::Lost(records) => lost += records,
             }
@@ -92,6 +90,9 @@ fn decode(raw: &Raw<'_>) -> Option<(u64, Switch)> {
             Switch::Out { task, is_preempted }
         }
         kernel::PERF_RECORD_FORK => Switch::Out { task: relatives(body)?.0, is_preempted: true },
+        kernel::PERF_RECORD_COMM if raw.misc & kernel::PERF_RECORD_MISC_COMM_EXEC != 0 => {
+            Switch::Exec(body.task()?)
+        }
         kernel::PERF_RECORD_COMM => Switch::Renamed(body.task()?),
         kernel::PERF_RECORD_EXIT => Switch::Exit(relatives(body)?.0),
         kernel::PERF_RECORD_LOST => Switch::Lost(body.u64().and_then(|_id| body.u64())?),
