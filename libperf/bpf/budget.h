@@ -17,11 +17,11 @@
 // A process has half of each CPU's rate and savings, so that its storm leaves others their detail.
 // Those whose IDs are equal modulo this share that half.
 #define PROCESS_BUDGETS 64
-// A storm of forks is one storm: the brief waits of all processes in their first second share a
-// half.
-#define BRIEF_WAIT (SECOND / 10)
+// Waits of this length have budgets of their own. A storm of shorter ones cannot blur them.
+#define LONG_WAIT (SECOND / 5)
 
-// The loader sets these: the mean time between a CPU's stacks, and the level with budget to spare.
+// The loader sets these: the mean time between a budget's stacks, and the level with budget to
+// spare.
 const volatile u64 stack_interval = 1;
 const volatile u32 lowest_level = 0;
 
@@ -33,11 +33,16 @@ struct tally {
 };
 
 // Each budget is the time up to which it has been spent.
+struct budgets {
+    u64 of_cpu;
+    u64 of_processes[PROCESS_BUDGETS];
+};
+
 struct cpu {
     u64 switched_at;
-    u64 budget;
-    u64 newcomers_budget;
-    u64 process_budgets[PROCESS_BUDGETS];
+    // A storm of forks is one storm: for short waits, processes in their first second count as one.
+    u64 of_newcomers;
+    struct budgets for_short_waits, for_long_waits;
 };
 
 MAP(cpus, MAP_PER_CPU_ARRAY, u32, struct cpu, 1);
@@ -67,12 +72,13 @@ INLINE struct allowance allowance_of(struct cpu *cpu, struct task_struct *task, 
                                      u64 now) {
     u64 index = (u32)task->tgid;
     OPAQUE(index);
-    u64 *of_process = &cpu->process_budgets[index % PROCESS_BUDGETS];
-    if (length < BRIEF_WAIT && now - task->group_leader->start_time < SECOND)
-        of_process = &cpu->newcomers_budget;
-    u64 level = lowest_level + levels_overspent(&cpu->budget, stack_interval, now) +
+    struct budgets *budgets = length < LONG_WAIT ? &cpu->for_short_waits : &cpu->for_long_waits;
+    u64 *of_process = &budgets->of_processes[index % PROCESS_BUDGETS];
+    if (length < LONG_WAIT && now - task->group_leader->start_time < SECOND)
+        of_process = &cpu->of_newcomers;
+    u64 level = lowest_level + levels_overspent(&budgets->of_cpu, stack_interval, now) +
                 levels_overspent(of_process, 2 * stack_interval, now);
-    return (struct allowance){&cpu->budget, of_process, EARLIER(level, HIGHEST_LEVEL)};
+    return (struct allowance){&budgets->of_cpu, of_process, EARLIER(level, HIGHEST_LEVEL)};
 }
 
 // Counts a wait, and gives its weight: 0 unless it is chosen.

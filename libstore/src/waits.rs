@@ -72,7 +72,7 @@ impl Event {
     /// What those have in place of a PMU.
     pub const WAITS_PMU: &str = "waits";
 
-    /// `OFF_CPU`, `RUN_QUEUE` and `UNSAMPLED_CPU`, where a CPU takes at most `rate` of their stacks in a second.
+    /// `OFF_CPU`, `RUN_QUEUE` and `UNSAMPLED_CPU`, recorded with a budget of `rate` stacks a second.
     pub fn of_waits(rate: u64) -> [(Self, Unit); 3] {
         let event = |name: &str, description: &str| Self {
             name: name.into(),

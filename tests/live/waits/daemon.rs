@@ -68,9 +68,9 @@ fn reports_that_do_not_ask_have_no_waits() {
     session.opreport(&["--waits"]).refused("opcontrol --waits");
 }
 
-/// The budget is 25 stacks a second for each CPU, after a first burst.
+/// The budget for short waits is 25 stacks a second for each CPU, after a first burst.
 #[test]
-fn stacks_stay_within_their_budget_and_totals_stay_right() {
+fn stacks_stay_within_their_budget_and_weigh_more() {
     let session = need!(session());
     session.start(&["--waits", "--event=CPU_CLOCK:97hz", "--callgraph=64", "--separate=thread"]);
     let printed = session.shell("./waits swarm rally").stdout;
@@ -86,8 +86,10 @@ fn stacks_stay_within_their_budget_and_totals_stay_right() {
     let stored = report["completeness"]["samples"].as_u64().unwrap();
     assert!(stored < most, "{stored} rows for some 500,000 switches, and not under {most}");
 
-    let life = Account::of(&printed, "main").life;
-    assert_within(25, rows.sum(|row| row.function == "fidget"), 200 * life, &rows);
+    // Beside other tests' storms this rests on a dozen stacks. `known` has the same with thousands.
+    let expected = 200 * Account::of(&printed, "main").life;
+    let found = rows.sum(|row| row.function == "fidget");
+    assert!((expected / 4..expected * 4).contains(&found), "{expected}: {rows:#?}");
 }
 
 #[test]

@@ -79,6 +79,14 @@ fn a_threads_wall_time_is_its_life() {
 }
 
 #[test]
+fn totals_stay_right_in_a_storm_that_is_past_the_budget() {
+    let session = need!(session());
+    let life = Account::of(&record(&session, &[], "swarm rally"), "main").life;
+    let rows = Rows::of(&session, &["--idle"]);
+    assert_within(10, rows.sum(|row| row.function == "fidget"), 200 * life, &rows);
+}
+
+#[test]
 fn idle_pools_are_one_total_that_a_flag_opens() {
     let session = need!(session());
     let life = Account::of(&record(&session, &[], "pools mutex"), "main").life;

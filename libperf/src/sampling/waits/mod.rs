@@ -29,7 +29,7 @@ use super::{Stacks, Task};
 pub struct WaitPlan {
     /// What is recorded of their callers.
     pub stacks: Stacks,
-    /// The most stacks that each CPU takes in a second, on average.
+    /// The most stacks that each CPU takes in a second, on average: of short waits, and of long ones.
     pub rate: u64,
 }
 
