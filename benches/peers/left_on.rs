@@ -24,15 +24,20 @@ pub(crate) fn start_service(directory: &Path, waits: bool) -> Outcome<Ours> {
 
 pub(crate) fn busy(directory: &Path) -> Outcome {
     Busy::prepare(directory)?;
-    let _busy = Busy::start(directory)?;
-    idle(directory)
+    without_and_with_waits(directory, || Busy::start(directory))
 }
 
 pub(crate) fn idle(directory: &Path) -> Outcome {
+    without_and_with_waits(directory, || Ok(()))
+}
+
+fn without_and_with_waits<Work>(directory: &Path, start: impl Fn() -> Outcome<Work>) -> Outcome {
     for waits in [false, true] {
         println!("--waits={waits}");
-        let mut ours = start_service(directory, waits)?;
+        let (mut ours, work) = (start_service(directory, waits)?, start()?);
         watch(&ours)?;
+        // Stopping waits for every child.
+        drop(work);
         ours.stop()?;
     }
     Ok(())
