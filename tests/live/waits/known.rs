@@ -71,8 +71,10 @@ fn a_threads_wall_time_is_its_life() {
             let life = Account::of(&printed, thread).life;
             assert_within(2, rows.sum(|row| row.owner == thread), life, &rows);
         }
-        let running = Rows::of(&session, &["--wall", "-l", "comm:mixed"]).at("running", "burn");
-        assert_within(25, running, 500_000_000, events);
+        let mixed = Rows::of(&session, &["--wall", "-l", "comm:mixed"]);
+        assert_within(10, mixed.sum(|row| row.kind == "running"), 500_000_000, &mixed);
+        // Where `blinks` keeps preempting it, much of that is in the kernel or has no stack.
+        assert!(mixed.at("running", "burn") > 200_000_000, "{mixed:#?}");
     }
     let usual = session.opreport(&["--format=json"]).success().stdout;
     assert!(usual.contains("PAGE_FAULTS") && !usual.contains("_CPU"), "{usual}");
