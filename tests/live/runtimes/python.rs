@@ -104,7 +104,8 @@ fn a_trampoline_does_not_show_its_function_twice() {
     for build in need!(pythons()).into_iter().filter(|build| build.version >= 12) {
         let session = build.session_with(SHAPES);
         let line = ["sh", "-c", "echo $$ >pid; exec $0 -X perf shapes.py faults", build.program()];
-        let stacks = Stacks::by_operf(&session, &[], &line);
+        // Where page faults are slow, only a twentieth of its time is in user mode.
+        let stacks = Stacks::by_operf(&session, &["--event=CPU_CLOCK:250007:0:0:1"], &line);
         session.shell("rm /tmp/perf-$(cat pid).map");
         let in_touch =
             stacks.such_that(|stack| stack.contains("touch:") || stack.contains("touch ("));
