@@ -17,7 +17,7 @@
 // A process has half of each CPU's rate and savings, so that its storm leaves others their detail.
 // Those whose IDs are equal modulo this share that half.
 #define PROCESS_BUDGETS 64
-// Waits of this length have budgets of their own. A storm of shorter ones cannot blur them.
+// Waits of this length have budgets of their own. A storm of shorter ones cannot spend them.
 #define LONG_WAIT (SECOND / 5)
 
 // The loader sets these: the mean time between a budget's stacks, and the level with budget to

@@ -71,7 +71,8 @@ const IN_KERNEL: [(Means, &[&str]); 11] = [
     (Means::Only(Disk), &["read_events", "*io_getevents"]),
 ];
 
-/// For stacks whose kernel frames are missing, or say nothing. These are the C library's names, less its prefixes.
+/// For stacks whose kernel frames are missing, or say nothing. These are the C library's names,
+/// less its prefixes.
 const IN_C_LIBRARY: [(Means, &[&str]); 9] = [
     (Means::Only(Lock), &["flock", "fcntl*", "lockf*"]),
     (Means::Futex, &["pthread_*", "futex_*", "lll_*", "sem_*"]),

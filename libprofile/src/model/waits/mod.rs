@@ -74,6 +74,9 @@ impl Profile {
 
     /// Says how coarse its figures are, if that matters.
     pub(super) fn note_on_estimates(&self) -> Option<String> {
+        if self.heaviest_estimate == 0 {
+            return None;
+        }
         let shown = self.samples.iter().filter(|(it, _)| self[it.event].stored.is_about_waits());
         let total = shown.map(|(_, weight)| weight.raw.period).fold(0, u64::saturating_add);
         let seconds = self.heaviest_estimate as f64 / SECOND as f64;
