@@ -22,6 +22,7 @@ fn main() -> io::Result<()> {
         opimport::Args::command(),
         opreport::opreport::Args::command(),
         oprofiled::Args::command(),
+        opship::Args::command(),
     ];
     let create = |directory: &str, name: String| {
         fs::create_dir_all(share.join(directory))?;

@@ -58,3 +58,12 @@ impl<T> At<T> for io::Result<T> {
         self.map_err(|source| Error::File { path: path.into(), source })
     }
 }
+
+impl From<libfleet::Error> for Error {
+    fn from(error: libfleet::Error) -> Self {
+        match error {
+            libfleet::Error::Store(error) => Self::Store(error),
+            other => Self::Usage(other.to_string()),
+        }
+    }
+}

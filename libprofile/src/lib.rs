@@ -9,6 +9,7 @@
 //! Nothing here knows a command line, prints or exits: results and notes go to the caller's streams.
 
 pub mod archive;
+pub mod collector;
 mod error;
 mod escape;
 pub mod explore;

@@ -5,8 +5,17 @@
 #[test]
 fn each_folder_uses_only_those_before_it() {
     let layers = [
-        "escape", "error", "select", "model", "source", "view", "format", "report", "explore",
+        "escape",
+        "error",
+        "select",
+        "model",
+        "source",
+        "view",
+        "format",
+        "report",
+        "explore",
         "archive",
+        "collector",
     ];
     harness::assert_layers(concat!(env!("CARGO_MANIFEST_DIR"), "/src").as_ref(), &layers);
 }

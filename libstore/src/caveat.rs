@@ -365,12 +365,13 @@ impl Caveats {
         self.0.is_empty()
     }
 
-    pub(crate) fn encode(&self) -> Vec<u8> {
+    /// As JSON.
+    pub fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(&self.0).unwrap_or_default()
     }
 
-    /// Kinds that a later release added are passed over.
-    pub(crate) fn decode(json: &[u8]) -> Option<Self> {
+    /// Reads that. Kinds that a later release added are passed over.
+    pub fn decode(json: &[u8]) -> Option<Self> {
         let list: Vec<serde_json::Value> = serde_json::from_slice(json).ok()?;
         Some(list.into_iter().filter_map(|caveat| serde_json::from_value(caveat).ok()).collect())
     }

@@ -160,6 +160,14 @@ impl Ticks {
         inside(start)..inside(start.saturating_add(step))
     }
 
+    /// The part of `slice` whose ticks overlap `range`, unless that is all of it.
+    pub fn cut(self, slice: Range<Time>, range: &Range<Time>) -> Option<Range<Time>> {
+        let selected = self.overlapping(slice.start.max(range.start)..slice.end.min(range.end));
+        (selected != self.overlapping(slice.clone())).then(|| {
+            self.range(selected.start, slice.clone()).start..self.range(selected.end - 1, slice).end
+        })
+    }
+
     /// The ticks that overlap `range`.
     pub(crate) fn overlapping(self, range: Range<Time>) -> Range<u32> {
         self.at(range.start)..self.at(range.end.saturating_sub(1)).saturating_add(1)
@@ -181,6 +189,13 @@ pub struct SliceIds {
     pub numbers: Range<u64>,
 }
 
+impl SliceIds {
+    /// These `numbers` of a `series`.
+    pub fn new(series: u64, numbers: Range<u64>) -> Self {
+        Self { series, numbers }
+    }
+}
+
 /// How a slice was resampled to save room. Its counts and periods are then estimates, except for
 /// their sums by image, event, application and cgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -193,6 +208,11 @@ pub struct Thinning {
 }
 
 impl Thinning {
+    /// That of a slice which `kept` so many samples, of which one stands for up to `weight`.
+    pub fn new(kept: u64, weight: u64) -> Self {
+        Self { kept, weight }
+    }
+
     /// Makes it that of `some` of a slice's samples, of which there are `all`.
     pub fn narrow(&mut self, some: u64, all: u64) {
         self.kept = (self.kept as f64 * some as f64 / all.max(1) as f64).round() as u64;

@@ -24,6 +24,7 @@ mod dictionary;
 mod epoch;
 mod epoch_files;
 mod error;
+mod follower;
 mod interning;
 mod last_epochs;
 mod last_ids;
@@ -51,12 +52,13 @@ pub use detailed::{
 };
 pub use detailed_scan::{Damage, DetailedBlock, Needs};
 pub use error::Error;
+pub use follower::{Follower, News};
 pub use layout::{FORMAT_VERSION, disk_usage};
 pub use model::{
     Account, Cause, Context, ContextId, Event, EventId, Frame, Host, HostId, Image, ImageId,
     ImageKey, ImageKind, Loss, SECOND, Sample, Sampling, Slice, Stack, Time, Total,
 };
-pub use retention::Retention;
+pub use retention::{Excerpt, ExcerptPart, Excerpts, Retention};
 pub use saved_symbols::{SavedSymbols, SavedSymbols as Shelf};
 pub use session::{SessionDir, SessionLock};
 pub use shared_table::SharedTable;

@@ -5,6 +5,7 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::call_tree::{Call, CallId};
@@ -42,7 +43,8 @@ macro_rules! stored_enum {
         pub enum $name { $($(#[$about])* $variant = $code,)* }
 
         impl $name {
-            pub(crate) fn from_code(code: u64) -> Option<Self> {
+            /// The one that is stored as this number.
+            pub fn from_code(code: u64) -> Option<Self> {
                 match code { $($code => Some(Self::$variant),)* _ => None }
             }
         }
@@ -66,7 +68,8 @@ impl ImageKey {
         Self::Circumstances(xxhash_rust::xxh3::xxh3_128(description).to_le_bytes())
     }
 
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    /// Reads one as it is displayed.
+    pub fn parse(text: &str) -> Option<Self> {
         let (tag, hex) = text.split_once('-')?;
         let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
         let bytes: Vec<u8> = (0..hex.len()).step_by(2).map(byte).collect::<Option<_>>()?;
@@ -301,6 +304,17 @@ pub struct Account {
     pub throttled: u64,
     /// Time that a CPU had no working counter, as while it was offline.
     pub uncounted: u64,
+}
+
+impl Account {
+    /// Makes it that of a `part` of its `whole` time.
+    pub fn cut(&mut self, whole: &Range<Time>, part: &Range<Time>) {
+        let share = part.end.abs_diff(part.start) as f64 / whole.end.abs_diff(whole.start) as f64;
+        for time in [&mut self.enabled, &mut self.running, &mut self.throttled, &mut self.uncounted]
+        {
+            *time = (*time as f64 * share).round() as u64;
+        }
+    }
 }
 
 stored_enum! {

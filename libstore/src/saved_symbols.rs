@@ -113,17 +113,32 @@ impl SavedSymbols {
     /// The image's table, with its parts one after another: `None` if none was saved,
     /// [`Error::Damaged`] if it fails its check.
     pub fn load(&self, key: &ImageKey) -> Result<Option<Vec<u8>>, Error> {
-        let (path, mut table) = (self.path(key), Vec::new());
+        let mut table = Vec::new();
+        Ok(self.read(key, |bytes| table.extend_from_slice(bytes))?.map(|_| table))
+    }
+
+    /// The same a piece at a time, and then its rank. Pieces come before they are checked.
+    pub fn read(&self, key: &ImageKey, take: impl FnMut(&[u8])) -> Result<Option<u64>, Error> {
+        let path = self.path(key);
         let file = match layout::open_regular(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened.at(&path)?,
         };
-        match read_parts(&file, |bytes| table.extend_from_slice(bytes)).at(&path)? {
-            Some(_) => Ok(Some(table)),
+        match read_parts(&file, take).at(&path)? {
+            Some(intact) => Ok(Some(intact.rank)),
             None => {
                 Err(Error::Damaged { path, detail: "the saved symbols fail their checksum".into() })
             }
         }
+    }
+
+    /// The images whose tables were saved or extended at `time` or later.
+    pub fn changed_since(&self, time: SystemTime) -> Vec<ImageKey> {
+        let is_changed = |path: &PathBuf| {
+            path.metadata().and_then(|it| it.modified()).is_ok_and(|changed| changed >= time)
+        };
+        let key = |path: PathBuf| ImageKey::parse(path.file_name()?.to_str()?);
+        layout::entries(&self.directory).filter(is_changed).filter_map(key).collect()
     }
 
     pub(crate) fn directory(&self) -> &Path {

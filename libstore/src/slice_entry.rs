@@ -193,8 +193,19 @@ impl SliceEntry {
 
     /// The intact slices of an epoch, in the order written.
     pub(crate) fn load(catalog: &Catalog, epoch: u32) -> Result<Vec<Self>, Error> {
+        Ok(Self::load_from(catalog, epoch, 0)?.into_iter().map(|(_, slice)| slice).collect())
+    }
+
+    /// Those from the number `first` on, each with its number.
+    pub(crate) fn load_from(
+        catalog: &Catalog,
+        epoch: u32,
+        first: u32,
+    ) -> Result<Vec<(u32, Self)>, Error> {
         let mut slices = Self::load_format_1(catalog, epoch)?;
-        let previous = slices.last().map(|&(id, _)| id);
+        let first = row_id(epoch, first);
+        let previous = slices.last().map(|&(id, _)| id).max(Some(first - 1));
+        slices.retain(|&(id, _)| id >= first);
         slices.extend(rows_of(catalog, TABLE, epoch, previous, |row| {
             let mut slice = Self::from_columns(row)?;
             slice.details.machine = row.bytes().and_then(|id| id.try_into().ok());
@@ -203,7 +214,7 @@ impl SliceEntry {
                 row.bytes().map_or(Some(Caveats::default()), Caveats::decode)?;
             Some(slice)
         })?);
-        Ok(slices.into_iter().map(|(_, slice)| slice).collect())
+        Ok(slices.into_iter().map(|(id, slice)| (id as u32, slice)).collect())
     }
 
     fn unpack_details(&mut self, mut packed: Cursor<'_>) -> Option<()> {
@@ -308,6 +319,7 @@ fn rows_of<T>(
         return Ok(Vec::new());
     }
     let [first, last] = ids_of(epoch);
+    let first = previous.map_or(first, |previous| first.max(previous + 1));
     let sql = format!("SELECT * FROM {table} WHERE id BETWEEN ? AND ? ORDER BY id");
     catalog.rows(&sql, [first, last], |row| {
         // A damaged page can present an intact row twice, or in another epoch's place.

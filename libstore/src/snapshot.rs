@@ -12,9 +12,7 @@ use crate::dictionary::Dictionary;
 use crate::epoch::{Epoch, Epochs, totals_of};
 use crate::error::Error;
 use crate::layout;
-use crate::model::{
-    Account, Context, ContextId, Event, EventId, Host, HostId, Image, ImageId, Time, Total,
-};
+use crate::model::{Context, ContextId, Event, EventId, Host, HostId, Image, ImageId, Time, Total};
 use crate::saved_symbols::SavedSymbols;
 use crate::slice_entry::{SliceEntry, SliceInfo};
 
@@ -47,7 +45,19 @@ pub(crate) struct Part {
     totals: Option<Vec<Total>>,
 }
 
+impl Part {
+    /// Some slices of `epoch`, without its totals.
+    pub(crate) fn of_slices(epoch: Epoch, slices: Vec<SliceEntry>) -> Self {
+        Self { epoch, slices, whole: false, totals: None }
+    }
+}
+
 impl Snapshot {
+    pub(crate) fn of_part(store: &Path, dictionary: Dictionary, part: Part) -> Self {
+        let (extent, tables) = (Some(part.epoch.start..part.epoch.end), TableCache::default());
+        Self { store: store.into(), dictionary, parts: vec![part], extent, damaged: 0, tables }
+    }
+
     /// Reads the catalog of the store in `store`, such as `samples/current`.
     pub fn open(store: &Path, range: Range<Time>) -> Result<Self, Error> {
         layout::check_format(store)?;
@@ -253,20 +263,10 @@ impl Snapshot {
 /// Selects the ticks of `slice` that overlap `range`. Returns whether that leaves any out.
 fn narrow(slice: &mut SliceEntry, range: &Range<Time>) -> bool {
     let (whole, ticks) = (slice.info.start..slice.info.end, slice.details.ticks);
-    let selected = ticks.overlapping(whole.start.max(range.start)..whole.end.min(range.end));
-    if selected == ticks.overlapping(whole.clone()) {
-        return false;
-    }
-    let info = &mut slice.info;
-    info.start = ticks.range(selected.start, whole.clone()).start;
-    info.end = ticks.range(selected.end - 1, whole.clone()).end;
-    let share = info.end.abs_diff(info.start) as f64 / whole.end.abs_diff(whole.start) as f64;
-    for Account { enabled, running, throttled, uncounted, .. } in &mut info.accounts {
-        for time in [enabled, running, throttled, uncounted] {
-            *time = (*time as f64 * share).round() as u64;
-        }
-    }
-    slice.selected_ticks = Some(selected);
+    let Some(part) = ticks.cut(whole.clone(), range) else { return false };
+    (slice.info.start, slice.info.end) = (part.start, part.end);
+    slice.info.accounts.iter_mut().for_each(|account| account.cut(&whole, &part));
+    slice.selected_ticks = Some(ticks.overlapping(part));
     true
 }
 
@@ -282,7 +282,7 @@ fn count_samples(
     })
 }
 
-fn resolves(dictionary: &Dictionary, slice: &SliceInfo) -> bool {
+pub(crate) fn resolves(dictionary: &Dictionary, slice: &SliceInfo) -> bool {
     let accounts = slice.accounts.iter().map(|account| account.event);
     let mut events = accounts.chain(slice.losses.iter().filter_map(|loss| loss.event));
     dictionary.hosts.contains_key(&slice.host.0)

@@ -95,6 +95,15 @@ impl Event {
         events.map(|event| (event, Unit::Nanoseconds))
     }
 
+    /// Of the `events` of one slice, the one that tells for how long threads ran, if they have waits.
+    pub fn clock_beside_waits<'a, Id>(
+        events: impl Iterator<Item = (Id, &'a Self)> + Clone,
+    ) -> Option<Id> {
+        events.clone().find(|(_, event)| event.is_about_waits())?;
+        let clocks = events.filter(|(_, event)| event.clock);
+        clocks.min_by_key(|(_, it)| (!it.is_about_waits(), !it.user, !it.kernel)).map(|(id, _)| id)
+    }
+
     /// Whether it is one of those, whose leaves are [`ThreadState`]s.
     pub fn is_about_waits(&self) -> bool {
         self.pmu == Self::WAITS_PMU

@@ -1,6 +1,11 @@
 //! The words that flags take for `libprofile`'s enumerations, with their help.
 
+use std::ffi::OsStr;
+use std::str::FromStr;
+
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Arg, Command};
+use libprofile::select::{BUILT_IN_LABELS, LabelKey};
 use libprofile::{By, Demangle, Direction, Frames, Merge, SortKey, Unnamed, Values};
 
 /// Takes any of these words, each with its value and its help, which may be empty.
@@ -17,17 +22,46 @@ fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
     })
 }
 
+/// Takes the words of another parser, and `label:KEY`.
+#[derive(Clone)]
+struct OrLabel<Words>(Words);
+
+impl<Words: TypedValueParser<Value = By>> TypedValueParser for OrLabel<Words> {
+    type Value = By;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        flag: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<By, clap::Error> {
+        match value.to_str().and_then(|word| word.strip_prefix("label:")) {
+            None => self.0.parse_ref(command, flag, value),
+            Some(key) if BUILT_IN_LABELS.contains(&key) => {
+                self.0.parse_ref(command, flag, key.as_ref())
+            }
+            Some(key) => LabelKey::from_str.parse_ref(command, flag, key.as_ref()).map(By::Label),
+        }
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        let label = PossibleValue::new("label:KEY").help("In a fleet, the value of a host's label");
+        Some(Box::new(self.0.possible_values()?.chain([label])))
+    }
+}
+
 pub(crate) fn by() -> impl TypedValueParser<Value = By> {
-    one_of([
+    OrLabel(one_of([
         ("image", By::Image, "The binary, or its application where that was separated"),
         ("app", By::App, "The process's executable"),
         ("comm", By::Comm, "The command name"),
         ("cgroup", By::Cgroup, "The cgroup's path"),
         ("unit", By::Unit, "The systemd unit"),
         ("container", By::Container, "The container"),
+        ("pod", By::Pod, "The UID of the Kubernetes pod"),
         ("host", By::Host, "The machine"),
         ("process", By::Process, "The process: its ID and its command line"),
-    ])
+    ]))
 }
 
 pub(crate) fn frames() -> impl TypedValueParser<Value = Frames> {

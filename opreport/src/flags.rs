@@ -9,11 +9,12 @@ use libcontrol::settings::SettingsFile;
 use libimage::label;
 use libop::printable;
 use libprofile::select::{Selection, Specification};
-use libprofile::source::Stores;
+use libprofile::source::{Fleet, Stores};
 use libprofile::{Demangle, Error, Merge, Naming, Unnamed};
 use libstore::SessionDir;
 
 use crate::choices;
+use crate::samples::{self, Samples};
 use crate::wait_flags::WaitArgs;
 
 const OPERF_SESSION: &str = "oprofile_data";
@@ -24,7 +25,8 @@ const OPERF_SESSION: &str = "oprofile_data";
 pub(crate) struct SelectionArgs {
     /// Paths or globs of binaries, and TAG:LIST words: archive, session, session-exclude, image,
     /// lib-image, image-exclude, event, count, unit-mask, cpu, tgid, tid, app, comm, cgroup, unit,
-    /// container, host, pid, cmdline, user, wait, since, until
+    /// container, pod, host, pid, cmdline, user, wait, since, until; and fleet:URL, with
+    /// label:KEY=VALUE and sample-hosts:N
     #[arg(value_name = "SPECIFICATION")]
     words: Vec<OsString>,
     /// The session directory [default: ./oprofile_data if it exists, else the daemon's]
@@ -79,11 +81,40 @@ impl SelectionArgs {
     /// The flags that lead to the same samples and binaries.
     pub(crate) fn places(&self, selection: &Selection) -> Vec<OsString> {
         let session = || self.session_dir.clone().unwrap_or_else(usual_session_dir);
-        let session = selection.archives.is_empty().then(session);
+        let session = (selection.archives.is_empty() && selection.fleet().is_none()).then(session);
         let places = (session.iter().map(|path| ("--session-dir=", path)))
             .chain(self.image_path.iter().map(|path| ("--image-path=", path)))
             .chain(self.root.iter().map(|path| ("--root=", path)));
         places.map(|(flag, path)| OsString::from_iter([flag.as_ref(), path.as_os_str()])).collect()
+    }
+
+    /// Finds the stores or the fleet that `selection` names.
+    pub(crate) fn source(
+        &self,
+        selection: &Selection,
+        messages: &mut dyn Write,
+    ) -> Result<Samples, Error> {
+        let Some(named) = selection.fleet() else {
+            return self.stores(selection, messages).map(Samples::Stores);
+        };
+        refuse_if(
+            !(selection.archives.is_empty() && selection.sessions.is_empty()),
+            "fleet: takes the place of archive: and session:; to compare, give each its own braces",
+        )?;
+        self.warn_of_missing_directories(messages)?;
+        let tables = samples::connect(named)?;
+        if self.verbose.is_some() {
+            writeln!(messages, "Reading {}.", tables.url())?;
+        }
+        Ok(Samples::Fleet(Box::new(Fleet::new(tables, self.root.clone(), self.image_path.clone()))))
+    }
+
+    fn warn_of_missing_directories(&self, messages: &mut dyn Write) -> Result<(), Error> {
+        let directories = self.image_path.iter().filter(|path| !path.is_file()).chain(&self.root);
+        for directory in directories.filter(|path| !path.is_dir()) {
+            writeln!(messages, "Warning: {} is not a directory.", shown(directory))?;
+        }
+        Ok(())
     }
 
     /// Finds the stores that `selection` names.
@@ -93,7 +124,6 @@ impl SelectionArgs {
         messages: &mut dyn Write,
     ) -> Result<Stores, Error> {
         let session = SessionDir::new(self.session_dir.clone().unwrap_or_else(usual_session_dir));
-        let shown = |path: &Path| printable(&label(path)).into_owned();
         if self.session_dir.is_none() && selection.archives.is_empty() {
             writeln!(messages, "Using {}/ for samples directory.", shown(&session.samples()))?;
         }
@@ -104,10 +134,7 @@ impl SelectionArgs {
             let directory = shown(directory);
             return Err(Error::Usage(format!("{directory} is no session directory; give {word}")));
         }
-        let directories = self.image_path.iter().filter(|path| !path.is_file()).chain(&self.root);
-        for directory in directories.filter(|path| !path.is_dir()) {
-            writeln!(messages, "Warning: {} is not a directory.", shown(directory))?;
-        }
+        self.warn_of_missing_directories(messages)?;
         let mut stores = Stores::find(&session, selection)?;
         stores.search(self.root.clone(), self.image_path.clone());
         for store in stores.paths().iter().filter(|_| self.verbose.is_some()) {
@@ -115,6 +142,10 @@ impl SelectionArgs {
         }
         Ok(stores)
     }
+}
+
+fn shown(path: &Path) -> String {
+    printable(&label(path)).into()
 }
 
 /// operf's directory if there is one here, else the daemon's.

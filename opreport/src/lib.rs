@@ -9,6 +9,7 @@ pub mod oparchive;
 pub mod opgprof;
 pub mod opimport;
 pub mod opreport;
+mod samples;
 mod stack_flags;
 mod wait_flags;
 

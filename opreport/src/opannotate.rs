@@ -107,9 +107,9 @@ pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<
 fn annotate(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<(), Error> {
     let specification = args.selection.specification(args.waits)?;
     let selection = args.stacks.apply(specification, args.with_inlined)?.single()?;
-    let stores = args.selection.stores(&selection, messages)?;
+    let samples = args.selection.source(&selection, messages)?;
     let annotation = args.into_annotation(&selection);
-    let profile = load(&stores, &annotation.query(&selection)?, messages)?;
+    let profile = load(samples.source(), &annotation.query(&selection)?, messages)?;
     write_notes(messages, profile.note_on_idle())?;
     annotation.write(&profile, out, messages)
 }

@@ -9,7 +9,7 @@ use libop::printable;
 use libprofile::archive::{Archive, refuse_occupied};
 use libprofile::{Error, Grain, Query, write_notes};
 
-use crate::flags::SelectionArgs;
+use crate::flags::{SelectionArgs, refuse_if};
 use crate::loading::{load, with_messages};
 use crate::wait_flags::WaitArgs;
 
@@ -36,6 +36,11 @@ pub fn run(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<
 
 fn archive(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<(), Error> {
     let selection = args.selection.specification(WaitArgs::default())?.single()?.for_copying()?;
+    refuse_if(
+        selection.fleet().is_some(),
+        "an archive copies stores and binaries, and a fleet has neither; run oparchive on a host, \
+ or keep a fleet's profile with `opreport --format=pprof`",
+    )?;
     let target = args.output_directory.as_deref().filter(|_| !args.list_files);
     target.map(refuse_occupied).transpose()?;
     let stores = args.selection.stores(&selection, messages)?;

@@ -33,8 +33,8 @@ pub fn run(args: Args, _: &mut dyn Write, messages: &mut dyn Write) -> Result<()
 
 fn export(args: Args, messages: &mut dyn Write) -> Result<(), Error> {
     let selection = args.selection.specification(WaitArgs::default())?.single()?;
-    let stores = args.selection.stores(&selection, messages)?;
+    let samples = args.selection.source(&selection, messages)?;
     let export = GprofExport::new(args.threshold);
-    let profile = load(&stores, &export.query(&selection)?, messages)?;
+    let profile = load(samples.source(), &export.query(&selection)?, messages)?;
     write_file(&args.output_filename, &export.encode(profile, messages)?)
 }

@@ -139,17 +139,7 @@ impl SettingsFile {
     }
 
     fn parse(&self, text: &str) -> Result<Config, InputError> {
-        let (settings, extras) = read_keys(text).map_err(|error| {
-            let start = error.span().map_or(0, |span| span.start);
-            let line = text.bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
-            let key = text.lines().take(line).filter_map(key_of).last().map(libop::excerpt);
-            let key = key.map(|key| format!("{key}: ")).unwrap_or_default();
-            InputError::syntax(
-                &self.0,
-                line,
-                format!("{key}{}", error.message().chars().take(400).collect::<String>()),
-            )
-        })?;
+        let (settings, extras) = read_keys(text).map_err(|error| blamed(&self.0, text, &error))?;
         Ok(Config::new(settings.with_resolved_paths(directory_of(&self.0)), extras))
     }
 }
@@ -171,7 +161,17 @@ impl Draft {
     }
 }
 
-fn directory_of(file: &Path) -> &Path {
+/// A fault in the `text` of the file at `path`, with its line and its key.
+pub(super) fn blamed(path: &Path, text: &str, error: &toml::de::Error) -> InputError {
+    let start = error.span().map_or(0, |span| span.start);
+    let line = text.bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
+    let key = text.lines().take(line).filter_map(key_of).last().map(libop::excerpt);
+    let key = key.map(|key| format!("{key}: ")).unwrap_or_default();
+    let message = String::from_iter(error.message().chars().take(400));
+    InputError::syntax(path, line, format!("{key}{message}"))
+}
+
+pub(super) fn directory_of(file: &Path) -> &Path {
     file.parent().unwrap_or(Path::new("/"))
 }
 

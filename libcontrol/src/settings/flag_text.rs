@@ -42,6 +42,13 @@ where
     input.deserialize_any(Items)?.join(",").parse().map_err(Error::custom)
 }
 
+/// A string, a list of strings or a number, as one comma list. An empty one is none.
+pub(super) fn optional_list<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<String>, D::Error> {
+    Ok(Some(input.deserialize_any(Items)?.join(",")).filter(|list| !list.is_empty()))
+}
+
 pub(super) fn switch<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected true or false")]

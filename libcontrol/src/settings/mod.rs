@@ -3,6 +3,7 @@
 mod extras;
 mod file;
 mod flag_text;
+mod fleet;
 mod legacy;
 mod lenient;
 mod lock;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use extras::{Config, Extras};
 pub use file::{Draft, SettingsFile};
+pub use fleet::FleetSettings;
 pub use lock::SettingsLock;
 pub use runtimes::Runtimes;
 pub use values::{Age, Depth, KernelRange, Separate, Size, StackSize, Unwind};

@@ -13,7 +13,7 @@ use libstore::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::select::{Selection, Verdict};
-use crate::source::{ProcessFinder, Processes, attributes_in};
+use crate::source::{Catalog, ProcessFinder, Processes};
 
 /// The images on the selected stacks, with the offsets in each.
 pub(super) type UsedImages = BTreeMap<ImageKey, (Image, FxHashSet<u64>)>;
@@ -122,7 +122,7 @@ impl<'a> SliceCopy<'a> {
         let group = |row: &DetailedSample| (row.sample.event, row.sample.context);
         for rows in block.samples.chunk_by(|a, b| group(a) == group(b)) {
             let (event, context) = group(&rows[0]);
-            let attributes = attributes_in(self.snapshot, self.info.host, block.image, context);
+            let attributes = self.snapshot.attributes((self.info.host, block.image, context));
             let Some(event) = self.event(event) else { continue };
             if !self.selection.admits_in_some_process(attributes) {
                 continue;

@@ -27,7 +27,7 @@ use window::{SampledEvent, Window};
 use crate::Error;
 use crate::model::{By, Frames, NO_STACKS, Values};
 use crate::select::{Timing, pattern_for};
-use crate::source::{self, Stores};
+use crate::source::{self, Source};
 use crate::view::Direction;
 
 const KEPT_WINDOWS: usize = 3;
@@ -36,7 +36,7 @@ const NO_INSTRUCTIONS: &str = "a function of Python, Java or JavaScript has no i
 
 /// Answers questions about one selection. It keeps the last 3 windows and 8 sheets.
 pub struct Explorer {
-    stores: Arc<Stores>,
+    source: Arc<dyn Source + Send + Sync>,
     selected: Recipe,
     /// The sampled events, as far as they are known.
     events: Vec<Measure>,
@@ -51,10 +51,10 @@ type Arrangement = (Topic, Option<FunctionName>, bool);
 
 impl Explorer {
     /// Explores what `recipe` selects; see [`Recipe::fix_time`].
-    pub fn new(stores: Arc<Stores>, recipe: Recipe) -> Self {
+    pub fn new(source: Arc<dyn Source + Send + Sync>, recipe: Recipe) -> Self {
         let (windows, sheets) = (Recent::new(), Recent::new());
         let events = vec![Measure::Samples];
-        Self { stores, selected: recipe, events, has_waits: false, windows, sheets }
+        Self { source, selected: recipe, events, has_waits: false, windows, sheets }
     }
 
     /// `progress` takes the share that is done of each load.
@@ -121,10 +121,10 @@ impl Explorer {
         answer: &mut Answer,
         progress: &mut dyn FnMut(f64),
     ) -> Result<Arc<Sheet>, Error> {
-        let (stores, whole) = (&*self.stores, answer.recipe.clone());
+        let (source, whole) = (&*self.source, answer.recipe.clone());
         let load = || {
-            self.has_waits = self.has_waits || has_waits(stores, &whole.time);
-            Window::load(stores, &whole, progress)
+            self.has_waits = self.has_waits || source.has_waits(&whole.time);
+            Window::load(source, &whole, progress)
         };
         let window = self.windows.get_or_make(whole.clone(), load)?;
         (answer.has_stacks, answer.has_notes) = (window.has_stacks, !window.notes.is_empty());
@@ -168,7 +168,7 @@ impl Explorer {
                 let steps = question.range.as_ref().and_then(|range| window.steps_of(range));
                 window.part(recipe, &event, question.pid, steps)
             } else {
-                loaded = source::load(stores, &recipe.query()?, progress)?;
+                loaded = source::load(source, &recipe.query()?, progress)?;
                 &mut loaded
             };
             sheet::arrange(profile, recipe, question, notes).map(Arc::new)
@@ -176,13 +176,6 @@ impl Explorer {
         let arrangement = (question.topic, question.function.clone(), question.by_total);
         self.sheets.get_or_make((recipe.clone(), arrangement), make).cloned()
     }
-}
-
-fn has_waits(stores: &Stores, time: &Range<Time>) -> bool {
-    stores.open(time).unwrap_or_default().iter().any(|snapshot| {
-        let mut accounts = snapshot.slices().flat_map(|slice| &slice.accounts);
-        accounts.any(|account| snapshot.event(account.event).is_about_waits())
-    })
 }
 
 fn shared(a: &Range<Time>, b: &Range<Time>) -> Range<Time> {

@@ -167,5 +167,6 @@ pub(super) fn notes(profile: &Profile) -> Vec<String> {
     notes.extend(profile.notes());
     notes.extend(profile.note_on_idle());
     notes.extend(profile.coverage.describe().into_iter().skip(1));
+    notes.extend(profile.describe_missing_hosts());
     notes
 }

@@ -204,6 +204,21 @@ pub(super) fn about(profile: &Profile) -> Value {
         "completeness": Completeness::of(profile),
         "notes": Value::from_iter(profile.notes().into_iter().chain(profile.note_on_idle())),
     });
+    if let Some(hosts) = &profile.attendance {
+        let silent = hosts
+            .silent
+            .iter()
+            .map(|(host, since)| json!({ "host": host, "since": instant(*since) }));
+        let gaps = hosts.gaps.iter().map(|(host, gap)| {
+            json!({ "host": host, "start": instant(gap.start), "end": instant(gap.end) })
+        });
+        about["fleet"] = json!({
+            "reported": hosts.reported,
+            "sampled": hosts.sampled,
+            "silent": Value::from_iter(silent),
+            "gaps": Value::from_iter(gaps),
+        });
+    }
     if profile.folded_idle.count > 0 {
         about["idle_ns"] = profile.folded_idle.period.into();
     }

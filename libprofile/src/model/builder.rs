@@ -16,9 +16,9 @@ use super::runtime_counts::RuntimeCounts;
 use super::stack_matcher::StackMatcher;
 use super::symbolizer::{SymbolLookup, Symbolizer};
 use super::{
-    By, CallId, Clues, Coverage, Demangle, Event, EventId, Grain, ImageFiles, ImageId, Labels,
-    LabelsId, LocationId, Merge, Note, Profile, Query, RecordedSpan, Sample, Tally, Timeline,
-    waits,
+    Attendance, By, CallId, Clues, Coverage, Demangle, Event, EventId, Grain, ImageFiles, ImageId,
+    Labels, LabelsId, LocationId, Merge, Note, Profile, Query, RecordedSpan, Sample, Tally,
+    Timeline, waits,
 };
 use crate::Error;
 use crate::escape::label;
@@ -47,6 +47,7 @@ pub struct ProfileBuilder<'a> {
     undecided: BTreeMap<Unrecorded, u64>,
     caveats: Caveats,
     notes: Vec<Note>,
+    pub(crate) attendance: Option<Attendance>,
 }
 
 impl<'a> ProfileBuilder<'a> {
@@ -73,6 +74,7 @@ impl<'a> ProfileBuilder<'a> {
             undecided: BTreeMap::new(),
             caveats: Caveats::default(),
             notes: Vec::new(),
+            attendance: None,
         }
     }
 
@@ -90,9 +92,20 @@ impl<'a> ProfileBuilder<'a> {
     ) -> Result<Option<Timeline>, Error> {
         let of_one_host = spans.chunk_by(|a, b| ptr::eq(a.host, b.host));
         let hosts: IndexSet<&Host> = of_one_host.map(|spans| spans[0].host).collect();
+        self.cover_sums(hosts, spans, spans, extent)
+    }
+
+    /// The same where one list has the times of these `hosts`, and another sums their samples.
+    pub(crate) fn cover_sums<'h>(
+        &mut self,
+        hosts: impl IntoIterator<Item = &'h Host>,
+        spans: &[RecordedSpan],
+        sums: &[RecordedSpan],
+        extent: Option<Range<Time>>,
+    ) -> Result<Option<Timeline>, Error> {
         self.hosts = hosts.into_iter().cloned().collect();
         self.files.look_for_kernels_of(&self.hosts);
-        self.coverage = Coverage::new(spans, extent);
+        self.coverage = Coverage::new(spans, sums, extent);
         if let (Some(range), Some(steps)) = (self.coverage.range(), self.query.steps) {
             let timeline = Timeline::new(range, spans, &self.coverage, steps)?;
             (self.timeline, self.step_edges) = (Some(timeline), timeline.edges(spans));
@@ -135,8 +148,10 @@ impl<'a> ProfileBuilder<'a> {
         let process = process.map(|process| self.owners.process(attributes.host, process));
         let named = || query.owner_of(attributes).map(|name| self.owners.named(name));
         let owner = process.filter(|_| query.by == By::Process).or_else(named);
+        let known = self.hosts.get_index_of(attributes.host);
+        let host = known.unwrap_or_else(|| self.hosts.insert_full(attributes.host.clone()).0);
         let labels = Labels {
-            host: HostId::at(self.hosts.insert_full(attributes.host.clone()).0),
+            host: HostId::at(if query.labels { host } else { 0 }),
             owner,
             process,
             command: labelled(&context.command),
@@ -281,6 +296,7 @@ impl<'a> ProfileBuilder<'a> {
             heaviest_estimate: self.heaviest_estimate,
             caveats: self.caveats,
             coverage: self.coverage,
+            attendance: self.attendance,
             timeline: self.timeline,
             step_edges: self.step_edges,
             warnings: Vec::new(),

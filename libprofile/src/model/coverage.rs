@@ -8,7 +8,7 @@ use libstore::{ALL_TIME, Host, SECOND, Thinning, Time};
 
 pub(super) const MILLISECOND: Time = SECOND / 1000;
 /// Shorter pauses between slices are the recorder turning over, unless its ticks are shorter too.
-const SHORTEST_GAP: Time = SECOND;
+pub(super) const SHORTEST_GAP: Time = SECOND;
 
 /// A stretch of time in which one machine recorded.
 #[derive(Clone, Debug)]
@@ -78,16 +78,21 @@ pub(crate) struct Coverage {
 }
 
 impl Coverage {
-    pub(super) fn new(spans: &[RecordedSpan], extent: Option<Range<Time>>) -> Self {
-        let tick = spans.iter().filter_map(|span| span.tick).max();
-        let thinned = spans.iter().filter_map(Thinned::of).reduce(Thinned::and);
+    /// `spans` have the times, and `sums` the samples. They are the same unless a server has summed.
+    pub(super) fn new(
+        spans: &[RecordedSpan],
+        sums: &[RecordedSpan],
+        extent: Option<Range<Time>>,
+    ) -> Self {
+        let tick = sums.iter().filter_map(|span| span.tick).max();
+        let thinned = sums.iter().filter_map(Thinned::of).reduce(Thinned::and);
+        let samples = sums.iter().map(|span| span.samples).fold(0, u64::saturating_add);
         let shortest_gap = tick.unwrap_or(SHORTEST_GAP).min(SHORTEST_GAP);
-        let mut coverage = Self { extent, tick, thinned, ..Self::default() };
+        let mut coverage = Self { extent, tick, thinned, samples, ..Self::default() };
         for span in spans {
             let length = span.range.end.saturating_sub(span.range.start);
             coverage.stretches.push(span.range.clone());
             coverage.recorded = coverage.recorded.saturating_add(length);
-            coverage.samples = coverage.samples.saturating_add(span.samples);
         }
         coverage.stretches.sort_by_key(|stretch| stretch.start);
         coverage.stretches.dedup_by(|next, kept| {

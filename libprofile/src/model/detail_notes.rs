@@ -73,8 +73,12 @@ fn too_thin(profile: &Profile) -> Option<String> {
 
 fn thinned(profile: &Profile) -> Option<String> {
     let thinned = profile.coverage.thinned.as_ref()?;
+    let limit = match &profile.attendance {
+        Some(hosts) if hosts.have_thinned => "opship's --rows-per-minute",
+        _ => "--max-size",
+    };
     Some(format!(
-        "the time from {} was thinned to stay under --max-size: {} of its {} samples were kept \
+        "the time from {} was thinned to stay under {limit}: {} of its {} samples were kept \
          ({}), and one stands for up to {}; totals by binary, application and cgroup are \
          exact, all other counts are estimates, and the small ones are rough or missing",
         profile.coverage.show(&thinned.range),

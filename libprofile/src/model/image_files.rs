@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use libimage::debug::{Finder, Found, Lines};
 use libimage::{Identity, SymbolTable};
 use libstore::{Host, Image, ImageKey, ImageKind};
@@ -29,7 +30,8 @@ impl ImageFiles {
                 format!("/boot/vmlinux-{kernel}"),
             ]
         };
-        self.kernels = hosts.into_iter().flat_map(places).map(Into::into).collect();
+        let kernels: IndexSet<String> = hosts.into_iter().flat_map(places).collect();
+        self.kernels = kernels.into_iter().map(Into::into).collect();
     }
 
     /// What a file must match. Generated code and modules have no file that offsets apply to.

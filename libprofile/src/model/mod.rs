@@ -1,5 +1,6 @@
 //! The one model under every output: named samples, with what is known to be missing.
 
+mod attendance;
 mod builder;
 mod coverage;
 mod detail_notes;
@@ -30,6 +31,7 @@ pub(crate) mod waits;
 mod weighing;
 mod weight;
 
+pub(crate) use attendance::Attendance;
 pub use builder::ProfileBuilder;
 pub use coverage::RecordedSpan;
 pub(crate) use coverage::{Coverage, local_time, show_duration};

@@ -33,7 +33,7 @@ impl Note {
     }
 
     /// On a flaw whose extent is not known, which comes after those that were measured.
-    pub(super) fn doubt(text: String) -> Self {
+    pub(crate) fn doubt(text: String) -> Self {
         Self::skewed(NOTABLE, text)
     }
 
@@ -46,7 +46,7 @@ impl Note {
         Self::unnamed(NOTABLE, text)
     }
 
-    pub(super) fn remark(text: String) -> Self {
+    pub(crate) fn remark(text: String) -> Self {
         Self { gravity: Gravity::Remark, percent: 0.0, text }
     }
 

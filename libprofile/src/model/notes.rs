@@ -85,6 +85,7 @@ impl Profile {
         let figures = Completeness::of(self);
         let mut notes = self.notes_on_reading.clone();
         notes.extend(abridged(self.warnings.clone()).into_iter().map(Note::on_file));
+        notes.extend(self.note_on_sampled_hosts().map(Note::grave));
         notes.extend(recording_notes(self, &figures));
         notes.extend(self.note_on_estimates().map(Note::doubt));
         notes.extend(detail_notes(self, &figures));

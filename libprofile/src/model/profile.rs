@@ -12,8 +12,8 @@ use super::runtime_counts::RuntimeCounts;
 use super::stack_matcher::StackCounts;
 use super::unnamed::remainder_name;
 use super::{
-    By, Coverage, Event, Frames, Grain, ImageFiles, Note, OwningProcess, Tally, Timeline, Values,
-    Weight,
+    Attendance, By, Coverage, Event, Frames, Grain, ImageFiles, Note, OwningProcess, Tally,
+    Timeline, Values, Weight,
 };
 use crate::select::{Selection, Unrecorded, WaitKind};
 
@@ -59,6 +59,8 @@ pub struct Profile {
     /// What else the recorder knew to be wrong in that time.
     pub(crate) caveats: Caveats,
     pub(crate) coverage: Coverage,
+    /// Present if it is a fleet's.
+    pub(crate) attendance: Option<Attendance>,
     pub(crate) timeline: Option<Timeline>,
     /// Where the samples of each step begin, and where those of the last one end.
     pub(super) step_edges: Vec<Time>,

@@ -1,5 +1,6 @@
 //! How finely a profile is loaded. Time and memory follow what is asked for here.
 
+use std::fmt;
 use std::ops::Range;
 
 use libstore::Time;
@@ -8,7 +9,9 @@ use super::owners::{UNKNOWN_OWNER, UNKNOWN_PROCESS};
 use super::{Frames, Merge, Naming, Steps, Values};
 use crate::Error;
 use crate::escape::label;
-use crate::select::{Container, SampleAttributes, Selection, Timing, container_of, unit_of};
+use crate::select::{
+    Container, LabelKey, SampleAttributes, Selection, Timing, container_of, pod_of, unit_of,
+};
 
 /// The finest place in code that is told apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,11 +47,15 @@ pub enum By {
     Host,
     /// The process: its ID and its command line.
     Process,
+    /// The UID of the Kubernetes pod.
+    Pod,
+    /// The value that a fleet's host has for this label.
+    Label(LabelKey),
 }
 
 impl By {
     /// What a column of owners is called.
-    pub(crate) fn noun(self) -> &'static str {
+    pub(crate) fn noun(&self) -> &str {
         match self {
             Self::Image | Self::App => "app",
             Self::Comm => "comm",
@@ -57,12 +64,25 @@ impl By {
             Self::Container => "container",
             Self::Host => "host",
             Self::Process => "process",
+            Self::Pod => "pod",
+            Self::Label(key) => key.as_str(),
         }
     }
 
     /// Whether owners are paths of binaries.
     pub(crate) fn names_files(self) -> bool {
         matches!(self, Self::Image | Self::App)
+    }
+}
+
+/// As `--by` takes it.
+impl fmt::Display for By {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Image => f.write_str("image"),
+            Self::Label(key) => write!(f, "label:{}", key.as_str()),
+            other => f.write_str(other.noun()),
+        }
     }
 }
 
@@ -98,7 +118,7 @@ pub struct Query {
     pub(crate) start_lines: bool,
     /// The kernel's link-time addresses, which take its `vmlinux`. Lines bring them too.
     pub(crate) addresses: bool,
-    /// Each sample's command and cgroup.
+    /// Each sample's host, command and cgroup.
     pub(crate) labels: bool,
     /// Those of a timeline, if one is wanted.
     pub(crate) steps: Option<Steps>,
@@ -106,6 +126,8 @@ pub struct Query {
     /// phases of one command seldom differ in their binary.
     pub(crate) functions_if_precise: bool,
     pub(crate) naming: Naming,
+    /// Whether names and lines are only those that were recorded, so that no binary is opened.
+    pub(crate) spares_debug_files: bool,
     /// Leaves the symbol filters to the view.
     pub(crate) all_symbols: bool,
 }
@@ -137,6 +159,7 @@ impl Query {
             steps: None,
             functions_if_precise: false,
             naming: Naming::default(),
+            spares_debug_files: false,
             all_symbols: false,
         })
     }
@@ -186,6 +209,11 @@ impl Query {
             }
             By::Host => attributes.host.name.clone(),
             By::Process => UNKNOWN_PROCESS.into(),
+            By::Pod => pod_of(&cgroup()).unwrap_or_else(|| "(no pod)".into()),
+            By::Label(key) => {
+                let value = attributes.labels.and_then(|labels| labels.get(key.as_str()));
+                value.cloned().unwrap_or_else(|| format!("(no {})", key.as_str()))
+            }
         };
         Some(if owner.is_empty() { UNKNOWN_OWNER.into() } else { owner })
     }

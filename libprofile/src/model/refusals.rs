@@ -69,6 +69,14 @@ fn check_values(profile: &Profile) -> Result<(), Error> {
 fn why_empty(profile: &Profile) -> String {
     let (coverage, selection) = (&profile.coverage, &profile.selection);
     match (&coverage.extent, coverage.range()) {
+        (None, _) if profile.attendance.is_some() => {
+            "have been shipped to that fleet; `opship --once` on a host sends its own".into()
+        }
+        (Some(_), None) if profile.attendance.is_some() && selection.chooses_hosts() => format!(
+            "match {}{}; without that, --by=host lists the hosts, and --by=label:KEY a label's values",
+            selection.filters.join(" "),
+            if selection.is_timed() { " in that time" } else { "" }
+        ),
         (None, _) if !profile.is_live => "are in that session".into(),
         (None, _) => {
             "have been written; while a daemon samples, run `opcontrol --dump` or wait ten \

@@ -209,7 +209,10 @@ impl<'a> Symbolizer<'a> {
             table = saved.get_or_init(|| saved_table(stored, self.saved_symbols, files)).as_ref();
             extent = table.and_then(|table| Extent::named(table, offset));
             if extent.is_none() {
-                let better = found.get_or_init(|| tables_from_files(stored, table, files));
+                let better = found.get_or_init(|| match self.query.spares_debug_files {
+                    true => Vec::new(),
+                    false => tables_from_files(stored, table, files),
+                });
                 extent = better.iter().find_map(|better| Extent::named(better, offset));
                 if extent.is_none() {
                     let tables = || better.iter().chain(table);
@@ -269,7 +272,8 @@ impl<'a> Symbolizer<'a> {
             (self.images, self.functions, self.locations);
         profile.tell_unnamed_builds_apart();
         profile.name_scripts();
-        if self.query.lines || self.query.hot_lines || self.query.addresses {
+        let Query { lines, hot_lines, addresses, spares_debug_files, .. } = *self.query;
+        if (lines || hot_lines || addresses) && !spares_debug_files {
             source_lines::add(profile, &saved_tables, self.query);
         }
         profile.warnings.extend(profile.files.finder.take_notes());

@@ -35,6 +35,11 @@ impl Tally {
         }
     }
 
+    /// Rows that a server has summed.
+    pub(crate) fn summed((count, period, kept, squares): (u64, u64, f64, f64)) -> Self {
+        Self { count, period, kept, squares }
+    }
+
     fn resting_on(kept: f64, count: u64, period: u64) -> Self {
         Self { count, period, kept, squares: (period as f64).powi(2) / kept.max(1.0) }
     }

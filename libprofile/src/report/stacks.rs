@@ -12,6 +12,8 @@ use crate::view::{Axis, CommonScale, Direction, Stacks, renaming_note};
 
 const TREE_THRESHOLD: f64 = 0.5;
 
+const NAMED_HOSTS: usize = 5;
+
 impl ReportWriter<'_> {
     pub(super) fn text_tree(
         &self,
@@ -45,7 +47,13 @@ impl ReportWriter<'_> {
     /// Where and when the samples were taken, and what they lack.
     pub(super) fn caption(&self) -> String {
         let profile = self.new;
-        let mut about: Vec<String> = profile.host_names().into_iter().map(Into::into).collect();
+        let mut about: Vec<String> = match (profile.sampled_hosts(), profile.host_names()) {
+            (Some((sampled, all)), _) => vec![format!("{sampled} of {all} hosts, at random")],
+            (None, names) if names.len() > NAMED_HOSTS => vec![format!("{} hosts", names.len())],
+            (None, names) => names.into_iter().map(Into::into).collect(),
+        };
+        let silent = profile.attendance.as_ref().map(|hosts| hosts.silent.len());
+        about.extend(silent.filter(|&count| count > 0).map(|count| format!("{count} went silent")));
         about.extend(profile.coverage.range().map(|range| profile.coverage.show(&range)));
         // A file travels without the notes on stderr.
         about.extend(Completeness::of(profile).shortfalls());

@@ -22,8 +22,10 @@ impl ReportWriter<'_> {
         let (report, profile, style) = (self.report, self.new, self.report.style);
         let has_gaps = profile.coverage.gaps().next().is_some();
         if !self.header_has_times() && (has_gaps || profile.selection.is_timed()) {
-            self.times().iter().try_for_each(|line| writeln!(messages, "{line}"))?;
+            let times = self.of_each_side(|side| side.coverage.describe());
+            times.iter().try_for_each(|line| writeln!(messages, "{line}"))?;
         }
+        self.check_hosts(messages)?;
         if !report.view.is_json() && !report.is_watched && !report.view.guides_build() {
             note_scales(profile, messages)?;
         }
@@ -116,14 +118,33 @@ impl ReportWriter<'_> {
         report.view.is_text() && report.style.headings && is_about_time
     }
 
-    fn times(&self) -> Vec<String> {
+    /// What `describe` says of each side.
+    fn of_each_side(&self, describe: fn(&Profile) -> Vec<String>) -> Vec<String> {
         let lines = |side: &Profile, name: &str| -> Vec<String> {
-            side.coverage.describe().iter().map(|line| format!("{name}{line}")).collect()
+            describe(side).iter().map(|line| format!("{name}{line}")).collect()
         };
         match self.old {
             Some(old) => [lines(old, "Old: "), lines(self.new, "New: ")].concat(),
             None => lines(self.new, ""),
         }
+    }
+
+    /// Says which hosts are missing where no header does, and refuses to compare sums over a part.
+    fn check_hosts(&self, messages: &mut dyn Write) -> Result<(), Error> {
+        let part =
+            |side: &Profile| side.sampled_hosts().filter(|_| side.selection.most_hosts().is_none());
+        let compares_parts = self.report.is_absolute
+            && self.old.into_iter().chain([self.new]).any(|it| part(it).is_some());
+        Error::refuse(&[(
+            compares_parts,
+            "so many stacks are read from a sample of the hosts, whose values --absolute cannot \
+             compare; add sample-hosts:all, or select less",
+        )])?;
+        if !(self.report.view.is_text() && self.report.style.headings) {
+            let missing = self.of_each_side(Profile::describe_missing_hosts);
+            missing.iter().try_for_each(|line| writeln!(messages, "{line}"))?;
+        }
+        Ok(())
     }
 
     pub(super) fn header(
@@ -134,8 +155,9 @@ impl ReportWriter<'_> {
     ) -> std::io::Result<()> {
         let mut lines = text::header(self.new, columns, axis);
         if self.header_has_times() {
-            lines.extend(self.times());
+            lines.extend(self.of_each_side(|side| side.coverage.describe()));
         }
+        lines.extend(self.of_each_side(Profile::describe_hosts));
         lines.extend(self.new.note_on_idle());
         lines
             .iter()

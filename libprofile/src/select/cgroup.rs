@@ -1,8 +1,10 @@
-//! What a cgroup's path says about its systemd unit and its container.
+//! What a cgroup's path says about its systemd unit, its container and its Kubernetes pod.
 
 const UNIT_SUFFIXES: [&str; 5] = [".service", ".scope", ".socket", ".mount", ".swap"];
 const ID_LENGTH: usize = 64;
 const SHORT_ID_LENGTH: usize = 12;
+/// That of a static pod, which has no dashes.
+const SHORTEST_POD_ID: usize = 32;
 
 /// The innermost unit, so that a user's services are told apart from their manager.
 pub(crate) fn unit_of(cgroup: &str) -> Option<&str> {
@@ -49,6 +51,18 @@ pub(crate) fn container_of(cgroup: &str) -> Option<Container<'_>> {
     })
 }
 
+/// The pod's UID, as `kubectl` prints it. A cgroup does not have its name.
+pub(crate) fn pod_of(cgroup: &str) -> Option<String> {
+    let mut parts = cgroup.split(['/', ':']).skip_while(|part| !part.contains("kubepods"));
+    parts.find_map(|part| {
+        let (_, id) = part.trim_end_matches(".slice").rsplit_once("pod")?;
+        let is_id = id.len() >= SHORTEST_POD_ID
+            && id.bytes().all(|byte| byte.is_ascii_hexdigit() || b"-_".contains(&byte));
+        // In the name of a slice, a dash would begin another level.
+        is_id.then(|| id.replace('_', "-"))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -58,6 +72,22 @@ mod tests {
         assert_eq!(unit_of("/system.slice/nginx.service/workers"), Some("nginx.service"));
         assert_eq!(unit_of("/user.slice/user@0.service/app.slice/a.scope"), Some("a.scope"));
         assert_eq!(unit_of("/user.slice"), None);
+    }
+
+    #[test]
+    fn pods_are_found_under_both_drivers() {
+        let id = "0f3c9a52-7d41-4b6e-9c1a-5e2d8b7f6a10";
+        let slice = format!("kubepods-burstable-pod{}.slice", id.replace('-', "_"));
+        for path in [
+            format!("/kubepods/burstable/pod{id}/abc"),
+            format!("/kubepods.slice/kubepods-burstable.slice/{slice}/cri-containerd-abc.scope"),
+            format!("/kubelet.slice/kubelet-kubepods.slice/kubelet-{slice}/crio-abc.scope"),
+            format!("/system.slice/containerd.service/{slice}:cri-containerd:abc"),
+        ] {
+            assert_eq!(pod_of(&path).as_deref(), Some(id), "{path}");
+        }
+        assert_eq!(pod_of("/kubepods.slice/kubepods-burstable.slice"), None);
+        assert_eq!(pod_of(&format!("/machine.slice/libpod-{}.scope", "ab".repeat(32))), None);
     }
 
     #[test]

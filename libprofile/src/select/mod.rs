@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod event_name;
+mod fleet;
 mod links;
 mod pattern;
 mod pitfalls;
@@ -11,8 +12,9 @@ mod stacks;
 mod time;
 mod waits;
 
-pub(crate) use cgroup::{Container, container_of, unit_of};
+pub(crate) use cgroup::{Container, container_of, pod_of, unit_of};
 pub(crate) use event_name::{Qualifier, names_event, qualified_name};
+pub use fleet::{BUILT_IN_LABELS, LabelKey};
 pub(crate) use pattern::Patterns;
 pub(crate) use pitfalls::Pitfall;
 pub(crate) use process::{Unrecorded, Verdict, command_line_of};

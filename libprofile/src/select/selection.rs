@@ -4,14 +4,16 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use jiff::Zoned;
+use libfleet::Labels;
 use libstore::{
     ALL_TIME, Context, Event, Host, Image, ImageKind, Process, Sampling, ThreadState, Time,
 };
 
 use super::event_name::names_event;
+use super::fleet::{BUILT_IN_LABELS, FleetSelection};
 use super::pattern::Patterns;
 use super::process::{ProcessSelection, Verdict};
-use super::{Container, StackSelection, Timing, WaitKind, container_of, time, unit_of};
+use super::{Container, StackSelection, Timing, WaitKind, container_of, pod_of, time, unit_of};
 use crate::Error;
 use crate::escape::label;
 
@@ -71,6 +73,7 @@ pub struct Selection {
     pub archives: Vec<PathBuf>,
     /// Sessions by name or path.
     pub sessions: Vec<String>,
+    pub(super) fleet: FleetSelection,
     pub(crate) excluded_sessions: Vec<String>,
     /// The earliest time, as it was typed.
     pub since: Option<String>,
@@ -104,6 +107,7 @@ pub struct Selection {
     cgroups: Patterns,
     units: Patterns,
     containers: Patterns,
+    pods: Patterns,
     hosts: Patterns,
     pub(super) events: Vec<String>,
     counts: Vec<u64>,
@@ -113,10 +117,25 @@ pub struct Selection {
     tids: Vec<u64>,
 }
 
+/// Whether a selection looks at each of a sample's attributes.
+#[derive(Clone, Copy)]
+pub(crate) struct Criteria {
+    /// With the application that it may be filed under.
+    pub(crate) image: bool,
+    pub(crate) application: bool,
+    pub(crate) command: bool,
+    pub(crate) cgroup: bool,
+    pub(crate) cpu: bool,
+    pub(crate) thread: bool,
+    pub(crate) process: bool,
+}
+
 /// All that a specification can ask about a sample, apart from its event and time.
 #[derive(Clone, Copy)]
 pub struct SampleAttributes<'a> {
     pub(crate) host: &'a Host,
+    /// Only a fleet's hosts have any.
+    pub(crate) labels: Option<&'a Labels>,
     pub(crate) image: &'a Image,
     pub(crate) context: &'a Context,
     pub(crate) process: Option<&'a Process>,
@@ -125,7 +144,7 @@ pub struct SampleAttributes<'a> {
 impl<'a> SampleAttributes<'a> {
     /// Those of samples whose leaf lies in `image`.
     pub fn new(host: &'a Host, image: &'a Image, context: &'a Context) -> Self {
-        Self { host, image, context, process: None }
+        Self { host, labels: None, image, context, process: None }
     }
 
     /// The same, of samples whose process is known.
@@ -148,6 +167,11 @@ impl<'a> SampleAttributes<'a> {
 impl Selection {
     fn with(mut self, words: &[&str]) -> Result<Self, Error> {
         for (index, &word) in words.iter().enumerate() {
+            // A URL may hold a password, which the message below would repeat.
+            if let Some(urls) = word.strip_prefix("fleet:") {
+                self.fleet.set_servers(urls)?;
+                continue;
+            }
             let fault = |fault| Error::Specification { word: word.into(), fault };
             let tagged = match word.split_once(':') {
                 Some((tag, value)) => self.add_tagged(tag, value).map_err(fault)?,
@@ -159,7 +183,8 @@ impl Selection {
             if !tagged {
                 self.binaries.add_path(word);
             }
-            let places = ["archive:", "session:", "session-exclude:", "since:", "until:"];
+            let places =
+                ["archive:", "session:", "session-exclude:", "since:", "until:", "sample-hosts:"];
             if !places.iter().any(|tag| word.starts_with(tag)) {
                 self.filters.push(word.into());
             }
@@ -192,7 +217,15 @@ impl Selection {
             "cgroup" => names(&mut self.cgroups),
             "unit" => names(&mut self.units),
             "container" => names(&mut self.containers),
+            "pod" => names(&mut self.pods),
             "host" => names(&mut self.hosts),
+            "label" => match value.split_once('=').ok_or("it is written label:KEY=VALUE")? {
+                (key, value) if BUILT_IN_LABELS.contains(&key) => {
+                    return self.add_tagged(key, value);
+                }
+                (key, value) => self.fleet.add_label(key.parse()?, value),
+            },
+            "sample-hosts" => self.fleet.set_most_hosts(value)?,
             "pid" => self.processes.pids.extend(numbers()?),
             "user" => names(&mut self.processes.users),
             // Arguments have commas of their own, and half of a list would match too much.
@@ -246,6 +279,26 @@ impl Selection {
     /// Whether it selects by something that is only recorded under `--separate`.
     pub(crate) fn needs_separation(&self) -> bool {
         !(self.cpus.is_empty() && self.tgids.is_empty() && self.tids.is_empty())
+    }
+
+    /// Whether it chooses among machines by their names.
+    pub(crate) fn names_hosts(&self) -> bool {
+        !self.hosts.is_empty()
+    }
+
+    /// Which of a sample's attributes [`Self::admits`] looks at, beside its host.
+    pub(crate) fn criteria(&self) -> Criteria {
+        Criteria {
+            image: self.names_binaries() || !self.libraries.is_empty() || self.exclude_dependent,
+            application: !self.applications.is_empty(),
+            command: !self.commands.is_empty(),
+            cgroup: [&self.cgroups, &self.units, &self.containers, &self.pods]
+                .iter()
+                .any(|it| !it.is_empty()),
+            cpu: !self.cpus.is_empty(),
+            thread: !(self.tgids.is_empty() && self.tids.is_empty()),
+            process: !self.processes.is_empty(),
+        }
     }
 
     /// Whether one of its times counts from the session's start or end.
@@ -342,11 +395,16 @@ impl Selection {
             Some(Container::Name(name)) => self.containers.matches(name),
             None => false,
         };
+        let in_pod = || {
+            let pod = pod_of(&label(&context.cgroup));
+            pod.is_some_and(|id| self.pods.begins(&id) || self.pods.matches(&id))
+        };
         (self.applications.is_empty() || self.applications.matches_path(&context.application))
             && (self.commands.is_empty() || self.commands.matches(&label(&context.command)))
             && (self.cgroups.is_empty() || in_cgroup())
             && (self.units.is_empty() || in_unit())
             && (self.containers.is_empty() || in_container())
+            && (self.pods.is_empty() || in_pod())
             && listed(&self.cpus, context.cpu.map(u64::from))
             && listed(&self.tgids, context.thread.map(|(process, _)| process.into()))
             && listed(&self.tids, context.thread.map(|(_, thread)| thread.into()))

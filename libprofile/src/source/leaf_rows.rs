@@ -20,7 +20,7 @@ impl StoreReader<'_, '_> {
     /// Gives the damaged samples.
     pub(super) fn scan_leaves(&mut self, progress: &mut dyn FnMut(f64)) -> Result<u64, Error> {
         let (snapshot, timeline, wanted) = (self.snapshot, self.timeline, self.wanted_images());
-        let needs_offsets = self.profile.grain() > Grain::Image;
+        let needs_offsets = self.rows.profile.grain() > Grain::Image;
         let add = |sums: &mut Offsets, slice: &SliceInfo, details: &SliceDetails, block: &Block| {
             let step = timeline.map_or(0, |timeline| timeline.step_of(slice.start..slice.end));
             for rows in block.samples.chunk_by(|a, b| (a.event, a.context) == (b.event, b.context))
@@ -45,13 +45,13 @@ impl StoreReader<'_, '_> {
     fn add_offsets(&mut self, stored: libstore::ImageId, sums: Offsets) {
         let mut named = None;
         for ((host, event, context, step), offsets) in sums {
-            let Some(event) = self.event(event) else { continue };
+            let Some(event) = self.rows.event(event) else { continue };
             if !self.is_selected((host, stored, context)) {
                 continue;
             }
-            let labels = self.labels((host, stored, context), None);
-            let image = *named.insert(self.image(stored));
-            let locate = |(offset, tally)| (self.profile.location(image, offset), tally);
+            let labels = self.rows.labels((host, stored, context), None);
+            let image = *named.insert(self.rows.image(stored));
+            let locate = |(offset, tally)| (self.rows.profile.location(image, offset), tally);
             let mut located = Vec::from_iter(offsets.into_sorted().map(locate));
             // Neighbours are mostly of one function, and summing them here spares a search for each.
             located.dedup_by(|(next, more), (kept, sum)| {
@@ -61,21 +61,23 @@ impl StoreReader<'_, '_> {
                 next == kept
             });
             for (location, tally) in located {
-                self.profile.add(Sample { step, ..Sample::new(event, labels, location) }, tally);
+                self.rows
+                    .profile
+                    .add(Sample { step, ..Sample::new(event, labels, location) }, tally);
             }
         }
-        named.into_iter().for_each(|image| self.profile.release(image));
+        named.into_iter().for_each(|image| self.rows.profile.release(image));
     }
 
     pub(super) fn add_total(&mut self, total: &libstore::Total) {
-        let Some(event) = self.event(total.event) else { return };
+        let Some(event) = self.rows.event(total.event) else { return };
         let origin = (total.host, total.image, total.context);
         if !self.is_selected(origin) {
             return;
         }
-        let labels = self.labels(origin, None);
-        let location = self.locate(Frame { image: total.image, offset: 0 });
+        let labels = self.rows.labels(origin, None);
+        let location = self.rows.locate(Frame { image: total.image, offset: 0 });
         let sample = Sample::new(event, labels, location);
-        self.profile.add(sample, Tally::new(total.count, total.period));
+        self.rows.profile.add(sample, Tally::new(total.count, total.period));
     }
 }

@@ -1,10 +1,14 @@
-//! Where samples come from. [`Stores`] reads sessions and archives.
+//! Where samples come from. [`Stores`] reads sessions and archives, and [`Fleet`] asks a server.
 
+mod catalog;
+mod excerpts;
+mod fleet;
 mod leaf_rows;
 mod offset_sums;
 mod omissions;
 mod processes;
 mod readable;
+mod row_reader;
 mod stack_rows;
 mod store_reader;
 mod stores;
@@ -14,11 +18,13 @@ mod wanted_images;
 
 use std::ops::Range;
 
+pub(crate) use catalog::Catalog;
+pub(crate) use excerpts::ExcerptSource;
+pub use fleet::Fleet;
 use libimage::debug::Finder;
 use libstore::{ImageKey, Time};
 pub(crate) use processes::{ProcessFinder, Processes};
 pub use readable::check_readable;
-pub(crate) use store_reader::attributes_in;
 pub use stores::Stores;
 pub(crate) use wanted_images::WantedImages;
 
@@ -52,6 +58,11 @@ pub trait Source {
     /// Where to look for binaries and debug files, for source lines and what the tables leave out.
     fn finder(&self) -> Finder {
         Finder::new(Vec::new(), Vec::new(), None)
+    }
+
+    /// Whether waits were recorded in any of this `time`.
+    fn has_waits(&self, _time: &Range<Time>) -> bool {
+        false
     }
 
     /// Whether it is where a daemon on this machine would write.

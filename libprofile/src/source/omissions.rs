@@ -6,7 +6,7 @@ use std::path::Path;
 use libstore::{Snapshot, Total};
 use rustc_hash::FxHashMap;
 
-use super::attributes_in;
+use super::Catalog;
 use crate::Error;
 use crate::escape::label;
 use crate::model::{Note, file_name, percent, rounded_share};
@@ -32,22 +32,22 @@ struct Omissions<'a> {
 }
 
 impl<'a> Omissions<'a> {
-    fn adder(&mut self, snapshot: &'a Snapshot) -> impl FnMut(Total) {
+    fn adder(&mut self, catalog: &'a dyn Catalog) -> impl FnMut(Total) {
         let mut verdicts = FxHashMap::default();
         move |Total { host, image, context, event, count, period, .. }| {
             let [is_selected, is_near] =
                 *verdicts.entry((host, image, context, event)).or_insert_with(|| {
-                    let attributes = attributes_in(snapshot, host, image, context);
+                    let attributes = catalog.attributes((host, image, context));
                     [self.own, self.wider].map(|selection| {
-                        selection.admits_event(snapshot.event(event))
+                        selection.admits_event(catalog.event(event))
                             && selection.admits_in_some_process(attributes)
                     })
                 });
-            let application = snapshot.context(context).application.as_path();
+            let application = catalog.context(context).application.as_path();
             // The kernel's threads are no program's.
             if is_near && application.is_absolute() {
                 let split =
-                    self.splits.entry((application, &snapshot.event(event).name)).or_default();
+                    self.splits.entry((application, &catalog.event(event).name)).or_default();
                 let part = if is_selected { &mut split.selected } else { &mut split.left_out };
                 *part = part.saturating_add(period);
                 split.samples = split.samples.saturating_add(count);
@@ -64,6 +64,23 @@ impl<'a> Omissions<'a> {
         let meant = self.splits.iter().filter(|(_, split)| is_meant(split));
         let (&(application, _), split) = meant.max_by_key(|(_, split)| split.samples)?;
         Some((application, percent(split.left_out, split.selected.saturating_add(split.left_out))))
+    }
+
+    fn note(&self, pitfall: Pitfall, selection: &Selection) -> Option<Note> {
+        let (application, percent) = self.worst(pitfall).filter(|&(_, it)| it >= NOTABLE)?;
+        let (path, share) = (label(application), rounded_share(percent));
+        let (name, word) = (file_name(&path), selection.word_for_application(application));
+        let text = match pitfall {
+            Pitfall::OtherThreads => format!(
+                "comm: is a thread's name, and leaves out the {share} of {name} that ran under \
+                     other names; {word} in its place selects it all"
+            ),
+            Pitfall::OtherImages => format!(
+                "a path selects one binary, and leaves out the {share} of {name} that ran in \
+                     the kernel and libraries; {word} in its place selects it all"
+            ),
+        };
+        Some(Note::skewed(percent, text))
     }
 }
 
@@ -91,22 +108,22 @@ pub(super) fn notes(snapshots: &[Snapshot], selection: &Selection) -> Result<Vec
         for snapshot in snapshots {
             snapshot.totals(exactly.adder(snapshot))?;
         }
-        let worst = exactly.worst(*pitfall).filter(|&(_, percent)| percent >= NOTABLE);
-        notes.extend(worst.map(|(application, percent)| {
-            let (path, share) = (label(application), rounded_share(percent));
-            let (name, word) = (file_name(&path), selection.word_for_application(application));
-            let text = match pitfall {
-                Pitfall::OtherThreads => format!(
-                    "comm: is a thread's name, and leaves out the {share} of {name} that ran under \
-                     other names; {word} in its place selects it all"
-                ),
-                Pitfall::OtherImages => format!(
-                    "a path selects one binary, and leaves out the {share} of {name} that ran in \
-                     the kernel and libraries; {word} in its place selects it all"
-                ),
-            };
-            Note::skewed(percent, text)
-        }));
+        notes.extend(exactly.note(*pitfall, selection));
     }
     Ok(notes)
+}
+
+/// The same from `totals` that tell apart all that the selection and its pitfalls ask about.
+pub(super) fn notes_on_totals(
+    catalog: &dyn Catalog,
+    totals: impl Iterator<Item = Total> + Clone,
+    selection: &Selection,
+) -> Vec<Note> {
+    let (own, pitfalls) = selection.pitfalls();
+    let note = |(pitfall, wider): &(Pitfall, Selection)| {
+        let mut omissions = Omissions { own: &own, wider, splits: BTreeMap::new() };
+        totals.clone().for_each(omissions.adder(catalog));
+        omissions.note(*pitfall, selection)
+    };
+    pitfalls.iter().filter_map(note).collect()
 }

@@ -19,6 +19,9 @@ use crate::select::{Selection, Verdict};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct ProcessNumber(usize);
 
+/// When each description of a process had its last samples.
+pub(super) type LastSeen = IndexMap<(ProcessKey, Process), Time, FxBuildHasher>;
+
 /// Those that have samples in the selected time.
 #[derive(Default)]
 pub(crate) struct Processes(IndexMap<ProcessKey, (Process, Verdict), FxBuildHasher>);
@@ -28,8 +31,7 @@ impl Processes {
     pub(crate) fn gather(snapshots: &[Snapshot], selection: &Selection) -> Result<Self, Error> {
         let mut needs = Needs::default();
         (needs.processes, needs.ticks) = (true, true);
-        let mut last_seen: IndexMap<(ProcessKey, Process), Time, FxBuildHasher> =
-            IndexMap::default();
+        let mut last_seen = LastSeen::default();
         for snapshot in snapshots {
             let admits_event = |event| selection.admits_event(snapshot.event(event));
             let wanted = WantedImages::of(snapshot, selection, admits_event);
@@ -50,7 +52,10 @@ impl Processes {
             };
             snapshot.scan_detailed_in_any_order(needs, |image| wanted.contains(image), visit)?;
         }
+        Ok(Self::of(last_seen, selection))
+    }
 
+    pub(super) fn of(mut last_seen: LastSeen, selection: &Selection) -> Self {
         last_seen.sort_by_cached_key(|_, &time| time);
         let mut processes = Self::default();
         for (key, later) in last_seen.into_keys() {
@@ -59,7 +64,7 @@ impl Processes {
             update(known, later);
             *verdict = selection.processes.judge(Some(known));
         }
-        Ok(processes)
+        processes
     }
 
     /// The selection that takes the links which `selection` names, if it names any.
@@ -80,7 +85,15 @@ impl Processes {
             return Ok(None);
         }
         let all = Self::gather(snapshots, &selection.of_any_application())?;
-        Ok(selection.through_links(all.0.values().map(|(process, _)| process)))
+        Ok(selection.through_links(all.iter()))
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Process> {
+        self.0.values().map(|(process, _)| process)
+    }
+
+    pub(super) fn number_of(&self, key: &ProcessKey) -> Option<ProcessNumber> {
+        self.0.get_index_of(key).map(ProcessNumber)
     }
 
     pub(crate) fn describe(&self, ProcessNumber(index): ProcessNumber) -> &Process {
@@ -165,7 +178,7 @@ impl<'a> ProcessFinder<'a> {
 }
 
 /// What `--separate=thread` has left of a process in a store of format 1.
-fn separated_process(context: &Context) -> Option<Process> {
+pub(super) fn separated_process(context: &Context) -> Option<Process> {
     let (pid, _) = context.thread?;
     let mut process = Process::default();
     (process.pid, process.command) = (pid, context.command.clone());

@@ -2,10 +2,10 @@
 
 use std::iter::successors;
 
-use libstore::{CallId, DetailedSample, Frame, SharedTable, Stack, ThreadState};
+use libstore::{CallId, Frame, Sample, SharedTable, Stack, ThreadState};
 use rustc_hash::FxHashMap;
 
-use super::store_reader::StoreReader;
+use super::row_reader::RowReader;
 use crate::select::Matches;
 
 /// What has been made of the frames of one store, and of the calls in one shared table.
@@ -28,10 +28,10 @@ impl JudgedStacks {
     }
 }
 
-impl StoreReader<'_, '_> {
+impl RowReader<'_, '_> {
     /// What the frames of a row's stack match.
-    pub(super) fn matches_of(&mut self, row: &DetailedSample, table: &SharedTable) -> Matches {
-        let libstore::Sample { leaf, caller, stack, .. } = row.sample;
+    pub(super) fn matches_of(&mut self, sample: Sample, table: &SharedTable) -> Matches {
+        let Sample { leaf, caller, stack, .. } = sample;
         self.judged.calls.resize(table.calls().len(), None);
         let outwards = successors(caller, |call| table.calls()[call.index()].caller);
         let new = outwards.take_while(|call| self.judged.calls[call.index()].is_none());
@@ -53,7 +53,7 @@ impl StoreReader<'_, '_> {
                 .or_insert_with(|| profile.matches_source(named));
         }
         *judged.native_frames.entry(frame).or_insert_with(|| {
-            match self.snapshot.image(frame.image) {
+            match self.catalog.image(frame.image) {
                 // The stored leaf of a wait is no function.
                 image if ThreadState::is_image(image) => Matches::default(),
                 image => profile.matches_native(image, frame.offset),

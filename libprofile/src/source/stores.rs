@@ -9,12 +9,14 @@ use libstore::{ImageKey, SavedSymbols, SessionDir, Snapshot, Time};
 use tempfile::TempDir;
 
 use super::{ProfileBuilder, Source, store_reader, tarball};
-use crate::Query;
 use crate::error::{At, Error};
 use crate::escape::label;
 use crate::select::Selection;
+use crate::{By, Query};
 
 const CURRENT: &str = "current";
+const NO_LABELS: &str =
+    "labels and sample-hosts: are those of a fleet; add fleet:URL, or leave them out";
 
 /// Stores on this machine: sessions, and those in archives.
 #[derive(Debug, Default)]
@@ -33,6 +35,7 @@ pub struct Stores {
 impl Stores {
     /// Those that `selection` names, in `session` or in its archives.
     pub fn find(session: &SessionDir, selection: &Selection) -> Result<Self, Error> {
+        Error::refuse(&[(selection.fleet().is_some(), "this tool reads stores, and no fleet:")])?;
         let mut found = Self::default();
         if selection.archives.is_empty() {
             found.add(&session.samples(), &[CURRENT.into()], selection);
@@ -142,6 +145,8 @@ impl Source for Stores {
         profile: &mut ProfileBuilder<'_>,
         progress: &mut dyn FnMut(f64),
     ) -> Result<(), Error> {
+        let needs_fleet = query.selection.needs_fleet() || matches!(query.by, By::Label(_));
+        Error::refuse(&[(needs_fleet, NO_LABELS)])?;
         store_reader::read(&self.open(&query.range)?, query, profile, progress)
     }
 
@@ -159,6 +164,13 @@ impl Source for Stores {
 
     fn finder(&self) -> Finder {
         Finder::new(self.roots.clone(), self.image_path.clone(), Debuginfod::from_environment())
+    }
+
+    fn has_waits(&self, time: &Range<Time>) -> bool {
+        self.open(time).unwrap_or_default().iter().any(|snapshot| {
+            let mut accounts = snapshot.slices().flat_map(|slice| &slice.accounts);
+            accounts.any(|account| snapshot.event(account.event).is_about_waits())
+        })
     }
 
     fn is_live(&self) -> bool {

@@ -3,12 +3,11 @@
 use std::iter::successors;
 
 use libstore::{
-    CallId, DetailedSample, Frame, SharedTable, SliceInfo, Snapshot, SourceFrame, Stack,
-    ThreadState,
+    CallId, Frame, Sample, SharedTable, SliceInfo, Snapshot, SourceFrame, Stack, ThreadState,
 };
 use rustc_hash::FxHashMap;
 
-use super::store_reader::{Placed, StoreReader};
+use super::row_reader::{Placed, RowReader};
 use super::{EventId, Tally};
 use crate::model::{Clues, Leaf, waits};
 use crate::select::{Timing, WaitKind};
@@ -35,14 +34,6 @@ pub(super) fn lacks_waits(timing: Timing, snapshot: &Snapshot) -> bool {
     timing != Timing::Sampled && !snapshot.slices().any(|slice| covers(timing, snapshot, slice))
 }
 
-/// The one event that tells for how long threads ran in `slice`.
-pub(super) fn clock_of(snapshot: &Snapshot, slice: &SliceInfo) -> Option<libstore::EventId> {
-    let events =
-        slice.accounts.iter().map(|account| (account.event, snapshot.event(account.event)));
-    let clocks = events.filter(|(_, event)| event.clock);
-    clocks.min_by_key(|(_, it)| (!it.is_about_waits(), !it.user, !it.kernel)).map(|(id, _)| id)
-}
-
 /// What stands for the frames of time that has none.
 fn no_stack() -> SourceFrame {
     let mut frame = SourceFrame::default();
@@ -50,23 +41,23 @@ fn no_stack() -> SourceFrame {
     frame
 }
 
-impl StoreReader<'_, '_> {
+impl RowReader<'_, '_> {
     /// Where a wait counts, unless it is left out. With stacks that is its innermost frame, and
     /// without them the function that asked for it.
     pub(super) fn place_wait(
         &mut self,
         event: EventId,
-        row: &DetailedSample,
+        sample: Sample,
         table: &SharedTable,
         tally: Tally,
     ) -> Option<Placed> {
-        let libstore::Sample { leaf, caller: innermost, stack, .. } = row.sample;
+        let Sample { leaf, caller: innermost, stack, .. } = sample;
         let state = ThreadState::at(leaf.offset).unwrap_or(ThreadState::Sleeping);
         let (kind, asker) = match self.profile.grain() {
             Grain::Image => (WaitKind::Other, innermost),
             _ => self.judge(state, innermost, stack, table),
         };
-        let kind = waits::kind_in_thread(kind, &self.snapshot.context(row.sample.context).command);
+        let kind = waits::kind_in_thread(kind, &self.catalog.context(sample.context).command);
         if !self.profile.takes_kind(kind, tally) {
             return None;
         }
@@ -84,7 +75,7 @@ impl StoreReader<'_, '_> {
         let callers = self.callers(callers, table);
         self.profile.count_for_runtime(event, callers, stack, tally);
         let (counted_at, caller) =
-            self.profile.leaf(callers, self.snapshot.image(leaf.image).kind)?;
+            self.profile.leaf(callers, self.catalog.image(leaf.image).kind)?;
         let wants_asker = !self.query.stacks || self.query.hot_lines;
         let asker = asker.filter(|_| wants_asker && state != ThreadState::Running).map(|call| {
             let frame = table.calls()[call.index()].frame;

@@ -3,7 +3,7 @@
 use libstore::{EventId, ImageId, Snapshot};
 use rustc_hash::FxHashMap;
 
-use super::attributes_in;
+use super::Catalog;
 use crate::select::Selection;
 
 /// The images that may have selected samples, each with the work that it takes. `None` stands for
@@ -19,7 +19,7 @@ impl WantedImages {
         Self(snapshot.epoch_totals().map(|totals| {
             let mut work: FxHashMap<ImageId, f64> = FxHashMap::default();
             for total in totals {
-                let attributes = attributes_in(snapshot, total.host, total.image, total.context);
+                let attributes = snapshot.attributes((total.host, total.image, total.context));
                 if admits_event(total.event) && selection.admits_in_some_process(attributes) {
                     // The work on an image grows more slowly than its samples.
                     *work.entry(total.image).or_default() += (total.count as f64).sqrt();

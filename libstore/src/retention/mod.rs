@@ -3,7 +3,9 @@
 mod allowance;
 mod balance;
 mod draft;
+mod excerpt;
 mod expiry;
+mod gatherer;
 mod owners;
 mod random;
 mod rewrite;
@@ -18,6 +20,7 @@ use crate::error::Error;
 use crate::layout::disk_usage;
 use crate::model::Time;
 use crate::writer::{DAY, Writer};
+pub use excerpt::{Excerpt, ExcerptPart, Excerpts};
 use rewrite::Rewrite;
 
 /// How old an epoch must be for its slices to be merged to so many seconds, coarsest first.

@@ -6,9 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::draft::Draft;
-use super::owners::Owners;
-use crate::block::Level;
-use crate::block_reader::BlockReader;
+use super::gatherer::Gatherer;
 use crate::dictionary::Dictionary;
 use crate::epoch::{Epoch, totals_of};
 use crate::epoch_files::EpochFiles;
@@ -16,8 +14,7 @@ use crate::error::Error;
 use crate::last_epochs;
 use crate::layout::{self, disk_usage};
 use crate::model::{Cause, Loss, Total};
-use crate::shared_table::{Contents, SharedTable};
-use crate::slice_entry::{BlockEntry, SliceEntry};
+use crate::slice_entry::SliceEntry;
 use crate::writer::Writer;
 
 /// An epoch to be rewritten.
@@ -84,14 +81,11 @@ impl Writer {
         let dictionary = Dictionary::load(catalog, result.id)?;
         let slices = rewrite.epochs().map(|epoch| SliceEntry::load(catalog, epoch.id));
         let slices = slices.collect::<Result<Vec<_>, _>>()?;
-        let reader = |epoch: &Epoch| BlockReader::new(epoch.directory(&self.store), &dictionary);
+        let directories = rewrite.epochs().map(|epoch| epoch.directory(&self.store));
         let mut copier = Copier {
             rewrite,
             dictionary: &dictionary,
-            owners: &Owners::in_dictionary(&dictionary),
-            readers: rewrite.epochs().map(reader).collect(),
-            tables: Vec::new(),
-            loaded: None,
+            gatherer: Gatherer::new(&dictionary, directories),
             files: EpochFiles::new(result.directory(&self.store)),
             slices: Vec::new(),
             totals: BTreeMap::new(),
@@ -130,23 +124,11 @@ impl Writer {
     }
 }
 
-/// Where the calls and processes of some rows are, in the input of this index.
-enum TablePlace<'a> {
-    Shared { input: usize, number: u32 },
-    Format1 { input: usize, slice: &'a SliceEntry, block: BlockEntry },
-}
-
 /// The new epoch, as far as it has been written.
 struct Copier<'a> {
     rewrite: &'a Rewrite,
     dictionary: &'a Dictionary,
-    owners: &'a Owners,
-    /// One for each input.
-    readers: Vec<BlockReader<'a>>,
-    /// Drafts number them from 1.
-    tables: Vec<TablePlace<'a>>,
-    /// The table that was used last, which the next draft mostly begins with.
-    loaded: Option<(u32, SharedTable)>,
+    gatherer: Gatherer<'a>,
     files: EpochFiles,
     slices: Vec<SliceEntry>,
     totals: BTreeMap<[u32; 4], Total>,
@@ -160,7 +142,8 @@ impl<'a> Copier<'a> {
         for (input, slices) in slices.iter().enumerate() {
             for slice in slices {
                 let is_complete = |draft: &mut Draft| {
-                    !draft.is_continued_by(slice, keeps_ticks) || !draft.make_room(self.owners)
+                    !draft.is_continued_by(slice, keeps_ticks)
+                        || !draft.make_room(&self.gatherer.owners)
                 };
                 if let Some(draft) = open.take_if(is_complete) {
                     self.write(draft)?;
@@ -179,26 +162,7 @@ impl<'a> Copier<'a> {
         slice: &'a SliceEntry,
         draft: &mut Draft,
     ) -> Result<(), Error> {
-        draft.add_slice(slice);
-        let is_last_table = matches!(
-            self.tables.last(),
-            Some(&TablePlace::Shared { input: own, number }) if (own, number) == (input, slice.table)
-        );
-        if !slice.is_format_1 && !is_last_table {
-            self.tables.push(TablePlace::Shared { input, number: slice.table });
-        }
-        let mut row_count = 0;
-        for block in slice.blocks() {
-            let Some(rows) = self.readers[input].rows(slice, &block, Level::Moments)? else {
-                draft.lose_to_damage(block.samples);
-                continue;
-            };
-            if slice.is_format_1 && rows.iter().any(|row| row.sample.caller.is_some()) {
-                self.tables.push(TablePlace::Format1 { input, slice, block });
-            }
-            draft.add_rows(slice, rows, self.tables.len() as u32);
-            row_count += rows.len();
-        }
+        let row_count = self.gatherer.read(input, slice, |_| true, draft)?;
         let Input { epoch, share, least_rows } = self.rewrite.inputs[input];
         let least_rows = least_rows * slice.info.samples as f64 / epoch.samples.max(1) as f64;
         draft.allow_rows(least_rows.max(share * row_count as f64), share < 1.0);
@@ -206,8 +170,7 @@ impl<'a> Copier<'a> {
     }
 
     fn write(&mut self, draft: Draft) -> Result<(), Error> {
-        let (mut entry, mut content) =
-            draft.finish(self.owners, |number, lend| self.table(number).map(lend))?;
+        let (mut entry, mut content) = self.gatherer.finish(draft)?;
         let number = self.slices.len() as u32;
         self.files.write(number, &mut content, &self.dictionary.images, &mut entry)?;
         self.files.written.clear();
@@ -219,24 +182,5 @@ impl<'a> Copier<'a> {
         }
         self.slices.push(entry);
         Ok(())
-    }
-
-    fn table(&mut self, wanted: u32) -> Result<&SharedTable, Error> {
-        let kept = self.loaded.take().filter(|&(number, _)| number == wanted);
-        let table = match (kept, &self.tables[wanted as usize - 1]) {
-            (Some((_, table)), _) => table,
-            (None, &TablePlace::Shared { input, number }) => {
-                self.readers[input].table(number, Contents { stacks: true, processes: true })?
-            }
-            (None, TablePlace::Format1 { input, slice, block }) => {
-                let reader = &mut self.readers[*input];
-                match reader.rows(slice, block, Level::Leaves)? {
-                    Some(_) => reader.take_own_table(),
-                    None => SharedTable::of_calls(Vec::new()),
-                }
-            }
-        };
-        let (_, table) = self.loaded.insert((wanted, table));
-        Ok(table)
     }
 }

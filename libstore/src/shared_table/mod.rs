@@ -59,6 +59,16 @@ pub struct SharedTable {
 }
 
 impl SharedTable {
+    /// One that no store holds. `source_images` are the IDs of [`SourceFrame::image`].
+    pub fn new(calls: Vec<Call>, source_images: &[ImageId], frames: Vec<SourceFrame>) -> Self {
+        let source_frames = frames.into_iter().map(|frame| (frame.offset(), frame)).collect();
+        Self { source_images: source_images.into(), source_frames, ..Self::of_calls(calls) }
+    }
+
+    pub(crate) fn with_processes(self, processes: Vec<Process>) -> Self {
+        Self { processes, ..self }
+    }
+
     /// Tells it from every other table that this process has read.
     pub fn id(&self) -> u64 {
         self.id

@@ -136,6 +136,7 @@ const EXAMPLES: &str = "Examples:
   opreport --by process --step 1s --since 1m  who was busy in each second
   opreport --waits --by process --since 5m    who was held up, and where
   opreport --format html -o profile.html app:nginx
+  opreport -l fleet: label:service=shop       the hottest functions on a service's hosts
   opreport -l --absolute { session:old } { }  what changed since a saved session";
 
 impl Args {

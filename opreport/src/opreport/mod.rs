@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 pub use args::Args;
 use libprofile::select::Selection;
-use libprofile::source::Stores;
+use libprofile::source::Source;
 use libprofile::{Error, Profile, Query, Report, write_notes};
 
 use crate::flags::write_file;
@@ -37,20 +37,20 @@ fn report(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<(
         write_notes(messages, ["XML is not sorted, so --sort is ignored".into()])?;
     }
 
-    let stores = args.selection.stores(selection, messages)?;
-    let old_stores =
-        specification.baseline.as_ref().map(|old| args.selection.stores(old, &mut io::sink()));
-    let old_stores = old_stores.transpose()?;
-    let (new, old) = match specification.baseline.as_ref().zip(old_stores.as_ref()) {
-        None => (load(&stores, &report.query(selection)?, messages)?, None),
-        Some((baseline, old_stores)) => {
-            let mut old = load_side("old", old_stores, baseline, &report, messages)?;
-            let new = load_side("new", &stores, selection, &report, messages)?;
+    let samples = args.selection.source(selection, messages)?;
+    let old_samples =
+        specification.baseline.as_ref().map(|old| args.selection.source(old, &mut io::sink()));
+    let old_samples = old_samples.transpose()?;
+    let (new, old) = match specification.baseline.as_ref().zip(old_samples.as_ref()) {
+        None => (load(samples.source(), &report.query(selection)?, messages)?, None),
+        Some((baseline, old_samples)) => {
+            let mut old = load_side("old", old_samples.source(), baseline, &report, messages)?;
+            let new = load_side("new", samples.source(), selection, &report, messages)?;
             old.weigh_like(&new);
             (new, Some(old))
         }
     };
-    let load_more = |query: &Query| load_unchecked(&stores, query);
+    let load_more = |query: &Query| load_unchecked(samples.source(), query);
     let mut write =
         |out: &mut dyn Write| report.write_loading(&new, old.as_ref(), &load_more, out, messages);
     match &args.output_file {
@@ -68,12 +68,12 @@ fn report(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<(
 /// Loads one side of a comparison, and says in its notes and its refusal which it is.
 fn load_side(
     side: &str,
-    stores: &Stores,
+    source: &dyn Source,
     selection: &Selection,
     report: &Report,
     messages: &mut dyn Write,
 ) -> Result<Profile, Error> {
-    let profile = load_unchecked(stores, &report.query(selection)?)?;
+    let profile = load_unchecked(source, &report.query(selection)?)?;
     write_notes(messages, notes_on(&profile).map(|note| format!("in the {side} profile, {note}")))?;
     profile.check().map_err(|error| match error {
         Error::NoSamples(why) => Error::NoSamples(format!("of the {side} profile {why}")),

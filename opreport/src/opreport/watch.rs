@@ -9,14 +9,17 @@ use console::Term;
 use libcontrol::control::{self, ControlError};
 use libop::printable;
 use libprofile::select::Selection;
-use libprofile::source::{Source, Stores};
+use libprofile::source::Source;
 use libprofile::{Error, Report, write_notes};
 use libstore::{SECOND, SessionDir, Time};
 
 use crate::flags::{SelectionArgs, refuse_if};
 use crate::loading::load;
+use crate::samples::Samples;
 
-pub(super) const POLL: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(250);
+/// Hosts ship once a minute, and each new table is work for a server that others use too.
+const FLEET_POLL: Duration = Duration::from_secs(10);
 /// Each dump costs the daemon a slice and a flush of the disk.
 const REFRESH: Duration = Duration::from_secs(2);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
@@ -24,29 +27,39 @@ const UNHURRIED: &str =
     "only root and the group oprofile may ask the daemon to dump, so this changes every 10 s";
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
-/// Follows the latest seconds of some stores.
+/// Follows the latest seconds of a source.
 pub(super) struct Follower {
     length: Time,
+    /// That of the daemon which writes it.
+    session: Option<SessionDir>,
     next_dump: Instant,
     is_forbidden: bool,
     latest: Option<Range<Time>>,
+    /// How long to wait between two calls of [`Self::news`].
+    pub(super) pause: Duration,
 }
 
 impl Follower {
-    pub(super) fn new(seconds: u32) -> Self {
-        let length = Time::from(seconds) * SECOND;
-        Self { length, next_dump: Instant::now(), is_forbidden: false, latest: None }
+    pub(super) fn new(samples: &Samples, seconds: u32) -> Self {
+        Self {
+            length: Time::from(seconds) * SECOND,
+            session: samples.live_session().map(SessionDir::new),
+            next_dump: Instant::now(),
+            is_forbidden: false,
+            latest: None,
+            pause: if let Samples::Fleet(_) = samples { FLEET_POLL } else { POLL },
+        }
     }
 
     /// Those seconds, if they are others than at the last call. It asks for a dump when one is due.
-    pub(super) fn news(&mut self, stores: &Stores) -> Result<Option<Range<Time>>, Error> {
-        if let Some(session) = stores.live_session().filter(|_| Instant::now() >= self.next_dump) {
+    pub(super) fn news(&mut self, source: &dyn Source) -> Result<Option<Range<Time>>, Error> {
+        if let Some(session) = self.session.as_ref().filter(|_| Instant::now() >= self.next_dump) {
             // Without a daemon that answers, the store still says what there is to show.
-            let answer = control::dump(&SessionDir::new(session), ANSWER_PATIENCE);
+            let answer = control::dump(session, ANSWER_PATIENCE);
             self.is_forbidden = matches!(answer, Err(ControlError::Forbidden(_)));
             self.next_dump = Instant::now() + REFRESH;
         }
-        let end = match stores.extent() {
+        let end = match source.extent() {
             Ok(extent) => extent.map_or(0, |range| range.end),
             Err(Error::NoSession { .. }) if self.latest.is_some() => 0,
             Err(error) => return Err(error),
@@ -78,15 +91,15 @@ pub(super) fn run(
     messages: &mut dyn Write,
 ) -> Result<(), Error> {
     refuse_times(selection)?;
-    let stores = flags.stores(selection, messages)?;
-    let mut follower = Follower::new(seconds);
+    let samples = flags.source(selection, messages)?;
+    let mut follower = Follower::new(&samples, seconds);
     loop {
-        if let Some(latest) = follower.news(&stores)? {
+        if let Some(latest) = follower.news(samples.source())? {
             let mut query = report.query(selection)?;
             query.range = latest;
             let (mut table, mut notes) = (Vec::new(), Vec::new());
             write_notes(&mut notes, follower.is_forbidden().then(|| UNHURRIED.into()))?;
-            match load(&stores, &query, &mut notes) {
+            match load(samples.source(), &query, &mut notes) {
                 Ok(profile) => report.write(&profile, None, &mut table, &mut notes)?,
                 Err(error @ (Error::NoSamples(_) | Error::NoSession { .. })) => {
                     writeln!(table, "Waiting: {}", printable(&error.to_string()))?;
@@ -103,7 +116,7 @@ pub(super) fn run(
                 messages,
             )?;
         }
-        thread::sleep(POLL);
+        thread::sleep(follower.pause);
     }
 }
 

@@ -147,6 +147,7 @@ impl Annotation {
         let (profile, figures) = (table.profile, Figures::of(table.profile));
         let mut header = vec![format!("Command line: {}", self.command_line), String::new()];
         header.extend(text::header(profile, &table.columns.list, table.columns.axis(profile)?));
+        header.extend(profile.describe_hosts());
         if self.values != Values::Samples {
             let units = table.columns.list.iter().map(|column| profile[column.event].unit());
             let groups: Vec<_> =

@@ -69,7 +69,7 @@ fn covers(profile: &Profile) -> Option<String> {
 fn notes(series: &Series, old: Option<&Profile>) -> Vec<String> {
     let own = |profile: &Profile| {
         let gaps = profile.coverage.describe().into_iter().skip(1);
-        Vec::from_iter(gaps.chain(profile.notes()))
+        Vec::from_iter(profile.describe_hosts().into_iter().chain(gaps).chain(profile.notes()))
     };
     let profile = series.profile;
     let mut notes = Vec::new();

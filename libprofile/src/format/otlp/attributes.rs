@@ -1,5 +1,7 @@
 //! Attributes, by OpenTelemetry's semantic conventions. Those that it lacks begin with `oprofile.`.
 
+use indexmap::IndexMap;
+use libfleet::write::Origin;
 use libimage::label;
 use libstore::{Host, ImageKind, Process};
 
@@ -8,25 +10,38 @@ use crate::escape::printable;
 use crate::format::code::build_id;
 use crate::format::json::instant;
 use crate::model::{By, Event, Image, Labels, Profile, file_name};
-use crate::select::{Container, container_of, unit_of};
+use crate::select::{Container, container_of, pod_of, unit_of};
 
 pub(super) type Attributes = Vec<(&'static str, AnyValue)>;
 
-/// The machine, the cgroup and the process.
-pub(super) fn of_resource(profile: &Profile, labels: &Labels) -> Attributes {
+/// The labels that the conventions have a name for. The others keep their own.
+const NAMES_OF_LABELS: [(&str, &str); 3] =
+    [("service", "service.name"), ("version", "service.version"), ("region", "cloud.region")];
+
+/// The machine, the cgroup and the process. What an `origin` says takes the place of the rest.
+pub(super) fn of_resource(
+    profile: &Profile,
+    labels: &Labels,
+    origin: Option<&Origin>,
+) -> Vec<(String, AnyValue)> {
     let process = labels.process.map(|id| &profile.processes[&id].stored);
     let mut attributes = of_host(&profile[labels.host]);
     attributes.extend(of_cgroup(&labels.cgroup));
     attributes.extend(known([("service.name", text(&service_name(&labels.cgroup, process)))]));
     attributes.extend(process.into_iter().flat_map(of_process));
     // Arguments may hold secrets, so the conventions leave them out by default.
-    if let Some(process) =
-        process.filter(|it| profile.by == By::Process && !it.command_line.is_empty())
-    {
+    let has_arguments = origin.map_or(profile.by == By::Process, |it| it.has_command_lines);
+    if let Some(process) = process.filter(|it| has_arguments && !it.command_line.is_empty()) {
         let arguments = label(&process.command_line);
         attributes.extend(known([("process.command_args", list(arguments.split('\0')))]));
     }
-    attributes
+    let attributes = attributes.into_iter().chain(origin.map(|it| ("host.name", string(&it.host))));
+    let mut by_key: IndexMap<&str, AnyValue> = attributes.collect();
+    for (key, value) in origin.iter().flat_map(|origin| &origin.labels) {
+        let known = NAMES_OF_LABELS.iter().find(|(label, _)| label == key);
+        by_key.insert(known.map_or(key, |(_, name)| name), string(value));
+    }
+    by_key.into_iter().map(|(key, value)| (key.into(), value)).collect()
 }
 
 fn of_host(host: &Host) -> Attributes {
@@ -43,7 +58,8 @@ fn of_cgroup(cgroup: &str) -> Attributes {
         Container::Id(id) => ("container.id", text(id)),
         Container::Name(name) => ("container.name", text(name)),
     });
-    known([("process.linux.cgroup", text(cgroup))].into_iter().chain(container))
+    let pod = ("k8s.pod.uid", pod_of(cgroup).and_then(|id| text(&id)));
+    known([("process.linux.cgroup", text(cgroup))].into_iter().chain(container).chain([pod]))
 }
 
 fn of_process(process: &Process) -> Attributes {

@@ -2,12 +2,13 @@
 
 mod attributes;
 mod dictionary;
-mod proto;
+pub(crate) mod proto;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
+use libfleet::write::Origin;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
@@ -15,7 +16,6 @@ use super::figures::unit_name;
 use super::measure::Measure;
 use crate::model::{EventId, Labels, Profile};
 use crate::select::Timing;
-use attributes::Attributes;
 use dictionary::Dictionary;
 
 /// The value of each stack with each list of attributes, both by their indices.
@@ -23,18 +23,18 @@ type Samples = BTreeMap<(i32, Vec<i32>), u64>;
 
 /// The samples of one process in one cgroup.
 struct Resource {
-    attributes: Attributes,
+    attributes: Vec<(String, proto::AnyValue)>,
     events: BTreeMap<EventId, Samples>,
 }
 
 pub(crate) fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    out.write_all(&message(profile).encode_to_vec())
+    out.write_all(&message(profile, None).encode_to_vec())
 }
 
-/// What a file holds, and what a receiver is sent.
-pub(crate) fn message(profile: &Profile) -> proto::ProfilesData {
+/// What a file holds or, with the `origin` that its host gives it, what a receiver is sent.
+pub(crate) fn message(profile: &Profile, origin: Option<&Origin>) -> proto::ProfilesData {
     let notes = Vec::from_iter(profile.note_on_idle().into_iter().chain(profile.notes()));
-    let mut builder = MessageBuilder { profile, notes, dictionary: Dictionary::default() };
+    let mut builder = MessageBuilder { profile, origin, notes, dictionary: Dictionary::default() };
     let resources = builder.resources().into_iter();
     let resource_profiles = resources.map(|resource| builder.resource_profiles(resource)).collect();
     proto::ProfilesData { resource_profiles, dictionary: Some(builder.dictionary.finish(profile)) }
@@ -42,6 +42,7 @@ pub(crate) fn message(profile: &Profile) -> proto::ProfilesData {
 
 struct MessageBuilder<'p> {
     profile: &'p Profile,
+    origin: Option<&'p Origin>,
     notes: Vec<String>,
     dictionary: Dictionary,
 }
@@ -57,7 +58,7 @@ impl MessageBuilder<'_> {
             }
             let labels @ Labels { host, process, cgroup, .. } = &profile[sample.labels];
             let resource = resources.entry((host, process, cgroup)).or_insert_with(|| Resource {
-                attributes: attributes::of_resource(profile, labels),
+                attributes: attributes::of_resource(profile, labels, self.origin),
                 events: BTreeMap::new(),
             });
             let attribute_indices = known_labels
@@ -72,8 +73,7 @@ impl MessageBuilder<'_> {
 
     fn resource_profiles(&mut self, resource: Resource) -> proto::ResourceProfiles {
         let attributes = resource.attributes.into_iter();
-        let attributes =
-            attributes.map(|(key, value)| proto::KeyValue { key: key.into(), value: Some(value) });
+        let attributes = attributes.map(|(key, value)| proto::KeyValue { key, value: Some(value) });
         let scope = proto::InstrumentationScope {
             name: "oprofile-rs".into(),
             version: env!("CARGO_PKG_VERSION").into(),

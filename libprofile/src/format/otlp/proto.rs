@@ -190,3 +190,18 @@ pub(crate) struct ArrayValue {
     #[prost(message, repeated, tag = 1)]
     pub(super) values: Vec<AnyValue>,
 }
+
+/// What a receiver answers.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ExportResponse {
+    #[prost(message, optional, tag = 1)]
+    pub(crate) partial_success: Option<PartialSuccess>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct PartialSuccess {
+    #[prost(int64, tag = 1)]
+    pub(crate) rejected_profiles: i64,
+    #[prost(string, tag = 2)]
+    pub(crate) error_message: String,
+}

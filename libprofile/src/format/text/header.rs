@@ -7,10 +7,14 @@ use crate::escape::printable;
 use crate::model::{Event, Profile};
 use crate::view::{Axis, Column};
 
+const LISTED_CPUS: usize = 5;
+
 /// The header, with a line for each of `columns` unless events tell them apart.
 pub(crate) fn header(profile: &Profile, columns: &[Column], axis: Axis) -> Vec<String> {
-    let mut lines: Vec<String> =
-        profile.hosts.iter().map(cpu).collect::<IndexSet<_>>().into_iter().collect();
+    let cpus: IndexSet<String> = profile.hosts.iter().map(cpu).collect();
+    let others = cpus.len().saturating_sub(LISTED_CPUS);
+    let mut lines = Vec::from_iter(cpus.into_iter().take(LISTED_CPUS));
+    lines.extend((others > 0).then(|| format!("CPU: {others} more of other types or speeds")));
     let events: Vec<&Event> = profile.sampled_events().map(|event| &profile[event]).collect();
     if is_timer_mode(profile) {
         lines.push("Profiling through timer interrupt".into());

@@ -58,7 +58,7 @@ fn selection(recipe: &Recipe) -> Vec<String> {
     add("ignore", &recipe.ignore);
     add("since", recipe.since().as_slice());
     add("until", recipe.until().as_slice());
-    add("by", &words(recipe.by));
+    add("by", recipe.by.map(|by| by.to_string()).as_slice());
     add("frames", &words(recipe.frames));
     let usual = if is_about_waits { Values::Time } else { Values::Samples };
     add("values", &words(recipe.values.filter(|&values| values != usual)));

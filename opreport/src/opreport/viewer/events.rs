@@ -10,7 +10,7 @@ use std::thread;
 
 use libprofile::Error;
 use libprofile::explore::{Answer, Question};
-use libprofile::source::Stores;
+use libprofile::source::Source;
 use libstore::Time;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -19,7 +19,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::signal_name;
 
-use crate::opreport::watch::{self, Follower};
+use crate::opreport::watch::Follower;
 
 pub(super) enum Event {
     Key(KeyEvent),
@@ -80,16 +80,19 @@ pub(super) fn listen_to_terminal(events: Sender<Event>) {
     });
 }
 
-/// Reports the latest `seconds` whenever they change. While paused, it leaves the daemon alone.
-pub(super) fn follow(stores: Weak<Stores>, seconds: u32, events: Sender<Event>) -> Arc<AtomicBool> {
+/// Reports the latest seconds whenever they change. While paused, it leaves the daemon alone.
+pub(super) fn follow(
+    source: Weak<dyn Source + Send + Sync>,
+    mut follower: Follower,
+    events: Sender<Event>,
+) -> Arc<AtomicBool> {
     let is_paused = Arc::new(AtomicBool::new(false));
     let pause = is_paused.clone();
     thread::spawn(move || {
-        let mut follower = Follower::new(seconds);
-        while let Some(stores) = stores.upgrade() {
+        while let Some(source) = source.upgrade() {
             let news =
-                if is_paused.load(Ordering::Relaxed) { Ok(None) } else { follower.news(&stores) };
-            drop(stores);
+                if is_paused.load(Ordering::Relaxed) { Ok(None) } else { follower.news(&*source) };
+            drop(source);
             let is_unhurried = follower.is_forbidden();
             let recorded = |window| Event::Recorded { window, is_unhurried };
             if let Some(event) =
@@ -97,7 +100,7 @@ pub(super) fn follow(stores: Weak<Stores>, seconds: u32, events: Sender<Event>) 
             {
                 let _ = events.send(event);
             }
-            thread::sleep(watch::POLL);
+            thread::sleep(follower.pause);
         }
     });
     pause

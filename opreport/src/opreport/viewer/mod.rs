@@ -30,6 +30,7 @@ use terminal::Screen;
 
 use super::watch;
 use crate::flags::{SelectionArgs, refuse_if};
+use crate::samples::Samples;
 
 /// What the command line asks of the viewer.
 pub(super) struct Opening {
@@ -54,14 +55,18 @@ pub(super) fn run(
         "-I needs a terminal for its input and its output; without -I the report is text, and \
          --format=html gives a page to explore",
     )?;
-    let mut stores = flags.stores(&selection, messages)?;
+    let mut samples = flags.source(&selection, messages)?;
     let places = flags.places(&selection);
     // They are removed on the way out, even if the worker still reads.
-    let _unpacked_archives = stores.take_unpacked();
+    let _unpacked_archives = match &mut samples {
+        Samples::Stores(stores) => Some(stores.take_unpacked()),
+        Samples::Fleet(_) => None,
+    };
     if watch.is_none() {
-        recipe.fix_time(&selection, &stores)?;
+        recipe.fix_time(&selection, samples.source())?;
     }
-    let stores = Arc::new(stores);
+    let follower = watch.map(|seconds| watch::Follower::new(&samples, seconds));
+    let source = samples.into_shared();
 
     let (sender, events) = mpsc::channel();
     events::listen_for_signals(sender.clone())?;
@@ -70,9 +75,9 @@ pub(super) fn run(
     let mut viewer = Viewer {
         screen,
         state: State::new(question, watch.is_some()),
-        is_paused: watch
-            .map(|seconds| events::follow(Arc::downgrade(&stores), seconds, sender.clone())),
-        worker: worker::start(Explorer::new(stores, recipe), sender),
+        is_paused: follower
+            .map(|follower| events::follow(Arc::downgrade(&source), follower, sender.clone())),
+        worker: worker::start(Explorer::new(source, recipe), sender),
         asked: None,
         places,
     };
