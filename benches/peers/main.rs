@@ -14,6 +14,7 @@ mod processes;
 mod profilers;
 mod python;
 mod real_programs;
+mod shipping;
 mod slowdown;
 mod soak;
 mod stacks;
@@ -23,7 +24,7 @@ mod workload;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&std::path::Path) -> Outcome);
 
-const SECTIONS: [Section; 14] = [
+const SECTIONS: [Section; 15] = [
     ("flat", cost::flat),
     ("dwarf", cost::dwarf),
     ("whole-stacks", stacks::whole_stacks),
@@ -33,6 +34,7 @@ const SECTIONS: [Section; 14] = [
     ("waits", waits::beside_offcputime),
     ("slowdown", slowdown::slowdown),
     ("left-on", left_on::busy),
+    ("shipping", shipping::shipping),
     ("idle", left_on::idle),
     ("fast", left_on::fast),
     ("soak", soak::soak),

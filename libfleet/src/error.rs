@@ -34,6 +34,10 @@ pub enum Error {
     #[error("{url} has no tables for profiles; `opship --init --to={quoted}` makes them", quoted = quoted(url))]
     NoTables { url: String },
     #[error(
+        "a shard behind {url} has no tables for profiles; run `opship --init --cluster=NAME` for each server"
+    )]
+    ShardLacksTables { url: String },
+    #[error(
         "the tables at {url} have schema version {version}, and this release knows only \
          {SCHEMA_VERSION}; upgrade oprofile-rs"
     )]

@@ -5,26 +5,32 @@ use libstore::{Excerpt, SavedSymbols, Snapshot};
 use prost::Message;
 
 use crate::format::otlp;
-use crate::select::Selection;
+use crate::select::{Selection, Timing};
 use crate::source::{self, ExcerptSource};
 use crate::{Error, Query, Report, Values, View};
 
-/// The body of an `ExportProfilesServiceRequest`, unless `excerpts` have no samples. It opens no
-/// binary: names are those of the saved `symbols`, and only runtimes' frames have lines.
-pub fn request(
+/// The bodies of an `ExportProfilesServiceRequest` for the samples of `excerpts` and of one for their
+/// waits, where they have any. It opens no binary: names are those of the saved `symbols`, and only
+/// runtimes' frames have lines.
+pub fn requests(
     snapshot: &Snapshot,
     excerpts: &[Excerpt],
     symbols: &SavedSymbols,
     origin: &Origin,
-) -> Result<Option<Vec<u8>>, Error> {
-    let mut report = Report::new(View::Otlp);
+) -> Result<Vec<Vec<u8>>, Error> {
+    let (mut report, mut requests) = (Report::new(View::Otlp), Vec::new());
     report.values = Values::Events;
-    let mut selection = Selection::default().for_copying()?;
-    selection.with_idle = true;
-    let query = Query { spares_debug_files: true, ..report.query(&selection)? };
-    let profile =
-        source::load(&ExcerptSource { snapshot, excerpts, symbols }, &query, &mut |_| {})?;
-    Ok((!profile.samples.is_empty()).then(|| otlp::message(&profile, Some(origin)).encode_to_vec()))
+    for timing in [Timing::Sampled, Timing::Waits] {
+        let mut selection = Selection::default();
+        selection.timing = timing;
+        let query = Query { spares_debug_files: true, ..report.query(&selection)? };
+        let profile =
+            source::load(&ExcerptSource { snapshot, excerpts, symbols }, &query, &mut |_| {})?;
+        if !profile.samples.is_empty() {
+            requests.push(otlp::message(&profile, Some(origin)).encode_to_vec());
+        }
+    }
+    Ok(requests)
 }
 
 /// What a collector says in its `reply` of profiles that it took and then refused.

@@ -120,9 +120,10 @@ impl Destination {
                     all.push(excerpt);
                     Ok::<_, Error>(())
                 })?;
-                let request = collector::request(snapshot, &all, symbols, &origin)?;
-                let refusal =
-                    request.map(|request| export(endpoint, &request)).transpose()?.flatten();
+                let mut refusal = None;
+                for request in collector::requests(snapshot, &all, symbols, &origin)? {
+                    refusal = export(endpoint, &request)?.or(refusal);
+                }
                 let rows =
                     all.iter().flat_map(|it| &it.parts).map(|it| it.samples.len() as u64).sum();
                 let samples = all.iter().map(|it| it.info.samples).fold(0, u64::saturating_add);

@@ -35,7 +35,7 @@ pub(crate) fn init(args: &Args, config: &Config, out: &mut dyn Write) -> Result<
         }
     }
     match fleet.check_shards() {
-        Err(libfleet::Error::NoTables { .. }) => {
+        Err(libfleet::Error::ShardLacksTables { .. }) => {
             Ok(writeln!(out, "Other servers of the cluster still lack them; run this for each.")?)
         }
         result => Ok(result?),

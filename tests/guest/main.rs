@@ -164,6 +164,15 @@ fn service() {
     for step in ["first_online", "back_online"] {
         assert!(samples(&results.json(step), "heavy", 0) > 20.0, "{:?}", results.step(step));
     }
+
+    results.assert_says("shipper_off", "ActiveState=inactive");
+    for line in ["Name:\topship", "CapEff:\t0000000000000000", "Seccomp:\t2"] {
+        results.assert_says("shipper", line);
+    }
+    assert!(!results.step("shipper").stdout.contains("Uid:\t0\t"));
+    results.assert_says("shipped", "opship_errors_total 0\n");
+    assert!(!results.step("shipped").stdout.contains("opship_samples_total 0\n"));
+    results.assert_says("requests", "Bearer t0ken");
 }
 
 #[test]

@@ -59,6 +59,9 @@ fn the_package_profiles_the_machine_and_its_removal_leaves_the_samples() {
         if opcontrol --install-service; then exit 1; fi
         opcontrol --start; ./work; opcontrol --dump; opcontrol --status
         setpriv --reuid=nobody --regid=nogroup --groups=oprofile sh -ec 'opcontrol --dump; opcontrol --status'
+        if opship --has-url; then exit 1; fi
+        test "$(id -gn opship)" = oprofile -a -L /etc/systemd/system/multi-user.target.wants/opship.service
+        zgrep -F 'all\-samples' /usr/share/man/man1/opship.1.gz
         cp /usr/bin/opreport .
         dpkg --purge oprofile-rs
         test ! -e /usr/bin/oprofiled

@@ -7,6 +7,7 @@ mod caveats;
 mod comparisons;
 mod consumers;
 mod exports;
+mod fleet;
 mod focus;
 mod go_compiler;
 mod history;

@@ -219,6 +219,14 @@ impl Recording {
         self
     }
 
+    /// Writes it with its binaries' tables.
+    pub(crate) fn append_to(self, writer: &mut Writer) {
+        for Binary { image, table } in &self.binaries {
+            table.iter().for_each(|table| writer.save_symbols(&image.key, 1, table).expect("room"));
+        }
+        writer.append_detailed(self.into_slice()).expect("a sound slice");
+    }
+
     fn into_slice(self) -> DetailedSlice {
         let mut slice = DetailedSlice::from(Slice { calls: self.calls.into_calls(), ..self.slice });
         slice.details.caveats = self.caveats;
@@ -275,14 +283,7 @@ impl Session {
     pub(crate) fn write(&self, name: &str, recordings: impl IntoIterator<Item = Recording>) {
         let store = SessionDir::new(self.path()).samples().join(name);
         let mut writer = Writer::open(&store, Retention::default()).expect("the store opens");
-        for recording in recordings {
-            for Binary { image, table } in &recording.binaries {
-                table
-                    .iter()
-                    .for_each(|table| writer.save_symbols(&image.key, 1, table).expect("room"));
-            }
-            writer.append_detailed(recording.into_slice()).expect("a sound slice");
-        }
+        recordings.into_iter().for_each(|recording| recording.append_to(&mut writer));
     }
 
     pub(crate) fn command(&self, tool: &str) -> Command {
@@ -292,6 +293,8 @@ impl Session {
             .current_dir(self.path())
             .arg("--session-dir=.")
             .env("TZ", "UTC0")
+            .env("OPROFILE_CONFIG", self.path().join("daemonrc.toml"))
+            .env("XDG_STATE_HOME", self.path().join("state"))
             .env_remove("DEBUGINFOD_URLS");
         command
     }

@@ -51,7 +51,9 @@ pub enum Column {
     Step,
     /// It tells nothing apart: how many rows the sum was made of.
     Rows,
-    /// Nor does this: when its last samples were taken.
+    /// Nor does this: the largest period of one of its samples.
+    Heaviest,
+    /// Nor this: when its last samples were taken.
     Latest,
 }
 
@@ -94,6 +96,7 @@ impl Column {
             Self::Stack => "stack",
             Self::RuntimeStack => "runtime_stack",
             Self::Rows => "count()",
+            Self::Heaviest => "max(intDivOrZero(period, samples))",
             Self::Latest => "max(moment)",
             Self::Step => {
                 let Steps { start, length, count } =

@@ -157,8 +157,14 @@ impl Server {
         let code = message.strip_prefix("Code: ").and_then(|rest| rest.split([',', '.']).next());
         match code.and_then(|code| code.parse().ok()) {
             Some(code) if BAD_CREDENTIALS.contains(&code) => Error::Unauthorized { url, message },
+            Some(_) if message.contains("There is no table") => Error::ShardLacksTables { url },
             Some(code) if NO_CONNECTION.contains(&code) => Error::ShardDown { url, message },
-            Some(code) if UNKNOWN_TABLE_OR_DATABASE.contains(&code) => Error::NoTables { url },
+            Some(code) if UNKNOWN_TABLE_OR_DATABASE.contains(&code) => {
+                match message.contains("Received from") {
+                    true => Error::ShardLacksTables { url },
+                    false => Error::NoTables { url },
+                }
+            }
             _ if !self.settings.is_empty() && message.contains("readonly") => {
                 let settings =
                     self.settings.iter().map(|(name, value)| format!("{name} = {value}"));

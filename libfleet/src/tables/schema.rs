@@ -113,14 +113,14 @@ pub(crate) const OF_PROFILES: [&Table; 7] =
 pub(crate) struct Replica<'a> {
     pub(crate) cluster: &'a str,
     pub(crate) shard: u32,
-    pub(crate) number: u32,
+    pub(crate) id: u64,
 }
 
 impl Table {
     pub(crate) fn definition(&self, database: &str, replica: Option<&Replica>) -> String {
         let Self { name, columns, replaces_by, is_daily, order, rows_per_mark } = self;
-        let in_keeper = replica.map(|Replica { cluster, shard, number }| {
-            format!("'/oprofile/{cluster}/{database}/{shard}/{name}', '{number}'")
+        let in_keeper = replica.map(|Replica { cluster, shard, id }| {
+            format!("'/oprofile/{cluster}/{database}/{shard}/{name}', '{id:016x}'")
         });
         let version = replaces_by.filter(|column| !column.is_empty()).map(String::from);
         let arguments = Vec::from_iter(in_keeper.into_iter().chain(version)).join(", ");

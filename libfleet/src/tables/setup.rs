@@ -1,5 +1,6 @@
 //! Making the tables. Doing it again changes nothing but what is asked for.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::schema::{ABOUT, OF_PROFILES, Replica, SPANS};
@@ -23,7 +24,7 @@ pub struct Setup {
 /// A server of a cluster, as one of them sees it.
 struct Member {
     shard: u32,
-    replica: u32,
+    /// An older server says this of all replicas of its shard.
     is_itself: bool,
 }
 
@@ -59,7 +60,8 @@ impl Setup {
         if cluster.is_empty() && is_one_of_several {
             return Err(needs_cluster());
         }
-        let replica = replica_in(server, cluster)?;
+        let id = before.as_ref().map_or_else(random_id, |it| it.id);
+        let replica = replica_in(server, cluster, id)?;
         let has_other_form = |it: &About| it.has_replicas != replica.is_some();
         if before.as_ref().is_some_and(has_other_form)
             || earlier_cluster.is_some_and(|it| it != cluster)
@@ -84,24 +86,26 @@ impl Setup {
         let earlier_retention = before.as_ref().map(|it| it.retention.unwrap_or_default());
         let retention = self.retention.or(earlier_retention).unwrap_or(USUAL_RETENTION);
         let mut row = Encoder::default();
-        row.u64(SCHEMA_VERSION).i64(bucket::now());
-        row.u64(before.as_ref().map_or_else(random_id, |it| it.id));
+        row.u64(SCHEMA_VERSION).i64(bucket::now()).u64(id);
         row.bytes(cluster).u8(replica.is_some()).u64(retention.as_secs());
         server.insert(ABOUT.name, &mut row)
     }
 }
 
 fn members(server: &Server, cluster: &str) -> Result<Vec<Member>, Error> {
-    let sql = "SELECT cluster, shard_num, replica_num, is_local FROM system.clusters";
+    let sql = "SELECT cluster, shard_num, is_local FROM system.clusters";
     let rows = server.select(sql, &[], |row| {
-        let name = row.text()?;
-        Some((name, Member { shard: row.u32()?, replica: row.u32()?, is_itself: row.flag()? }))
+        Some((row.text()?, Member { shard: row.u32()?, is_itself: row.flag()? }))
     })?;
     Ok(rows.into_iter().filter(|(name, _)| name == cluster).map(|(_, member)| member).collect())
 }
 
-/// The server's place, if it is in a `cluster` that has replicas.
-fn replica_in<'a>(server: &Server, cluster: &'a str) -> Result<Option<Replica<'a>>, Error> {
+/// The place of the server of this `id`, if it is in a `cluster` that has replicas.
+fn replica_in<'a>(
+    server: &Server,
+    cluster: &'a str,
+    id: u64,
+) -> Result<Option<Replica<'a>>, Error> {
     if cluster.is_empty() {
         return Ok(None);
     }
@@ -114,8 +118,9 @@ fn replica_in<'a>(server: &Server, cluster: &'a str) -> Result<Option<Replica<'a
             server.endpoint.url()
         ))
     })?;
-    let replica = Replica { cluster, shard: itself.shard, number: itself.replica };
-    Ok(members.iter().any(|member| member.replica > 1).then_some(replica))
+    let replica = Replica { cluster, shard: itself.shard, id };
+    let shards = BTreeSet::from_iter(members.iter().map(|member| member.shard));
+    Ok((members.len() > shards.len()).then_some(replica))
 }
 
 impl Fleet {

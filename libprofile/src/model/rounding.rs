@@ -4,11 +4,13 @@
 //! light ones all 0 or all 1. So the total is dealt out from the top down: to images, their
 //! functions, their instructions and their rows. Each gets its exact amount rounded up or down, by
 //! a draw whose odds make it right on average, and the parts of each add up to it. The draws follow
-//! from the place in the code alone, so a function gets the same number in every view.
+//! from the place in the code alone, so a function gets the same number in every view. Those of rows
+//! follow from what they say, so the order in which a source gave them makes no difference.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{EventId, Image, Profile, Sample, Tally};
+use super::profile::Call;
+use super::{EventId, Image, Labels, LocationId, Profile, Sample, Tally, Weight};
 
 const LEVELS: usize = 4;
 
@@ -28,27 +30,57 @@ impl Portion {
     pub(super) fn all(profile: &Profile, event: EventId) -> Vec<Self> {
         let key = |image: &Image| xxh3_64_with_seed(image.stored.key.to_string().as_bytes(), 0);
         let images: Vec<_> = profile.images.iter().map(key).collect();
-        let rows = (0..profile.samples.len()).filter(|&row| profile.samples[row].0.event == event);
-        rows.map(|row| Self::of(profile, row, &images)).collect()
-    }
+        let places =
+            (0..profile.locations.len()).map(|at| place(profile, LocationId::at(at), &images));
+        let places = Vec::from_iter(places);
+        let mut stacks: Vec<u64> = Vec::with_capacity(profile.calls.len());
+        for Call { location, caller } in &profile.calls {
+            let [.., instruction] = places[location.index()];
+            stacks.push(mix(caller.map_or(0, |caller| stacks[caller.index()]), instruction));
+        }
+        let labels = Vec::from_iter(profile.labels.iter().map(|it| hash_of(profile, it, &places)));
 
-    fn of(profile: &Profile, row: usize, images: &[u64]) -> Self {
-        let (Sample { location, .. }, weight) = profile.samples[row];
-        let function = profile.function_at(location);
-        let image = images[function.image.index()];
-        let (function, instruction) = if profile[function.image].runtime.is_some() {
-            // A runtime's frames have no offsets.
-            let texts = [&function.name].into_iter().chain(&function.script);
-            let function = texts.fold(image, |seed, text| xxh3_64_with_seed(text.as_bytes(), seed));
-            (function, profile[location].line.as_ref().map_or(0, |line| line.number.into()))
-        } else {
-            let start = if function.is_remainder() { u64::MAX } else { function.offset.0 };
-            (mix(image, start), profile[location].offset.0)
+        let rows = profile.samples.iter().enumerate().filter(|(_, (it, _))| it.event == event);
+        let portion = |(row, (sample, weight)): (usize, &(Sample, Weight))| {
+            let [image, function, instruction] = places[sample.location.index()];
+            let callers = sample.caller.map_or(0, |caller| stacks[caller.index()]);
+            let rest =
+                [labels[sample.labels.index()], callers, sample.stack as u64, sample.step.into()];
+            let place = [image, function, instruction, rest.into_iter().fold(instruction, mix)];
+            Self { row, period: weight.raw.period, scaled: 0, place }
         };
-        let instruction = mix(function, instruction);
-        let place = [image, function, instruction, mix(instruction, row as u64)];
-        Self { row, period: weight.raw.period, scaled: 0, place }
+        rows.map(portion).collect()
     }
+}
+
+/// Hashes of the image, the function and the instruction. `images` has that of each.
+fn place(profile: &Profile, location: LocationId, images: &[u64]) -> [u64; 3] {
+    let function = profile.function_at(location);
+    let image = images[function.image.index()];
+    let (function, instruction) = if profile[function.image].runtime.is_some() {
+        // A runtime's frames have no offsets.
+        let function = [&function.name].into_iter().chain(&function.script).fold(image, mix_text);
+        (function, profile[location].line.as_ref().map_or(0, |line| line.number.into()))
+    } else {
+        let start = if function.is_remainder() { u64::MAX } else { function.offset.0 };
+        (mix(image, start), profile[location].offset.0)
+    };
+    [image, function, mix(function, instruction)]
+}
+
+fn hash_of(profile: &Profile, labels: &Labels, places: &[[u64; 3]]) -> u64 {
+    let Labels { host, owner, process, command, cgroup, tgid, tid, cpu, wait, asker } = labels;
+    let owners = [owner, process].into_iter().flatten().map(|&owner| &profile[owner]);
+    // Hosts are told apart only where commands are.
+    let host = (!command.is_empty()).then(|| &profile[*host].name);
+    let texts = owners.chain([command, cgroup]).chain(host).fold(0, mix_text);
+    let numbers = [tgid, tid, cpu].map(|number| number.map_or(u64::MAX, u64::from));
+    let of_wait = [wait.map(|kind| kind as u64), asker.map(|asker| places[asker.index()][2])];
+    numbers.into_iter().chain(of_wait.into_iter().flatten()).fold(texts, mix)
+}
+
+fn mix_text(seed: u64, text: impl AsRef<[u8]>) -> u64 {
+    xxh3_64_with_seed(text.as_ref(), seed)
 }
 
 fn mix(seed: u64, number: u64) -> u64 {

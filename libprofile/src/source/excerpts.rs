@@ -12,7 +12,7 @@ use super::{Processes, ProfileBuilder, RecordedSpan, Source, Tally};
 use crate::model::ProcessKey;
 use crate::{Error, Query};
 
-/// It gives all their samples, whatever a query selects.
+/// Of a query's selection it heeds only the events.
 pub(crate) struct ExcerptSource<'a> {
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) excerpts: &'a [Excerpt],
@@ -67,7 +67,7 @@ impl Source for ExcerptSource<'_> {
                 let process = process.and_then(|process| numbers[process.index()]);
                 let tally = Tally::thinned(sample.count, sample.period, part.thinning);
                 let origin = (excerpt.info.host, sample.leaf.image, sample.context);
-                let row = Row { sample, process, tally, step: 0 };
+                let row = Row { sample, process, tally, heaviest: None, step: 0 };
                 rows.add(origin, (sample.event, event), &part.table, [row].into_iter());
             }
         }

@@ -21,6 +21,8 @@ pub(super) struct Row {
     pub(super) sample: libstore::Sample,
     pub(super) process: Option<ProcessNumber>,
     pub(super) tally: Tally,
+    /// If it is a sum of waits, what the heaviest of them weighs.
+    pub(super) heaviest: Option<u64>,
     pub(super) step: u32,
 }
 
@@ -122,7 +124,7 @@ impl<'a, 'q> RowReader<'a, 'q> {
         let mut location = Latest(None);
         let are_waits = self.catalog.event(stored_event).is_about_waits();
         let image_kind = self.catalog.image(image).kind;
-        for Row { sample, process, tally, step } in rows {
+        for Row { sample, process, tally, heaviest, step } in rows {
             if !self.takes_process(process, sample.count) {
                 continue;
             }
@@ -133,7 +135,7 @@ impl<'a, 'q> RowReader<'a, 'q> {
                 }
             }
             let placed = if are_waits {
-                self.place_wait(event, sample, table, tally)
+                self.place_wait(event, sample, table, (tally, heaviest))
             } else {
                 self.place_sample(event, (sample, image_kind), table, tally, &mut location)
             };

@@ -79,6 +79,7 @@ pub(super) fn read(
             rows: RowReader::new(profile, query, snapshot, &processes),
             timeline,
             snapshot,
+            has_source_frames: snapshots.iter().any(Snapshot::may_have_source_frames),
             process_finder: ProcessFinder::new(snapshot),
             selected: FxHashMap::default(),
         };
@@ -98,6 +99,8 @@ pub(super) struct StoreReader<'a, 'q> {
     pub(super) rows: RowReader<'a, 'q>,
     pub(super) timeline: Option<Timeline>,
     pub(super) snapshot: &'a Snapshot,
+    /// Whether any store of the report may have them. The notes on them weigh all stores' samples.
+    has_source_frames: bool,
     process_finder: ProcessFinder<'a>,
     /// Whether each is selected, if its process is.
     selected: FxHashMap<Origin, bool>,
@@ -147,7 +150,7 @@ impl StoreReader<'_, '_> {
             })
             || match self.rows.query.frames() {
                 Frames::Native => false,
-                Frames::Mixed => self.snapshot.may_have_source_frames(),
+                Frames::Mixed => self.has_source_frames,
                 Frames::Runtime => true,
             };
         needs.processes = self.rows.query.needs_processes();
@@ -198,6 +201,7 @@ impl StoreReader<'_, '_> {
                 let time = || ticks.range(row.tick, block.slice.start..block.slice.end);
                 Row {
                     sample: row.sample,
+                    heaviest: None,
                     process: finder.find(block, row, processes),
                     tally: Tally::thinned(
                         row.sample.count,

@@ -49,7 +49,7 @@ impl RowReader<'_, '_> {
         event: EventId,
         sample: Sample,
         table: &SharedTable,
-        tally: Tally,
+        (tally, heaviest): (Tally, Option<u64>),
     ) -> Option<Placed> {
         let Sample { leaf, caller: innermost, stack, .. } = sample;
         let state = ThreadState::at(leaf.offset).unwrap_or(ThreadState::Sleeping);
@@ -62,7 +62,7 @@ impl RowReader<'_, '_> {
             return None;
         }
         if ThreadState::is_estimate(leaf.offset) {
-            self.profile.add_estimate(tally);
+            self.profile.add_estimate(heaviest.unwrap_or(tally.period / tally.count.max(1)));
         }
         let Some(libstore::Call { frame: leaf, caller: callers }) =
             innermost.map(|call| table.calls()[call.index()])

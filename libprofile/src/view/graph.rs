@@ -67,7 +67,8 @@ impl<'p> Graph<'p> {
         let mut nodes: Vec<GraphNode> = nodes.into_values().collect();
         let mut arcs: Vec<_> = arcs.into_iter().collect();
         arcs.sort_by_key(|&((caller, callee), ref weights)| {
-            let names = [caller, callee].map(|node| (nodes[node].row.symbol(), node));
+            let names =
+                [caller, callee].map(|node| (nodes[node].row.symbol(), nodes[node].row.identity()));
             (std::cmp::Reverse(weights[0].value), names)
         });
         for ((caller, callee), weights) in arcs {

@@ -34,11 +34,21 @@ impl Order {
         items.sort_by(|a, b| {
             let keys = self.keys.iter().chain(&SortKey::TIE_BREAKERS);
             let mut orderings = keys.map(|key| key.compare(row(a), row(b)));
-            orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+            let by_identity = || row(a).identity().cmp(&row(b).identity());
+            orderings.find(|ordering| ordering.is_ne()).unwrap_or_else(by_identity)
         });
         if self.reversed {
             items.reverse();
         }
+    }
+}
+
+impl<'p> TableRow<'p> {
+    /// Orders rows that look alike by what they are, and not by which was read first.
+    pub(super) fn identity(&self) -> impl Ord + use<'p> {
+        let place = self.function.map(|function| (&function.script, function.offset));
+        let image = self.image.map(|image| (&image.path, &image.stored.key));
+        (image, self.owner, place, self.key.wait, self.key.tgid, self.key.tid)
     }
 }
 

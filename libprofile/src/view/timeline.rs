@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use libstore::{Process, Time};
 
-use crate::model::{Grain, Profile, Sample, Weight};
+use crate::model::{FunctionId, Grain, Profile, Sample, Weight};
 
 /// One step of time.
 #[derive(Debug)]
@@ -48,7 +48,8 @@ pub(crate) fn steps(profile: &Profile) -> Vec<Step<'_>> {
         let owners = sums(&rows, |sample| profile.owner_of(sample));
         let busiest = heaviest(&owners);
         rows.retain(|(sample, _)| Some(profile.owner_of(sample)) == busiest);
-        let function = heaviest(&sums(&rows, |sample| profile[sample.location].function));
+        let named = |id: FunctionId| (&profile[id].name, &profile[profile[id].image].path, id);
+        let function = heaviest(&sums(&rows, |sample| named(profile[sample.location].function)));
         Step {
             recorded: profile.recorded_in(index),
             range: timeline.range_of(index),
@@ -58,7 +59,7 @@ pub(crate) fn steps(profile: &Profile) -> Vec<Step<'_>> {
             busiest_process: rows.first().and_then(|(sample, _)| profile.process_of(sample.labels)),
             busiest_function: function
                 .filter(|_| names_functions(profile))
-                .map(|function| profile.frame_name(function)),
+                .map(|(.., function)| profile.frame_name(function)),
         }
     };
     (0..).zip(by_step).map(step).collect()

@@ -31,3 +31,21 @@ echo 1 >/sys/devices/system/cpu/cpu1/online
 must opcontrol --reset
 profile back_online busy 1 ratio heavy
 step unit_after systemctl show --property=ActiveState,MainPID,NRestarts oprofiled
+
+# The shipper's unit, as the package installs it, with a collector that takes one request.
+must cp /opship/opship.service /etc/systemd/system
+must cp /opship/fleet.toml /etc/oprofile
+must systemd-sysusers /opship/opship-sysusers.conf
+must systemctl daemon-reload
+must systemctl start opship
+step shipper_off systemctl show --property=ActiveState opship
+{ printf 'HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n' >/reply; echo 'timeout 1 cat >>/requests; cat /reply' >/collect; }
+busybox nc -ll -p 4318 -e sh /collect &
+echo 'otlp = "http://127.0.0.1:4318"' >/etc/oprofile/fleet.toml
+(umask 077 && echo OPROFILE_FLEET_TOKEN=t0ken >/etc/oprofile/opship.env)
+must systemctl restart opship
+until [ -e /var/lib/opship/opship.prom ]; do sleep 0.2; done
+step shipper cat "/proc/$(systemctl show --property=MainPID --value opship)/status"
+must systemctl stop opship
+step shipped su stranger -c 'cat /var/lib/opship/opship.prom'
+step requests busybox grep -a -e POST -e Bearer /requests

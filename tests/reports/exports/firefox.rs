@@ -102,7 +102,7 @@ fn name<'a>(shared: &'a Value, frame: &Value) -> &'a str {
 }
 
 /// Summed over processes, in nanoseconds or samples. It checks the shape of each table on the way.
-pub(super) fn stacks_by_event(file: &Value) -> Vec<Stacks> {
+pub(crate) fn stacks_by_event(file: &Value) -> Vec<Stacks> {
     let (shared, threads) = (&file["shared"], items(&file["threads"]));
     let tables = shared.as_object().expect("tables").values().filter(|table| table.is_object());
     for table in tables.chain(threads.iter().map(|thread| &thread["samples"])) {

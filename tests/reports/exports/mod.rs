@@ -1,7 +1,7 @@
 //! speedscope, the Firefox Profiler and OpenTelemetry's decoder get our stacks and totals.
 
-mod firefox;
-mod otlp;
+pub(crate) mod firefox;
+pub(crate) mod otlp;
 mod speedscope;
 
 use std::collections::BTreeMap;
@@ -20,15 +20,15 @@ use crate::{processes, runtimes, thinned, waits};
 const FORMATS: [&str; 3] = ["speedscope", "firefox", "otlp"];
 
 /// The weight of each stack, written as in `folded` but without its owner and its files.
-type Stacks = BTreeMap<String, u64>;
+pub(crate) type Stacks = BTreeMap<String, u64>;
 
 /// Something that `.ci/run` installs in the folder `READERS`.
-fn reader(path: &str) -> Result<PathBuf, Missing> {
+pub(crate) fn reader(path: &str) -> Result<PathBuf, Missing> {
     let found = env::var_os("READERS").map(|folder| PathBuf::from(folder).join(path));
     found.filter(|path| path.exists()).ok_or(Missing::Prerequisite(format!("{path} in READERS")))
 }
 
-fn items(list: &Value) -> &[Value] {
+pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -50,7 +50,7 @@ fn add<'a>(stacks: &mut Stacks, names: impl IntoIterator<Item = &'a str>, weight
 }
 
 /// Five seconds of a clock, and page faults whose shares are not those of their samples.
-fn clock_and_faults() -> Session {
+pub(crate) fn clock_and_faults() -> Session {
     let clock = workload(0, |recording, _| recording.event = event("CPU_CLOCK", 5_000_000));
     let mut faults = workload(10, |recording, _| recording.event = at_a_rate("PAGE_FAULTS"));
     faults.slice.samples.iter_mut().for_each(|row| row.period = row.count * 7);

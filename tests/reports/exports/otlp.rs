@@ -23,12 +23,17 @@ assert message.ByteSize() == len(data)
 print(MessageToJson(message, always_print_fields_with_no_presence=True, indent=None))
 ";
 
-pub(super) fn decoder() -> Result<PathBuf, Missing> {
+pub(crate) fn decoder() -> Result<PathBuf, Missing> {
     reader("bin/python3")
 }
 
-pub(super) fn decode(python: &Path, session: &Session, flags: &str) -> Value {
+pub(crate) fn decode(python: &Path, session: &Session, flags: &str) -> Value {
     session.output(&format!("opreport --format=otlp -o profile.otlp {flags}"));
+    decode_file(python, session)
+}
+
+/// The session's `profile.otlp`.
+pub(crate) fn decode_file(python: &Path, session: &Session) -> Value {
     let decoded = run(Command::new(python).current_dir(session.path()).args(["-c", TO_JSON]));
     serde_json::from_str(&decoded.success().stdout).expect("JSON")
 }
@@ -57,7 +62,7 @@ fn attributes(message: &Value, holder: &Value) -> Value {
     pairs.map(|it| (string(message, &it["keyStrindex"]), plain_value(&it["value"]))).collect()
 }
 
-fn resource_attributes(resource: &Value) -> Value {
+pub(crate) fn resource_attributes(resource: &Value) -> Value {
     let pairs = items(&resource["resource"]["attributes"]).iter();
     pairs.map(|pair| (text(&pair["key"]), plain_value(&pair["value"]))).collect()
 }
@@ -81,7 +86,7 @@ fn frames<'a>(message: &'a Value, sample: &Value) -> Vec<[&'a Value; 3]> {
     frames
 }
 
-pub(super) fn stacks_by_event(message: &Value) -> Vec<Stacks> {
+pub(crate) fn stacks_by_event(message: &Value) -> Vec<Stacks> {
     let mut events = BTreeMap::<String, Stacks>::new();
     for profile in profiles(message) {
         let event = text(&attributes(message, profile)["oprofile.event.name"]).into();

@@ -40,9 +40,9 @@ impl ProfileBuilder<'_> {
         !is_folded
     }
 
-    /// Counts shown waits whose weights stand for others too.
-    pub(crate) fn add_estimate(&mut self, tally: Tally) {
-        self.heaviest_estimate = self.heaviest_estimate.max(tally.period / tally.count.max(1));
+    /// Counts a shown wait whose `weight` stands for others too.
+    pub(crate) fn add_estimate(&mut self, weight: u64) {
+        self.heaviest_estimate = self.heaviest_estimate.max(weight);
     }
 
     /// These labels with a `kind`, in a report that tells kinds apart, and with the `asker` of a wait.

@@ -49,6 +49,7 @@ impl Shape {
             (Column::Cgroup, by_cgroup || query.labels),
             (Column::Thread, has_threads),
             (Column::Cpu, has_threads),
+            (Column::Heaviest, self.has_waits),
         ]);
         columns.extend(callers);
         columns.extend(self.of_processes().into_iter().filter(|_| query.needs_processes()));

@@ -184,7 +184,8 @@ impl<'a> Reading<'a> {
             }
             let Some(event) = rows.event(sample.event) else { continue };
             let (process, tally) = (numbers.of(sum, origin), Tally::summed(sum.figures()));
-            let row = Row { sample, process, tally, step: sum.get(Column::Step) as u32 };
+            let (heaviest, step) = (Some(sum.get(Column::Heaviest)), sum.get(Column::Step) as u32);
+            let row = Row { sample, process, tally, heaviest, step };
             rows.add(origin, (sample.event, event), &dictionary.table, [row].into_iter());
         }
         Ok(())

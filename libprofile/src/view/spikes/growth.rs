@@ -83,7 +83,9 @@ impl Spike {
 }
 
 fn sort(growths: &mut [Growth]) {
-    growths.sort_by(|a, b| b.rise().total_cmp(&a.rise()).then_with(|| a.name.cmp(&b.name)));
+    growths.sort_by(|a, b| {
+        b.rise().total_cmp(&a.rise()).then_with(|| (&a.name, &a.image).cmp(&(&b.name, &b.image)))
+    });
 }
 
 impl<'p> Sides<'p> {
