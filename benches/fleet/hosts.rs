@@ -40,7 +40,7 @@ fn popular(random: &mut fastrand::Rng, limit: u64) -> u64 {
 
 /// A place that is called from the image `outer`. Stacks lead from a program into the kernel.
 fn callee(random: &mut fastrand::Rng, outer: ImageId) -> Frame {
-    let image = (outer.0 + u32::from(random.u8(..8) == 0)).min(3);
+    let image = (outer.0 + u32::from(random.u8(..28) == 0)).min(3);
     let function = popular(random, USED_FUNCTIONS[image as usize]);
     let place = random.u64(..SAMPLED_PLACES_IN_A_FUNCTION) * 16;
     Frame { image: ImageId(image), offset: function * FUNCTION_BYTES + place }
@@ -88,7 +88,7 @@ impl Service {
         }
         let mut random = fastrand::Rng::with_seed(number);
         // A daemon's slices end a little after they are due.
-        let late = random.i64(..SECOND / 2);
+        let late = random.i64(0..SECOND / 2);
         for minute in 0..minutes {
             writer.append_detailed(self.minute(
                 number,

@@ -15,11 +15,8 @@ pub enum Error {
     Store(#[from] libstore::Error),
     #[error("no answer from {url}: {cause}")]
     Unreachable { url: String, cause: String },
-    #[error(
-        "no TLS connection to {url}: {cause}; for a private CA, name its certificate in \
-         OPROFILE_FLEET_CA, or as ca-file in fleet.toml"
-    )]
-    Tls { url: String, cause: String },
+    #[error("no TLS connection to {url}: {cause}; {remedy}")]
+    Tls { url: String, cause: String, remedy: &'static str },
     #[error(
         "{url} refuses the credentials: {message}; give them in OPROFILE_FLEET_USER and \
          OPROFILE_FLEET_PASSWORD, or in a file that OPROFILE_FLEET_CREDENTIALS names"
@@ -48,7 +45,7 @@ pub enum Error {
     TooLong { url: String, limit: u64 },
     #[error(
         "{url} has samples whose {what} it lacks; a replica may be behind, and otherwise \
-         `opship --once --again` on the hosts sends them anew"
+         `opship --again` on the hosts, with their usual flags, sends them anew"
     )]
     MissingEntry { url: String, what: &'static str },
 }

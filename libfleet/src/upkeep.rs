@@ -123,8 +123,11 @@ fn roll_up(fleet: &Fleet, buckets: Range<u32>) -> Result<bool, Error> {
     let fingerprint = rollup::fingerprint(&buckets, &uploads);
     let times = uploads.iter().filter(|it| !it.is_long).map(|upload| upload.time.clone());
     let covered = times.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-    let verdicts = fleet.judge(uploads)?;
-    let Some(covered) = covered.filter(|_| verdicts.broken.iter().all(|it| it.is_long)) else {
+    // A long upload that is yet to be whole would then count beside those that it supersedes.
+    let long = Vec::from_iter(uploads.iter().filter(|upload| upload.is_long).cloned());
+    let (verdicts, on_long) = (fleet.judge(uploads)?, fleet.judge(long)?);
+    let Some(covered) = covered.filter(|_| verdicts.broken.is_empty() && on_long.broken.is_empty())
+    else {
         return Ok(false);
     };
     let counted = Vec::from_iter(verdicts.counted.iter().filter(|upload| !upload.is_long));

@@ -30,9 +30,14 @@ pub(crate) struct State {
 }
 
 impl State {
-    /// Notes that the service has these `labels` at `now`.
+    /// Notes that the service has these `labels` at `now`. Other ones were in force up to then,
+    /// however long before that their service was killed.
     pub(crate) fn note_labels(&mut self, labels: &Labels, now: Time) {
+        let is_change = self.labels.last().is_some_and(|(latest, _)| latest != labels);
         self.labels.pop_if(|(latest, _)| latest == labels);
+        if let Some((_, until)) = self.labels.last_mut().filter(|_| is_change) {
+            *until = now.max(*until);
+        }
         self.labels.push((labels.clone(), now));
         self.labels.drain(..self.labels.len().saturating_sub(MOST_LABEL_CHANGES));
     }
@@ -106,4 +111,20 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     file.write_all(content)?;
     file.sync_all()?;
     fs::rename(draft, path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_hold_until_a_service_starts_with_others() {
+        let [first, second] = ["1", "2"].map(|it| Labels::from([("version".into(), it.into())]));
+        let mut state = State::default();
+        for (labels, now) in [(&first, 10), (&first, 70), (&second, 100), (&second, 160)] {
+            state.note_labels(labels, now);
+        }
+        let versions = [0, 99, 100, 500].map(|time| &*state.labels_at(time, &second)["version"]);
+        assert_eq!(versions, ["1", "1", "2", "2"]);
+    }
 }

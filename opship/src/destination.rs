@@ -55,7 +55,7 @@ impl Destination {
                 addresses
                     .sort_by_cached_key(|it| xxh3_64_with_seed(it.to_string().as_bytes(), seed));
                 let fleet = Fleet::connect(&addresses, &config.access)?;
-                Ok(Self::ClickHouse(Box::new(Sender::new(fleet))))
+                Ok(Self::ClickHouse(Box::new(Sender::new(fleet, config.ships_again))))
             }
             Target::Collector(address) => {
                 let address = address.clone().or_with_path(COLLECTOR_PATH);

@@ -22,7 +22,7 @@ pub enum Error {
     Cursor { path: PathBuf, source: io::Error },
     #[error("another opship ships these samples, and holds {}; for a second fleet, give this one its own --state-dir", .0.display())]
     Busy(PathBuf),
-    #[error("{batches} batches were left out, as said above")]
+    #[error("some samples were left out, as said above (batches: {batches})")]
     LeftOut { batches: u64 },
     #[error("cannot write the output: {0}")]
     Output(#[from] io::Error),

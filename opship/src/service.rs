@@ -50,6 +50,7 @@ pub(crate) fn run_once(
     }
     let Shipper { metrics, url, .. } = service.shipper;
     match metrics.uploads {
+        0 if metrics.left_out > 0 => {}
         0 => writeln!(out, "Nothing was left to ship to {url}.")?,
         _ => {
             writeln!(out, "Shipped {} samples in {} rows to {url}.", metrics.samples, metrics.rows)?

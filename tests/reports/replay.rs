@@ -227,7 +227,7 @@ impl Recording {
         writer.append_detailed(self.into_slice()).expect("a sound slice");
     }
 
-    fn into_slice(self) -> DetailedSlice {
+    pub(crate) fn into_slice(self) -> DetailedSlice {
         let mut slice = DetailedSlice::from(Slice { calls: self.calls.into_calls(), ..self.slice });
         slice.details.caveats = self.caveats;
         slice.details.ticks = Ticks::new(slice.start, self.tick);

@@ -83,7 +83,10 @@ fn rows<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
 fn labels<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
     /// As a number, the version 1.10 would be 1.1.
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a label's value between quotes, as in \"1.10\"")]
+    #[serde(
+        untagged,
+        expecting = "expected a label's value between quotes, as in \"1.10\"; a key with dots needs them too, and other settings go above [labels]"
+    )]
     enum Value {
         Text(String),
         Whole(u64),
@@ -92,5 +95,12 @@ fn labels<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String
         Value::Text(text) => (key, text),
         Value::Whole(number) => (key, number.to_string()),
     };
-    Ok(BTreeMap::<String, Value>::deserialize(input)?.into_iter().map(text).collect())
+    let labels = BTreeMap::<String, Value>::deserialize(input)?;
+    // Below the heading, these would be shipped as labels and not be heeded.
+    let settings =
+        ["to", "url", "otlp", "credentials-file", "ca-file", "rows-per-minute", "metrics-file"];
+    match settings.into_iter().find(|&key| labels.contains_key(key)) {
+        Some(key) => Err(Error::custom(format!("`{key}` is a setting, and goes above [labels]"))),
+        None => Ok(labels.into_iter().map(text).collect()),
+    }
 }

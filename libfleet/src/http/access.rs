@@ -16,6 +16,7 @@ use crate::{Address, Error};
 
 const LONGEST_CREDENTIALS: u64 = 16 << 10;
 const LONGEST_CERTIFICATES: u64 = 4 << 20;
+const SHORT_PASSWORD: usize = 4;
 /// ClickHouse's own, for a password that comes alone.
 const DEFAULT_USER: &str = "default";
 
@@ -118,8 +119,23 @@ impl Credentials {
     pub(super) fn hide_in(&self, text: &str) -> String {
         let encoded = self.header.rsplit(' ').next().unwrap_or_default();
         let secrets = [encoded, &self.secret].into_iter().filter(|secret| !secret.is_empty());
-        secrets.fold(text.into(), |text: String, secret| text.replace(secret, "(hidden)"))
+        secrets.fold(text.into(), |text: String, secret| without_word(&text, secret))
     }
+}
+
+/// Hiding a short password within other words would spell it out.
+fn without_word(text: &str, word: &str) -> String {
+    let (mut shown, mut copied) = (String::new(), 0);
+    for (at, _) in text.match_indices(word) {
+        let (before, after) = (&text[..at], &text[at + word.len()..]);
+        let is_within =
+            before.ends_with(char::is_alphabetic) || after.starts_with(char::is_alphabetic);
+        if word.len() > SHORT_PASSWORD || !is_within {
+            shown.extend([&text[copied..at], "(hidden)"]);
+            copied = at + word.len();
+        }
+    }
+    shown + &text[copied..]
 }
 
 fn certificates(path: &Path) -> Result<RootCerts, InputError> {
@@ -134,4 +150,16 @@ fn certificates(path: &Path) -> Result<RootCerts, InputError> {
         return Err(InputError::invalid(path, "it holds no certificate in PEM form"));
     }
     Ok(RootCerts::new_with_certs(&certificates))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_password_is_hidden_only_where_it_stands_alone() {
+        let hidden = |password, text| Credentials::of_user("me", password).hide_in(text);
+        assert_eq!(hidden("x", "Exception: 'x' is wrong"), "Exception: '(hidden)' is wrong");
+        assert_eq!(hidden("s3cret", "mys3crets"), "my(hidden)s");
+    }
 }

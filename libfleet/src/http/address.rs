@@ -25,8 +25,14 @@ impl Address {
         // A password may have commas of its own, and no part of it must be quoted.
         refuse_credentials(text)?;
         let urls = text.split(',').map(str::trim).filter(|url| !url.is_empty());
-        let addresses = urls.map(str::parse).collect::<Result<Vec<_>, _>>()?;
-        if addresses.is_empty() { Err(refusal("is empty")) } else { Ok(addresses) }
+        let addresses = urls.map(str::parse).collect::<Result<Vec<Self>, _>>()?;
+        match &addresses[..] {
+            [] => Err(refusal("is empty")),
+            [first, others @ ..] if others.iter().any(|it| it.database != first.database) => {
+                Err(refusal("list names different databases; put ?database=NAME after each URL"))
+            }
+            _ => Ok(addresses),
+        }
     }
 
     /// The same with this path, unless it has one.
@@ -126,6 +132,7 @@ mod tests {
             "http://me:secret",
             "ftp://secret",
             "secret:8123",
+            "http://a,http://b?database=secret",
         ] {
             let refusal = Address::list(url).unwrap_err().to_string();
             assert!(!refusal.contains("secret"), "{refusal}");

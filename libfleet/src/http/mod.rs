@@ -106,14 +106,22 @@ impl Endpoint {
         let url = self.url();
         match error {
             ureq::Error::BodyExceedsLimit(_) => Error::TooLong { url, limit: LONGEST_REPLY_MIB },
-            ureq::Error::Rustls(cause) => Error::Tls { url, cause: cause.to_string() },
-            ureq::Error::Io(cause)
-                if cause.get_ref().is_some_and(|it| it.is::<rustls::Error>()) =>
-            {
-                Error::Tls { url, cause: cause.to_string() }
-            }
-            ureq::Error::Io(cause) => Error::Unreachable { url, cause: cause.to_string() },
+            ureq::Error::Rustls(cause) => tls_failure(url, &cause),
+            ureq::Error::Io(cause) => match cause.get_ref().and_then(|it| it.downcast_ref()) {
+                Some(cause) => tls_failure(url, cause),
+                None => Error::Unreachable { url, cause: cause.to_string() },
+            },
             other => Error::Unreachable { url, cause: self.shown(&other.to_string()) },
         }
     }
+}
+
+fn tls_failure(url: String, error: &rustls::Error) -> Error {
+    let remedy = match error {
+        rustls::Error::InvalidMessage(_) => "is that a port for http://?",
+        _ => {
+            "for a private CA, name its certificate in OPROFILE_FLEET_CA, or as ca-file in fleet.toml"
+        }
+    };
+    Error::Tls { url, cause: error.to_string(), remedy }
 }

@@ -39,7 +39,8 @@ impl Fleet {
         Ok(entries)
     }
 
-    /// The same, one at a time and in the order of their IDs.
+    /// The same, one at a time and mostly in the order of their bytes. Stacks that begin alike
+    /// are then neighbours.
     pub fn visit_entries<T: Entry>(
         &self,
         scope: &Scope,
@@ -52,8 +53,8 @@ impl Fleet {
             let reply = self.bodies(scope, T::KIND, Some(ids))?;
             let bodies = Decoder(&reply).rest(|row| Some((row.u64()?, row.bytes()?)));
             let mut bodies = bodies.ok_or_else(|| self.server.malformed())?;
-            bodies.sort_unstable_by_key(|&(id, _)| id);
-            if !bodies.iter().map(|(id, _)| id).eq(ids) {
+            bodies.sort_unstable_by_key(|&(id, body)| (body, id));
+            if bodies.len() != ids.len() {
                 return Err(Error::MissingEntry { url: self.url(), what: T::NOUN });
             }
             for (id, body) in bodies {

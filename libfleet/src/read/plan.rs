@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Contents, Reporter, Scope};
 use crate::server::Set;
-use crate::tables::rollup::Rollup;
+use crate::tables::rollup::{Fingerprints, Rollup};
 use crate::tables::schema::SAMPLES;
 use crate::tables::upload::{Claims, Verdicts, near};
 use crate::tables::{Upload, bucket};
@@ -45,14 +45,16 @@ impl Fleet {
         reporters: &[&Reporter],
         rollups: Rollups,
     ) -> Result<Plan, Error> {
-        let rollups = self.rollups_for(range, rollups)?;
+        let (rollups, fingerprints) = self.rollups_for(range, rollups)?;
         // A host's uploads under other labels may supersede those under these.
         let hosts = Set::of("hosts", BTreeSet::from_iter(reporters.iter().map(|it| it.host_id)));
         let rolled = Set::of_buckets("rolled", rollups.iter().flat_map(|it| it.buckets.clone()));
         let condition =
             format!("{} AND host IN hosts AND (is_long = 1 OR bucket NOT IN rolled)", near(range));
         let mut uploads = self.uploads(&condition, &[&hosts, &rolled])?;
-        uploads.retain(|upload| upload.overlaps(range));
+        // One that has arrived since the roll-ups were checked may supersede some of theirs.
+        let is_too_new = |it: &Upload| it.is_long && !rollups.is_empty() && !fingerprints.know(it);
+        uploads.retain(|upload| upload.overlaps(range) && !is_too_new(upload));
         let Verdicts { mut counted, mut broken, .. } = self.judge(uploads)?;
         let wanted = FxHashSet::from_iter(reporters.iter().map(|it| (it.host_id, it.label_set)));
         for list in [&mut counted, &mut broken] {
@@ -77,10 +79,14 @@ impl Fleet {
         Ok(Verdicts::on(uploads, |it| sums.get(&it.id).copied().unwrap_or(0) == it.samples))
     }
 
-    /// The fewest that lie within `range`, and not within each other.
-    fn rollups_for(&self, range: &Range<Time>, usable: Rollups) -> Result<Vec<Rollup>, Error> {
+    /// The fewest that lie within `range`, and not within each other; and what they were checked against.
+    fn rollups_for(
+        &self,
+        range: &Range<Time>,
+        usable: Rollups,
+    ) -> Result<(Vec<Rollup>, Fingerprints), Error> {
         if usable == Rollups::None {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         }
         let buckets = bucket::around(range);
         let mut rollups = self.rollups(&buckets)?;
@@ -88,14 +94,15 @@ impl Fleet {
             let fits_steps = !matches!(usable, Rollups::Within(step) if !rollup.fits(step));
             fits_steps && range.start <= rollup.time.start && rollup.time.end <= range.end
         });
-        let Some(end) = rollups.iter().map(|rollup| rollup.buckets.end).max() else {
-            return Ok(rollups);
-        };
+        if rollups.is_empty() {
+            return Ok(Default::default());
+        }
+        let end = rollups.iter().map(|rollup| rollup.buckets.end).fold(buckets.end, u32::max);
         let now = self.fingerprints(&(buckets.start..end))?;
         rollups.retain(|rollup| now.fit(rollup));
         rollups.sort_by_key(|it| (it.buckets.start, Reverse(it.buckets.end), it.id));
         rollups.dedup_by(|next, kept| next.buckets.start < kept.buckets.end);
-        self.keep_whole(rollups)
+        Ok((self.keep_whole(rollups)?, now))
     }
 }
 

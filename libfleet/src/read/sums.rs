@@ -5,7 +5,7 @@ use libstore::Time;
 use super::Plan;
 use super::plan::{PLACE_OF_UPLOADS, place_of};
 use super::roster::literal;
-use crate::server::{Decoder, Set};
+use crate::server::Set;
 use crate::tables::schema::{ROLLED_SAMPLES, SAMPLES};
 use crate::{Error, Fleet};
 
@@ -138,8 +138,8 @@ pub struct Sums {
     /// For each [`Column`], its position in a row.
     positions: [Option<usize>; Column::Latest as usize + 1],
     width: usize,
+    /// One row after another.
     words: Vec<u64>,
-    order: Vec<u32>,
 }
 
 /// Some samples that agree in all columns that were asked for.
@@ -152,7 +152,7 @@ pub struct Sum<'a> {
 impl Sums {
     /// In the order of their columns, so those of one image come together.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Sum<'_>> + Clone {
-        self.order.iter().map(|&row| Sum { sums: self, words: self.words_of(row) })
+        self.words.chunks_exact(self.width).map(|words| Sum { sums: self, words })
     }
 
     /// The value of each in one `column`.
@@ -160,14 +160,11 @@ impl Sums {
         let position = self.positions[column as usize];
         position.into_iter().flat_map(|at| self.words.iter().copied().skip(at).step_by(self.width))
     }
-
-    fn words_of(&self, row: u32) -> &[u64] {
-        &self.words[row as usize * self.width..][..self.width]
-    }
 }
 
 impl Sum<'_> {
     /// Its value in a `column`; 0 if that was not asked for.
+    #[inline]
     pub fn get(self, column: Column) -> u64 {
         self.sums.positions[column as usize].map_or(0, |position| self.words[position])
     }
@@ -210,9 +207,7 @@ impl Fleet {
         let (width, mut words) = (columns.len() + FIGURES, Vec::new());
         let mut add = |reply: Vec<u8>| {
             let is_whole = reply.len().is_multiple_of(8 * width);
-            let mut decoder = Decoder(&reply);
-            words.reserve_exact(reply.len() / 8);
-            words.extend(std::iter::from_fn(|| decoder.u64()));
+            words.extend(reply.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
             if is_whole { Ok(()) } else { Err(self.server.malformed()) }
         };
 
@@ -248,12 +243,20 @@ impl Fleet {
 
         let mut positions = [None; Column::Latest as usize + 1];
         (0..).zip(&columns).for_each(|(at, &column)| positions[column as usize] = Some(at));
-        let mut sums = Sums { columns, positions, width, words, order: Vec::new() };
-        let mut order = Vec::from_iter(0..(sums.words.len() / width) as u32);
-        order.sort_unstable_by_key(|&row| sums.words_of(row));
-        sums.order = order;
-        Ok(sums)
+        Ok(Sums { columns, positions, width, words: sorted(&words, width) })
     }
+}
+
+/// Rows of this `width` in order, so that a report does not depend on that of a server's threads.
+fn sorted(words: &[u64], width: usize) -> Vec<u64> {
+    // Nearly all comparisons end within the copied words, which spares them a cache miss.
+    let keyed =
+        words.chunks_exact(width).map(|row| ([row[0], row[1], row[2], row[3], row[4]], row));
+    let mut rows = Vec::from_iter(keyed);
+    rows.sort_unstable();
+    let mut sorted = Vec::with_capacity(words.len());
+    rows.into_iter().for_each(|(_, row)| sorted.extend_from_slice(row));
+    sorted
 }
 
 struct Question<'a> {

@@ -59,13 +59,20 @@ pub(crate) fn fingerprint(buckets: &Range<u32>, uploads: &[Upload]) -> u64 {
 }
 
 /// What some buckets hold now.
+#[derive(Default)]
 pub(crate) struct Fingerprints {
     /// Those of the short uploads, for each bucket that has any.
     pub(crate) of_buckets: BTreeMap<u32, u64>,
+    /// By their IDs.
     long_uploads: Vec<Upload>,
 }
 
 impl Fingerprints {
+    /// Whether a long `upload` was there when they were taken.
+    pub(crate) fn know(&self, upload: &Upload) -> bool {
+        self.long_uploads.binary_search_by_key(&upload.id, |known| known.id).is_ok()
+    }
+
     /// Whether `rollup` was made from what its buckets hold.
     pub(crate) fn fit(&self, rollup: &Rollup) -> bool {
         let short = self.of_buckets.range(rollup.buckets.clone()).map(|(_, &sum)| sum);
@@ -82,7 +89,8 @@ impl Fleet {
             WHERE is_long = 0 AND bucket >= {start} AND bucket < {end} GROUP BY bucket"
         );
         let of_buckets = self.server.select(&sql, &[], |row| Some((row.u32()?, row.u64()?)))?;
-        let long_uploads = self.uploads(&format!("is_long = 1 AND bucket < {end}"), &[])?;
+        let mut long_uploads = self.uploads(&format!("is_long = 1 AND bucket < {end}"), &[])?;
+        long_uploads.sort_by_key(|upload| upload.id);
         Ok(Fingerprints { of_buckets: of_buckets.into_iter().collect(), long_uploads })
     }
 

@@ -147,11 +147,24 @@ impl Claims {
         is_free
     }
 
-    pub(crate) fn has_any(&self, host: u64, slices: &[SliceIds]) -> bool {
-        slices.iter().any(|SliceIds { series, numbers, .. }| {
-            let mut earlier = self.0.range((host, *series, 0)..(host, *series, numbers.end));
-            earlier.next_back().is_some_and(|(_, &end)| end > numbers.start)
+    fn has_any(&self, host: u64, slices: &[SliceIds]) -> bool {
+        slices.iter().any(|ids| self.shared(host, ids) > 0)
+    }
+
+    fn has_all(&self, host: u64, slices: &[SliceIds]) -> bool {
+        slices
+            .iter()
+            .all(|ids| self.shared(host, ids) == ids.numbers.end.saturating_sub(ids.numbers.start))
+    }
+
+    /// How many of these slices it has.
+    fn shared(&self, host: u64, SliceIds { series, numbers, .. }: &SliceIds) -> u64 {
+        let earlier = self.0.range((host, *series, 0)..(host, *series, numbers.end)).rev();
+        let runs = earlier.take_while(|&(_, &end)| end > numbers.start);
+        runs.map(|(&(.., first), &end)| {
+            end.min(numbers.end).saturating_sub(first.max(numbers.start))
         })
+        .sum()
     }
 }
 
@@ -161,7 +174,7 @@ pub(crate) struct Verdicts {
     pub(crate) counted: Vec<Upload>,
     /// Others have their slices.
     pub(crate) superseded: Vec<Upload>,
-    /// Their samples do not add up, and no other has their slices.
+    /// Their samples do not add up, and others lack some of their slices.
     pub(crate) broken: Vec<Upload>,
 }
 
@@ -172,10 +185,14 @@ impl Verdicts {
         });
         let (mut verdicts, mut claims) = (Self::default(), Claims::default());
         for upload in uploads {
-            let list = match (is_whole(&upload), claims.claim(upload.host, &upload.slices)) {
-                (_, false) => &mut verdicts.superseded,
-                (true, true) => &mut verdicts.counted,
-                (false, true) => &mut verdicts.broken,
+            let list = if is_whole(&upload) {
+                let is_free = claims.claim(upload.host, &upload.slices);
+                if is_free { &mut verdicts.counted } else { &mut verdicts.superseded }
+            } else if claims.has_all(upload.host, &upload.slices) {
+                &mut verdicts.superseded
+            } else {
+                claims.claim(upload.host, &upload.slices);
+                &mut verdicts.broken
             };
             list.push(upload);
         }
@@ -201,7 +218,7 @@ mod tests {
             upload(4, 1, 60..66),
             upload(5, 1, 60..66),
             upload(6, 2, 0..6),
-            upload(7, 2, 6..12),
+            upload(7, 2, 0..12),
         ];
         let verdicts = Verdicts::on(uploads, |upload| ![5, 7].contains(&upload.id));
         let ids = |list: Vec<Upload>| Vec::from_iter(list.iter().map(|upload| upload.id));

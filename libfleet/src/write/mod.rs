@@ -22,12 +22,19 @@ pub struct Sender {
     dictionary: Dictionary,
     /// The rank of each image's table that the fleet was seen to have within the hour.
     symbol_ranks: FxHashMap<ImageKey, u64>,
+    is_mending: bool,
 }
 
 impl Sender {
-    /// One that has sent nothing.
-    pub fn new(fleet: Fleet) -> Self {
-        Self { fleet, dictionary: Dictionary::default(), symbol_ranks: FxHashMap::default() }
+    /// One that has sent nothing. If it `is_mending`, it looks for lost chunks of the symbol tables
+    /// that the fleet says it has.
+    pub fn new(fleet: Fleet, is_mending: bool) -> Self {
+        Self {
+            fleet,
+            dictionary: Dictionary::default(),
+            symbol_ranks: FxHashMap::default(),
+            is_mending,
+        }
     }
 
     /// Where it sends to.
@@ -51,6 +58,6 @@ impl Sender {
         saved: &SavedSymbols,
         images: Vec<ImageKey>,
     ) -> Result<Vec<libstore::Error>, Error> {
-        symbols::send(&self.fleet, saved, images, &mut self.symbol_ranks)
+        symbols::send(&self.fleet, saved, images, &mut self.symbol_ranks, self.is_mending)
     }
 }

@@ -22,10 +22,11 @@ pub(super) fn send(
     saved: &SavedSymbols,
     images: Vec<ImageKey>,
     ranks: &mut FxHashMap<ImageKey, u64>,
+    is_mending: bool,
 ) -> Result<Vec<libstore::Error>, Error> {
     let own = Vec::from_iter(images.into_iter().map(|key| (saved.rank(&key), key)));
     let in_doubt = own.iter().filter(|(rank, key)| *rank > ranks.get(key).copied());
-    let better = better_than_the_fleets(fleet, &Vec::from_iter(in_doubt))?;
+    let better = better_than_the_fleets(fleet, &Vec::from_iter(in_doubt), is_mending)?;
     let mut sender = ChunkSender::new(fleet, &better)?;
     let (mut tables, mut damaged) = (Encoder::default(), Vec::new());
     for key in better {
@@ -47,6 +48,7 @@ pub(super) fn send(
 fn better_than_the_fleets<'a>(
     fleet: &Fleet,
     own: &[&'a (Option<u64>, ImageKey)],
+    or_as_good: bool,
 ) -> Result<Vec<&'a ImageKey>, Error> {
     if own.is_empty() {
         return Ok(Vec::new());
@@ -58,7 +60,10 @@ fn better_than_the_fleets<'a>(
     let ids = Set::of("ids", own.iter().map(|(_, key)| id_of_key(key)));
     let ranks = fleet.server.select(&sql, &[&ids], |row| Some((row.u64()?, row.u64()?)))?;
     let ranks = FxHashMap::from_iter(ranks);
-    let better = own.iter().filter(|(rank, key)| *rank > ranks.get(&id_of_key(key)).copied());
+    let better = own.iter().filter(|(rank, key)| {
+        let theirs = ranks.get(&id_of_key(key)).copied();
+        *rank > theirs || or_as_good && *rank == theirs
+    });
     Ok(better.map(|(_, key)| key).collect())
 }
 

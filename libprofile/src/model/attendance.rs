@@ -81,6 +81,11 @@ impl Profile {
         ))
     }
 
+    /// How many hosts of a fleet it sums.
+    pub(crate) fn hosts_read(&self) -> Option<usize> {
+        self.attendance.as_ref().map(|hosts| hosts.sampled.unwrap_or(hosts.reported))
+    }
+
     /// How many hosts were read, and of how many, unless all were.
     pub(crate) fn sampled_hosts(&self) -> Option<(usize, usize)> {
         let hosts = self.attendance.as_ref()?;

@@ -77,10 +77,16 @@ fn thinned(profile: &Profile) -> Option<String> {
         Some(hosts) if hosts.have_thinned => "opship's --rows-per-minute",
         _ => "--max-size",
     };
+    let proviso = match profile.selection.is_timed() || profile.timeline.is_some() {
+        true => {
+            " only over whole slices (a minute or more), and not in one that the range or a step cuts"
+        }
+        false => "",
+    };
     Some(format!(
         "the time from {} was thinned to stay under {limit}: {} of its {} samples were kept \
          ({}), and one stands for up to {}; totals by binary, application and cgroup are \
-         exact, all other counts are estimates, and the small ones are rough or missing",
+         exact{proviso}, all other counts are estimates, and the small ones are rough or missing",
         profile.coverage.show(&thinned.range),
         thinned.kept,
         thinned.samples,

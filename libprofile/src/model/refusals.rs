@@ -77,6 +77,9 @@ fn why_empty(profile: &Profile) -> String {
             selection.filters.join(" "),
             if selection.is_timed() { " in that time" } else { "" }
         ),
+        (Some(_), None) if profile.attendance.is_some() && !selection.is_timed() => {
+            "of that fleet are whole".into()
+        }
         (None, _) if !profile.is_live => "are in that session".into(),
         (None, _) => {
             "have been written; while a daemon samples, run `opcontrol --dump` or wait ten \

@@ -129,6 +129,18 @@ impl ReportWriter<'_> {
         }
     }
 
+    /// A canary has fewer hosts, and would look that much cheaper.
+    fn warning_on_host_counts(&self) -> Option<String> {
+        let old = self.old.filter(|_| self.report.is_absolute)?;
+        let [old, new] = [old.hosts_read()?, self.new.hosts_read()?];
+        (old != new).then(|| {
+            format!(
+                "Hosts differ: these values are sums over {old} and over {new}, and change with \
+                 that alone; without --absolute, shares are compared"
+            )
+        })
+    }
+
     /// Says which hosts are missing where no header does, and refuses to compare sums over a part.
     fn check_hosts(&self, messages: &mut dyn Write) -> Result<(), Error> {
         let part =
@@ -141,7 +153,8 @@ impl ReportWriter<'_> {
              compare; add sample-hosts:all, or select less",
         )])?;
         if !(self.report.view.is_text() && self.report.style.headings) {
-            let missing = self.of_each_side(Profile::describe_missing_hosts);
+            let mut missing = self.of_each_side(Profile::describe_missing_hosts);
+            missing.extend(self.warning_on_host_counts());
             missing.iter().try_for_each(|line| writeln!(messages, "{line}"))?;
         }
         Ok(())
@@ -158,6 +171,7 @@ impl ReportWriter<'_> {
             lines.extend(self.of_each_side(|side| side.coverage.describe()));
         }
         lines.extend(self.of_each_side(Profile::describe_hosts));
+        lines.extend(self.warning_on_host_counts());
         lines.extend(self.new.note_on_idle());
         lines
             .iter()

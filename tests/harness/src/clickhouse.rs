@@ -210,6 +210,7 @@ impl ClickHouse {
 }
 
 impl Server {
+    /// Parts that were merged away go soon, or a benchmark's would fill the disk.
     fn configure(&self, shared: &str, tls: Option<&str>) {
         let Self { directory, http_port, https_port, native_port, .. } = self;
         let tls =
@@ -221,6 +222,7 @@ impl Server {
             <interserver_http_host>127.0.0.1</interserver_http_host>
             <interserver_http_port>{}</interserver_http_port>
             <path>{}/</path><users_config>users.xml</users_config>
+            <merge_tree><old_parts_lifetime>10</old_parts_lifetime></merge_tree>
             <mark_cache_size>268435456</mark_cache_size>{shared}{tls}</yandex>",
             free_port(),
             directory.display()

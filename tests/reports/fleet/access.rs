@@ -118,6 +118,7 @@ fn a_fault_in_the_settings_is_put_at_its_line() {
     for (text, fault) in [
         ("to = 'http://127.0.0.1:1'\npassword = 's3cret'", "line 2: password: unknown field"),
         ("to = 'http://127.0.0.1:1'\n[labels]\nversion = 1.10", "between quotes"),
+        ("[labels]\nto = 'http://127.0.0.1:1'", "`to` is a setting, and goes above [labels]"),
         ("rows-per-minute = 0", "line 1: rows-per-minute: expected a whole number from 1"),
         ("to = 'http://127.0.0.1:1'\notlp = 'http://127.0.0.1:1'", "keep one"),
         ("to = 'http://127.0.0.1:1'\nca-file = 'fleet.toml'", "no certificate"),

@@ -36,6 +36,7 @@ fn labels_select_and_file_samples_and_tell_which_deploy() {
         change.contains("Old: Hosts: 3 reported") && change.contains("New: Hosts: 2 reported"),
         "{change}"
     );
+    assert!(change.contains("Hosts differ: these values are sums over 3 and over 2"), "{change}");
 
     reader
         .run(&format!("opreport fleet:{url} label:service=cart"))
@@ -109,6 +110,13 @@ fn the_header_says_who_reported_went_silent_and_paused() {
          Hosts with a gap: paused from 03:05:00 UTC to 03:06:40 UTC (1m 40s)"
     );
     assert_eq!(hosts("host:steady"), "Hosts: 1 reported; none went silent");
+    times("ahead", &[super::this_hour() + 86_400]).ship(&url, "");
+    assert!(hosts("").starts_with("Hosts: 4 reported; 1 went silent"));
+    let notes = |words| reader.run(&format!("opreport fleet:{url} {words}")).success().stderr;
+    assert!(
+        notes("").contains("ahead has samples from the future")
+            && !notes("--until=now").contains("future")
+    );
     let silent = json!([{ "host": "dead", "since": "2024-03-01T03:01:40Z" }]);
     assert_eq!(reader.json(&format!("fleet:{url}"))["fleet"]["silent"], silent);
     let folded = reader.run(&format!("opreport --format=folded fleet:{url}")).success();

@@ -76,6 +76,11 @@ fn a_busy_host_keeps_to_its_budget_and_its_totals() {
     for (function, period) in own.iter().filter(|(name, _)| name.len() > 2) {
         assert!((0.8..1.2).contains(&(shipped[function] / period)), "{function}: {shipped:?}");
     }
+    let notes = |words| host.json(&format!("fleet:{url} {words}"))["notes"].to_string();
+    assert!(
+        notes("").contains("are exact, ")
+            && notes("--until=start+30s").contains("exact only over whole")
+    );
     // The waits have a budget of their own, and leave that of the samples alone.
     let report = host.json(&format!("fleet:{url}"));
     assert!(
@@ -148,6 +153,11 @@ fn symbols_go_once_for_the_fleet_and_again_only_as_they_get_better() {
     assert!(bytes_of_symbols(&hosts[1], 1) > table.len() && table.len() > 100_000);
     let rows = hosts[0].rows(&format!("-l fleet:{} *libmix*", servers.url(0)));
     assert_eq!(rows, format!("{}=360 {}=60", names[0], names[64]));
+    (0..2).for_each(|shard| drop(servers.sql(shard, "TRUNCATE TABLE oprofile.symbol_chunks")));
+    let report = || hosts[0].run(&format!("opreport -l fleet:{}", servers.url(0)));
+    assert!(report().stderr.contains("`opship --again`"));
+    hosts[1].ship(&servers.url(1), "--again");
+    assert!(report().stdout.contains(names[0]) && !report().stderr.contains("--again"));
     assert!(writer.extend_symbols(&key, 2, 3, b"more").unwrap());
     assert!((1..20_000).contains(&bytes_of_symbols(&hosts[1], 1)));
     assert_eq!(SavedSymbols::of(&store).rank(&key), Some(3));

@@ -1,7 +1,7 @@
 //! `--init` and `--maintain`: clusters, the schema's version, roll-ups and retention.
 
 use harness::{ClickHouse, Layout, need, run, wait_until};
-use libstore::SECOND;
+use libstore::{ALL_TIME, Retention, SECOND, SessionDir, SliceIds, Snapshot, Ticks, Writer};
 
 use super::equality::Twins;
 use super::relay::Relay;
@@ -94,6 +94,42 @@ fn rollups_give_the_same_answers_and_give_way_when_a_host_is_late() {
     (0..2).for_each(|shard| drop(servers.sql(shard, "TRUNCATE TABLE oprofile.rolled_samples")));
     assert_eq!(total_and_reads_of_samples(), (28 * 1009 + 1000, true));
     assert!(maintain().starts_with("Roll-ups made: 9."));
+}
+
+#[test]
+fn a_slice_of_hours_takes_the_place_of_rolled_up_minutes() {
+    let servers = need!(servers(Layout::shards(1)));
+    let (url, host) = (servers.url(0), host("web1", 570..630));
+    let maintain = || run(&mut host.opship(&url, "--maintain")).success();
+    host.ship(&url, "");
+    super::host("web2", 0..1200).ship(&url, "");
+    maintain();
+
+    // As thinning leaves it: those slices and later ones, as one.
+    let store = SessionDir::new(host.path()).current();
+    let snapshot = Snapshot::open(&store, ALL_TIME).unwrap();
+    let series = snapshot.slices_with_details().next().unwrap().1.ids[0].series;
+    let mut merged = slice("web1", 570).into_slice();
+    (merged.end, merged.details.ticks) = (merged.start + 7200 * SECOND, Ticks::NONE);
+    merged.details.ids = vec![SliceIds::new(series, 0..720)];
+    merged
+        .samples
+        .iter_mut()
+        .for_each(|row| (row.tick, row.sample.count) = (0, row.sample.count * 720));
+    SessionDir::new(host.path()).lock().unwrap().reset().unwrap();
+    Writer::open(&store, Retention::default()).unwrap().append_detailed(merged).unwrap();
+    host.ship(&url, "--all-samples");
+    for _ in 0..2 {
+        for (words, samples) in
+            [("", 840_000), ("--since=start+600s", 780_000), ("--since=start+1h", 720_000)]
+        {
+            assert_eq!(
+                host.json(&format!("fleet:{url} {words}"))["completeness"]["samples"],
+                samples
+            );
+        }
+        maintain();
+    }
 }
 
 #[test]

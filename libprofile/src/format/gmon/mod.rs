@@ -38,6 +38,10 @@ impl GprofExport {
 
     /// The file's bytes. Notes go to `messages`.
     pub fn encode(&self, mut profile: Profile, messages: &mut dyn Write) -> Result<Vec<u8>, Error> {
+        profile
+            .describe_missing_hosts()
+            .iter()
+            .try_for_each(|line| writeln!(messages, "{line}"))?;
         let image = only_image(&profile, "gprof shows", messages)?;
         let events: Vec<_> = profile
             .sampled_events()

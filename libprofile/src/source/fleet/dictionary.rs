@@ -53,12 +53,17 @@ impl<'a> Dictionary<'a> {
         let mut image_ids = IndexSet::from_iter(sums.iter().map(|sum| sum.get(Column::Image)));
         let (mut calls, mut stacks) = (CallTree::default(), FxHashMap::default());
         let stack_ids = sums.column(Column::Stack).chain(sums.column(Column::RuntimeStack));
-        tables.visit_entries(scope, stack_ids, |id, callers: Callers| {
-            let innermost = callers.frames.into_iter().fold(None, |caller, (image, offset)| {
-                let image = ImageId(image_ids.insert_full(image).0 as u32);
-                Some(calls.call(caller, Frame { image, offset }))
-            });
-            stacks.insert(id, (callers.stack, innermost));
+        let mut previous: Vec<((u64, u64), CallId)> = Vec::new();
+        tables.visit_entries(scope, stack_ids, |id, Callers { stack, frames, .. }| {
+            // Most frames are those of the stack before, and need no search.
+            let shared = previous.iter().zip(&frames).take_while(|((it, _), frame)| it == *frame);
+            previous.truncate(shared.count());
+            for &(image, offset) in &frames[previous.len()..] {
+                let frame = Frame { image: ImageId(image_ids.insert_full(image).0 as u32), offset };
+                let caller = previous.last().map(|&(_, call)| call);
+                previous.push(((image, offset), calls.call(caller, frame)));
+            }
+            stacks.insert(id, (stack, previous.last().map(|&(_, call)| call)));
         })?;
         let mut images = tables.entries::<Image>(scope, image_ids.iter().copied())?;
         let images =

@@ -30,6 +30,14 @@ fn is_selected(reporter: &Reporter, selection: &Selection) -> bool {
     selection.admits_host(&reporter.host) && selection.admits_labels(&reporter.labels)
 }
 
+fn now() -> Time {
+    Timestamp::now().as_nanosecond() as Time
+}
+
+fn is_in_the_future(time: Time) -> bool {
+    time > now().saturating_add(SILENCE)
+}
+
 impl Roster {
     pub(super) fn load(tables: &libfleet::Fleet, range: &Range<Time>) -> Result<Self, Error> {
         let before = match range.start {
@@ -62,10 +70,10 @@ impl Roster {
             attendance.add_gaps(host, times);
         }
 
-        let latest = self.during.iter().map(|reporter| reporter.heard.end).max();
-        let end = match latest.filter(|_| self.range == ALL_TIME) {
-            Some(latest) => latest,
-            None => self.range.end.min(Timestamp::now().as_nanosecond() as Time),
+        let ends = self.during.iter().map(|reporter| reporter.heard.end);
+        let end = match ends.filter(|&end| !is_in_the_future(end)).max() {
+            Some(latest) if self.range == ALL_TIME => latest,
+            _ => self.range.end.min(now()),
         };
         // A host that has gone on under other labels has only left the selection.
         let last_heard = latest_of(self.before.iter().chain(&self.during)).into_values();
@@ -79,7 +87,7 @@ impl Roster {
     }
 
     /// On the uploads of `plan` that cannot be taken at their word. It has so many other `samples`.
-    pub(super) fn notes(&self, plan: &Plan, samples: u64) -> Vec<Note> {
+    pub(super) fn notes(&self, selection: &Selection, plan: &Plan, samples: u64) -> Vec<Note> {
         let names = FxHashMap::from_iter(self.during.iter().map(|it| (it.host_id, &*it.host.name)));
         let name = |host: u64| printable(names.get(&host).unwrap_or(&"a new host")).into_owned();
         let mut broken = BTreeMap::<String, u64>::new();
@@ -95,7 +103,7 @@ impl Roster {
             let text = format!(
                 "{left_out} samples of {} are left out, since the server has more or fewer rows than \
                  were sent: a replica is behind, the server lost writes, or a proxy repeated one; \
-                 `opship --once --again` there sends them anew",
+                 `opship --again` there, with its usual flags, sends them anew",
                 hosts.join(", ")
             );
             Note::skewed(percent(left_out, left_out.saturating_add(samples)), text)
@@ -107,7 +115,14 @@ impl Roster {
                 name(host)
             ))
         });
-        on_broken.into_iter().chain(on_repeats).collect()
+        let ahead = self.selected(selection).into_iter().find(|it| is_in_the_future(it.heard.end));
+        let on_clocks = ahead.map(|reporter| {
+            Note::doubt(format!(
+                "{} has samples from the future, so its clock is wrong; --until=now leaves those out",
+                name(reporter.host_id)
+            ))
+        });
+        on_broken.into_iter().chain(on_repeats).chain(on_clocks).collect()
     }
 }
 

@@ -64,7 +64,8 @@ pub(super) fn read(
     attendance.have_thinned = reading.shape.contents.has(Contents::THINNED_BY_BUDGET);
     profile.attendance = Some(attendance);
     let samples = ledger.totals.iter().map(|total| total.samples).fold(0, u64::saturating_add);
-    let notes = roster.notes(&reading.plan, samples).into_iter().chain(survey.notes);
+    let notes =
+        roster.notes(&query.selection, &reading.plan, samples).into_iter().chain(survey.notes);
     notes.chain(reading.note_on_arguments(query)).for_each(|note| profile.note(note));
 
     reading.shape.grain = profile.grain();
