@@ -157,7 +157,7 @@ fn symbols_go_once_for_the_fleet_and_again_only_as_they_get_better() {
     let report = || hosts[0].run(&format!("opreport -l fleet:{}", servers.url(0)));
     assert!(report().stderr.contains("`opship --again`"));
     hosts[1].ship(&servers.url(1), "--again");
-    assert!(report().stdout.contains(names[0]) && !report().stderr.contains("--again"));
+    assert!(report().stdout.contains(&names[0]) && !report().stderr.contains("--again"));
     assert!(writer.extend_symbols(&key, 2, 3, b"more").unwrap());
     assert!((1..20_000).contains(&bytes_of_symbols(&hosts[1], 1)));
     assert_eq!(SavedSymbols::of(&store).rank(&key), Some(3));
