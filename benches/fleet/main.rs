@@ -50,6 +50,8 @@ fn main() -> Outcome {
     bench.maintain()?;
     bench.describe_tables();
     bench.report("the last hour")?;
+    let (seconds, megabytes, _) = bench.measure("-l --since=end-65m --until=end-5m")?;
+    println!("  top functions, an hour that cuts two roll-ups: {seconds:.2} s, {megabytes:.0} MB");
     bench.time("top functions, all ten hours", "-l", 10 * hosts * 60 * SAMPLES_PER_MINUTE)
 }
 

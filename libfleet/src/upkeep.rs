@@ -107,7 +107,11 @@ impl Upkeep {
             for buckets in firsts.into_iter().rev().map(|first| first..first + length) {
                 if buckets.end <= settled.end && !done.contains(&buckets) {
                     let keeper = &servers[(buckets.start / length) as usize % servers.len()];
-                    self.rollups += u64::from(roll_up(keeper, buckets)?);
+                    match roll_up(keeper, buckets) {
+                        // The uploads of a very large fleet can be listed only a bucket at a time.
+                        Err(Error::TooLong { .. }) if length > 1 => break,
+                        made => self.rollups += u64::from(made?),
+                    }
                 }
             }
         }
