@@ -17,7 +17,7 @@ pub(super) const UNKNOWN_PROCESS: &str = "(unknown process)";
 pub(super) const UNKNOWN_OWNER: &str = "(unknown)";
 
 /// What two descriptions of one process agree in.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ProcessKey {
     boot: [u8; 16],
     /// Empty unless the boot is unknown.
@@ -98,6 +98,8 @@ fn tell_apart(names: &mut [String], processes: &BTreeMap<OwnerId, OwningProcess>
         |_, position| format!("number {}", position + 1),
     ];
     let mut doubtful = Vec::from_iter(processes.keys().copied());
+    // Numbers then follow their starts, and not the order in which they were read.
+    doubtful.sort_by_key(|id| &processes[id].key);
     for detail in details {
         let groups = namesakes(names, &doubtful);
         for group in &groups {
