@@ -3,7 +3,7 @@
 use gimli::{AArch64, Register, X86_64};
 use goblin::elf::header::{EM_AARCH64, EM_X86_64};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Architecture {
     X86_64,
     Aarch64,

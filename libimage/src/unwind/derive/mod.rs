@@ -36,9 +36,11 @@ const PT_GNU_SFRAME: u32 = 0x6474_e554;
 /// So much code with rules is read along with that around it. A program's start has rules, and lies
 /// between its functions and their cold parts.
 const LONGEST_BRIDGE: u64 = 128;
-/// So much code is decoded at once, which bounds the memory, and so much in all, the time.
+/// So much code is decoded at once, which bounds the memory.
 const LARGEST_PIECE: u64 = 4 << 20;
-const MOST_CODE: u64 = 64 << 20;
+/// A file with more, as a browser is, gets no rules from its code. A megabyte takes a third of a
+/// second, and rules for a part of a program make few of its stacks whole.
+const MOST_CODE: u64 = 16 << 20;
 /// So many of the functions with empty entries are looked at, the longest first. Nearly all of them
 /// are a compiler's small leaves.
 const MOST_EMPTY_ENTRIES: usize = 256;
@@ -70,7 +72,7 @@ pub(super) fn from_code(
     writer: &mut RuleWriter,
 ) -> Option<(Range<u64>, Mark)> {
     let mut sigreturn = None;
-    let (entries, mut room) = (entries_in(elf, gaps), MOST_CODE);
+    let entries = entries_in(elf, gaps);
     let entries_before = |address| entries.partition_point(|&(entry, _)| entry < address);
     let holds_code = |gap: &&Range<u64>| {
         gap.end - gap.start >= SMALLEST_GAP || entries_before(gap.start) < entries_before(gap.end)
@@ -81,8 +83,11 @@ pub(super) fn from_code(
         stretch.end = if is_near { next.end } else { stretch.end };
         is_near
     });
+    if stretches.iter().map(|it| it.end - it.start).fold(0, u64::saturating_add) > MOST_CODE {
+        return None;
+    }
     for Range { mut start, end: gap_end } in stretches {
-        while start < gap_end && room > 0 {
+        while start < gap_end {
             let mut end = gap_end.min(start.saturating_add(LARGEST_PIECE));
             let mut inside = &entries[entries_before(start)..entries_before(end)];
             // A function that is cut in two loses its rules.
@@ -96,7 +101,7 @@ pub(super) fn from_code(
             code::write_rules((start, &code), inside, |at| gaps.holds(&(at..at + 1)), writer);
             sigreturn =
                 sigreturn.or_else(|| landmarks::sigreturn(writer.architecture, (start, &code)));
-            (start, room) = (end, room.saturating_sub(end - start));
+            start = end;
         }
     }
     sigreturn

@@ -13,6 +13,9 @@ mod trial;
 mod x86_64;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
 
 use super::frame_rule::{FrameRule, RuleWriter};
 use crate::unwind::Architecture;
@@ -46,7 +49,9 @@ struct Analysis<'a> {
     architecture: Architecture,
     code: &'a Code,
     /// By block, the state at its start.
-    proven: Vec<Option<State>>,
+    proven: Vec<Option<Rc<State>>>,
+    /// Each of those once. Most blocks share theirs with many others.
+    states: FxHashSet<Rc<State>>,
     /// By block.
     dispatches: BTreeMap<usize, Dispatch>,
     budget: usize,
@@ -63,13 +68,14 @@ pub(super) fn write_rules(
     let (architecture, budget) = (writer.architecture, (code.1.len() + 64) * WORK_PER_BYTE);
     let code = &Code::decode(architecture, code, entries);
     let proven = vec![None; code.blocks.len()];
-    let mut analysis = Analysis { architecture, code, proven, dispatches: BTreeMap::new(), budget };
+    let (states, dispatches) = Default::default();
+    let mut analysis = Analysis { architecture, code, proven, states, dispatches, budget };
     analysis.try_each_start();
 
     let blocks = analysis.proven.into_iter().enumerate();
     for (block, state) in blocks.filter_map(|(block, state)| Some((block, state?))) {
         if is_wanted(code.start_of(block)) {
-            write_block(code, block, state, writer);
+            write_block(code, block, State::clone(&state), writer);
         }
     }
 }
@@ -146,7 +152,7 @@ impl Analysis<'_> {
             _ if self.proven[before].is_none() => false,
             Some(dispatch) => has_frame(&dispatch.state),
             None => {
-                !self.code.is_padded(block) && self.proven[before].as_ref().is_some_and(has_frame)
+                !self.code.is_padded(block) && self.proven[before].as_deref().is_some_and(has_frame)
             }
         }
     }
@@ -181,7 +187,12 @@ impl Analysis<'_> {
         let (verdict, dispatches) = (trial.verdict(guess), trial.dispatches);
         let is_proven = !verdict.is_empty();
         for (block, state) in verdict {
-            self.proven[block] = Some(state);
+            let shared = self.states.get(&state).cloned().unwrap_or_else(|| {
+                let new = Rc::new(state);
+                self.states.insert(new.clone());
+                new
+            });
+            self.proven[block] = Some(shared);
         }
         for (jump, state) in dispatches {
             if self.proven[jump].is_some() {

@@ -10,7 +10,7 @@ use crate::unwind::derive::frame_rule::{FrameEnd, FrameRule, Relative, Saved};
 const MOST_SLOTS: usize = 48;
 
 /// What an address in the stack counts from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Base {
     FrameEnd,
     /// The stack pointer after this instruction moved it by an unknown amount.
@@ -19,13 +19,13 @@ pub(super) enum Base {
     Block(u32),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Place {
     base: Base,
     offset: i32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Value {
     Unknown,
     Constant(i32),
@@ -57,7 +57,7 @@ impl Value {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct State {
     architecture: Architecture,
     /// Boxed, since states are moved far more often than they are made.

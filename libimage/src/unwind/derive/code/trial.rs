@@ -4,6 +4,7 @@
 //! that ends in any other return casts doubt on them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use super::blocks::{Code, Entry};
 use super::instruction::Flow;
@@ -47,7 +48,7 @@ pub(super) enum Guess {
 pub(super) struct Trial<'a> {
     code: &'a Code,
     /// By block, the state at the start of those that earlier trials proved.
-    proven: &'a [Option<State>],
+    proven: &'a [Option<Rc<State>>],
     first: usize,
     states: BTreeMap<usize, State>,
     /// From and to.
@@ -63,7 +64,7 @@ impl<'a> Trial<'a> {
     /// Follows all paths until nothing changes. `None` once that has used up `budget`.
     pub(super) fn run(
         code: &'a Code,
-        proven: &'a [Option<State>],
+        proven: &'a [Option<Rc<State>>],
         (first, state): (usize, State),
         budget: &mut usize,
     ) -> Option<Self> {
