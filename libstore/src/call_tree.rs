@@ -12,7 +12,8 @@ use crate::model::Frame;
 pub struct CallId(NonZeroU32);
 
 impl CallId {
-    pub(crate) fn at(index: usize) -> Self {
+    /// The call at this position in its list.
+    pub fn at(index: usize) -> Self {
         Self(NonZeroU32::MIN.saturating_add(index as u32))
     }
 
@@ -35,17 +36,26 @@ pub struct Call {
 #[derive(Debug, Default)]
 pub struct CallTree {
     calls: Vec<Call>,
-    ids: FxHashMap<Call, CallId>,
+    /// For each call, the first that was made under it. Most have no other, and it mostly comes next
+    /// in the list, so following it is far cheaper than a search of `others`.
+    first_callees: Vec<Option<CallId>>,
+    others: FxHashMap<Call, CallId>,
 }
 
 impl CallTree {
     /// The call at `frame` under `caller`.
     pub fn call(&mut self, caller: Option<CallId>, frame: Frame) -> CallId {
-        let call = Call { frame, caller };
-        *self.ids.entry(call).or_insert_with(|| {
+        let (call, new) = (Call { frame, caller }, CallId::at(self.calls.len()));
+        let id = match caller.and_then(|caller| self.first_callees.get_mut(caller.index())) {
+            Some(first @ None) => *first.insert(new),
+            Some(Some(first)) if self.calls[first.index()].frame == frame => *first,
+            _ => *self.others.entry(call).or_insert(new),
+        };
+        if id == new {
             self.calls.push(call);
-            CallId::at(self.calls.len() - 1)
-        })
+            self.first_callees.push(None);
+        }
+        id
     }
 
     /// Adds another list with its frames translated, and gives each of its calls' new IDs.
@@ -94,5 +104,30 @@ impl<'a> StackCopier<'a> {
             self.copies.insert(id, CallId::at(self.to.len() - 1));
         }
         self.copies[&innermost]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ImageId;
+
+    #[test]
+    fn each_call_is_listed_once_whichever_came_first_under_its_caller() {
+        let (mut tree, mut model) = (CallTree::default(), Vec::new());
+        // The stacks are all numbers of four digits to the base of 3, out of order and twice.
+        for stack in (0..162).map(|number| number * 37 % 81) {
+            let mut caller = None;
+            for place in [27, 9, 3, 1] {
+                let frame = Frame { image: ImageId(0), offset: stack / place % 3 };
+                let call = Call { frame, caller };
+                if !model.contains(&call) {
+                    model.push(call);
+                }
+                caller = Some(tree.call(caller, frame));
+                assert_eq!(caller.map(CallId::index), model.iter().position(|it| *it == call));
+            }
+        }
+        assert_eq!((tree.calls().len(), tree.into_calls()), (3 + 9 + 27 + 81, model));
     }
 }
