@@ -185,7 +185,8 @@ mod tests {
 
     fn extras_with(command_lines: bool) -> Extras {
         let runtimes = (!command_lines).then(|| "python,v8".parse().unwrap());
-        Extras { command_lines, runtimes, waits: !command_lines }
+        let cpu_budget = if command_lines { "none" } else { "2.5%" }.parse().unwrap();
+        Extras { command_lines, runtimes, waits: !command_lines, cpu_budget }
     }
 
     /// The line that configures a daemon which has these extras in force.
@@ -202,7 +203,12 @@ mod tests {
         };
         let extras = in_force.map(extras_with);
         let answers = [
-            FullAnswer::Status(Box::new(FullStatus { status, extras, waits_missing: None })),
+            FullAnswer::Status(Box::new(FullStatus {
+                status,
+                extras,
+                waits_missing: None,
+                rate_divisor: None,
+            })),
             FullAnswer::Done(vec![]),
         ];
         let serve = move |answer| {

@@ -57,11 +57,14 @@ pub struct FullStatus {
     /// Why waits are not recorded, though the extras ask for them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waits_missing: Option<String>,
+    /// What the rate is divided by, while it is lowered to keep to the CPU budget.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate_divisor: Option<u32>,
 }
 
 impl FullStatus {
     /// This status, with these extras in force.
     pub fn new(status: Status, extras: Extras) -> Self {
-        Self { status, extras: Some(extras), waits_missing: None }
+        Self { status, extras: Some(extras), waits_missing: None, rate_divisor: None }
     }
 }

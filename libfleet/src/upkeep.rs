@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use libstore::{Image, SECOND, Time};
+use libstore::{Image, SECOND, Time, time_of_day};
 use rustc_hash::FxHashSet;
 
 use crate::read::{KEPT_AND_SQUARES, MIDDLE, PLACE_OF_UPLOADS, place_of};
@@ -51,7 +51,7 @@ impl Upkeep {
         }
         if let Some(retention) = fleet.retention() {
             let retention = Time::try_from(retention.as_nanos()).unwrap_or(Time::MAX);
-            let first_day = bucket::of(bucket::now().saturating_sub(retention)) / bucket::IN_A_DAY;
+            let first_day = bucket::of(time_of_day().saturating_sub(retention)) / bucket::IN_A_DAY;
             upkeep.expire(&servers, first_day)?;
         }
         upkeep.roll_up(&servers)?;
@@ -95,7 +95,7 @@ impl Upkeep {
     }
 
     fn roll_up(&mut self, servers: &[Fleet]) -> Result<(), Error> {
-        let (fleet, settled) = (&servers[0], 0..bucket::of(bucket::now() - SETTLING_TIME));
+        let (fleet, settled) = (&servers[0], 0..bucket::of(time_of_day() - SETTLING_TIME));
         let now = fleet.fingerprints(&settled)?;
         let mut rollups = fleet.rollups(&settled)?;
         rollups.retain(|rollup| now.fit(rollup));

@@ -4,6 +4,7 @@ pub mod command;
 mod counting;
 mod descendants;
 pub mod descriptors;
+pub mod heap;
 mod libpfm;
 mod negotiate;
 mod open;

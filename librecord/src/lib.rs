@@ -9,6 +9,7 @@
 //! takes the place of `drain` for what another profiler recorded.
 
 mod aggregate;
+mod cpu_time;
 mod drain;
 mod import;
 mod job;
@@ -22,7 +23,6 @@ pub mod replay;
 mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
 
 pub use import::{Importer, Recording};
 pub use job::Job;
@@ -33,8 +33,4 @@ pub use profiler::{Error, Monitor, Profiler};
 /// Every update under these locks leaves its data whole, so a panic elsewhere is no reason to stop.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn time_of_day() -> libstore::Time {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as libstore::Time)
 }

@@ -6,9 +6,10 @@ use libcontrol::Totals;
 use libperf::sampling::{self, SamplingError};
 use libstore::{Caveat, Caveats, Retention, SessionDir, SessionLock};
 
+use crate::cpu_time::cpu_time;
 use crate::drain::Drain;
 use crate::job::Job;
-use crate::name::{self, Fate, Outcome};
+use crate::name::{Fate, Outcome};
 use crate::write::WriteQueue;
 
 /// Rings that have not been drained for this long mean that the recorder is stuck.
@@ -223,8 +224,13 @@ impl Monitor {
         self.0.run(|store| store.lock().map(drop))
     }
 
-    /// The CPU time of this process's parsers that are still running.
-    pub fn parsers_cpu_time(&self) -> Duration {
-        name::running_parsers_cpu_time()
+    /// The CPU time of this process and its parsers so far.
+    pub fn cpu_time(&self) -> Duration {
+        cpu_time()
+    }
+
+    /// What the rate is divided by, while it is lowered to keep to the CPU budget.
+    pub fn rate_divisor(&self) -> Option<u32> {
+        *self.0.rate_divisor()
     }
 }

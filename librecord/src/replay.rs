@@ -15,7 +15,11 @@ use crate::model::{Clocks, ClosedSlice, Code, Hierarchies, Origin, Reply, Reques
 use crate::name::{JitLayout, Placement, place_jit_frames, seal};
 
 /// A recorder for one clock event. The times of its records are times of day.
-pub struct Replay(pub(crate) Aggregator);
+pub struct Replay {
+    pub(crate) aggregator: Aggregator,
+    /// Each file is read once, as it is by the daemon.
+    tables: FxHashMap<Arc<Path>, Option<Arc<UnwindTable>>>,
+}
 
 impl Replay {
     /// Where the kernel's code starts.
@@ -37,6 +41,7 @@ impl Replay {
             task_clock: None,
             separate: Separate::default(),
             stacks: StackLimits { depth, longest_chain: 127, copy: 32 << 10 },
+            threads: 1,
             runtimes: RuntimeSetup::default(),
             kernel: Code::new(
                 Path::new("kallsyms"),
@@ -50,7 +55,13 @@ impl Replay {
             boot: [1; 16],
         });
         aggregator.begin_slice(0, Clocks::default());
-        Self(aggregator)
+        Self { aggregator, tables: FxHashMap::default() }
+    }
+
+    /// Lets so many threads unwind at once, in place of one.
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.aggregator.set_threads(threads);
+        self
     }
 
     /// One round. Unwind tables are read on the spot, from the paths in the mappings.
@@ -65,18 +76,19 @@ impl Replay {
         batches: &mut [Batch<'_>],
         horizon: u64,
     ) {
-        self.0.add_changes(changes);
-        self.0.advance(batches, horizon);
+        self.aggregator.add_changes(changes);
+        self.aggregator.advance(batches, horizon);
     }
 
     /// Reads the unwind tables that were asked for, and gives their number.
     pub(crate) fn answer(&mut self, now: u64) -> usize {
         let mut tables = 0;
-        for request in self.0.take_questions().requests {
+        for request in self.aggregator.take_questions().requests {
             if let Request::Unwind(code, _) = request {
-                let table = unwind_table(&code.label);
+                let known = self.tables.entry(code.label.clone());
+                let table = known.or_insert_with(|| unwind_table(&code.label)).clone();
                 let bias = code.mapped_file().map_or(0, |(_, bias)| bias);
-                self.0.add_reply(Reply::Unwind { code: code.id, table, bias }, now);
+                self.aggregator.add_reply(Reply::Unwind { code: code.id, table, bias }, now);
                 tables += 1;
             }
         }
@@ -90,9 +102,9 @@ impl Replay {
 
     /// Like [`Self::cut`], with the process and the second of each sample.
     pub fn cut_detailed(&mut self, horizon: u64) -> DetailedSlice {
-        self.0.end_slice(DetailedSlice::default());
-        self.0.begin_slice(horizon as Time, Clocks::default());
-        self.0.close_slice().map(finish).unwrap_or_default()
+        self.aggregator.end_slice(DetailedSlice::default());
+        self.aggregator.begin_slice(horizon as Time, Clocks::default());
+        self.aggregator.close_slice().map(finish).unwrap_or_default()
     }
 }
 
@@ -159,6 +171,9 @@ pub fn encode(sample: &Sample<'_>, layout: Layout, ring: &mut Vec<u8>) {
         words.extend(cfg!(target_arch = "aarch64").then_some(stack.lr));
         words.extend([stack.sp, stack.ip, size]);
         words.extend(content.iter().copied().map(u64::from_ne_bytes).chain([size]));
+    } else if layout.user_stack {
+        // A thread without user state has neither registers nor a stack.
+        words.extend([0, 0]);
     }
     words.extend(layout.cgroup.then_some(sample.cgroup));
     let mode = match sample.mode {

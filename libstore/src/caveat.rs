@@ -113,6 +113,14 @@ pub enum Caveat {
         /// How many.
         records: u64,
     },
+    /// The daemon sampled less often to keep to its CPU budget. Those samples have longer periods
+    /// than their event says.
+    RateLowered {
+        /// The most that the rate was divided by.
+        divisor: u32,
+        /// For how long it was lowered.
+        nanoseconds: u64,
+    },
     /// The samples were taken by another profiler, so our remedies for recording do not apply.
     Imported {
         /// The kind of file that they were in, such as `perf.data`.
@@ -198,6 +206,13 @@ impl Caveat {
             (Self::WaitsLost { nanoseconds: sum }, Self::WaitsLost { nanoseconds: more })
             | (Self::SwitchesLost { records: sum }, Self::SwitchesLost { records: more }) => {
                 add(sum, more);
+            }
+            (
+                Self::RateLowered { divisor, nanoseconds },
+                Self::RateLowered { divisor: its_divisor, nanoseconds: more },
+            ) => {
+                *divisor = (*divisor).max(*its_divisor);
+                add(nanoseconds, more);
             }
             // Of several recordings, the worst is told.
             (
@@ -321,6 +336,13 @@ impl fmt::Display for Caveat {
                 f,
                 "{records} records of switches found their ring full, so some waits are missing \
                  or too long; as root, BPF needs no such records"
+            ),
+            Self::RateLowered { divisor, nanoseconds } => write!(
+                f,
+                "to keep to its CPU budget, the daemon sampled less often for {:.1} s, at as little \
+                 as 1/{divisor} of its rate. Those samples weigh as much more, so their counts are \
+                 estimates; `opcontrol --cpu-budget=none` keeps the rate",
+                seconds(nanoseconds)
             ),
             Self::Imported { from } => write!(f, "the samples are from a {from} file"),
             Self::ImportFault { fault } => f.write_str(fault),

@@ -56,7 +56,7 @@ pub use follower::{Follower, News};
 pub use layout::{FORMAT_VERSION, disk_usage};
 pub use model::{
     Account, Cause, Context, ContextId, Event, EventId, Frame, Host, HostId, Image, ImageId,
-    ImageKey, ImageKind, Loss, SECOND, Sample, Sampling, Slice, Stack, Time, Total,
+    ImageKey, ImageKind, Loss, SECOND, Sample, Sampling, Slice, Stack, Time, Total, time_of_day,
 };
 pub use retention::{Excerpt, ExcerptPart, Excerpts, Retention};
 pub use saved_symbols::{SavedSymbols, SavedSymbols as Shelf};

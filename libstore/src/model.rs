@@ -16,6 +16,11 @@ pub type Time = i64;
 /// One second of [`Time`].
 pub const SECOND: Time = 1_000_000_000;
 
+/// The time now, by the system's clock.
+pub fn time_of_day() -> Time {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as Time)
+}
+
 macro_rules! id {
     ($(#[$doc:meta] $name:ident),*) => {$(
         #[$doc]

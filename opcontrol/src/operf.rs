@@ -180,7 +180,7 @@ pub fn run(args: Args, _results: &mut dyn Write, messages: &mut dyn Write) -> Re
     let mut extras = SettingsFile::chosen().extras();
     extras.command_lines = args.command_lines.unwrap_or(extras.command_lines);
     extras.runtimes = args.runtimes.or(extras.runtimes);
-    extras.waits = args.waits;
+    (extras.waits, extras.cpu_budget) = (args.waits, Default::default());
     let job = Job::new(target, events, settings, &machine)
         .with_fine_waits()
         .with_extras(extras)

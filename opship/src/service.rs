@@ -7,8 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use libstore::{Follower, SECOND, Time};
+use libstore::{Follower, SECOND, Time, time_of_day};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -21,10 +20,6 @@ const MOST_FAILURES: u32 = 3;
 /// The seconds of a minute from which each host draws its own. The daemon has written the minute
 /// before by then.
 const TURNS: std::ops::Range<Time> = 8 * SECOND..55 * SECOND;
-
-pub(crate) fn now() -> Time {
-    Timestamp::now().as_nanosecond() as Time
-}
 
 pub(crate) fn run_once(
     config: &Config,
@@ -87,7 +82,8 @@ pub(crate) fn run(config: &Config, messages: &mut dyn Write) -> Result<(), Error
     service.note_labels(config, messages);
     // The machine may be about to go for good. A backlog would only hold its shutdown up.
     let metrics = &service.shipper.metrics;
-    let has_backlog = metrics.waiting_since.is_some_and(|since| now() - since > 180 * SECOND);
+    let has_backlog =
+        metrics.waiting_since.is_some_and(|since| time_of_day() - since > 180 * SECOND);
     if metrics.failures_in_a_row == 0
         && !has_backlog
         && let Err(error) = service.attempt(Reach::Everything, messages)
@@ -99,7 +95,7 @@ pub(crate) fn run(config: &Config, messages: &mut dyn Write) -> Result<(), Error
 
 /// The time to the next of these nanoseconds into a minute.
 fn until(turn: Time) -> Duration {
-    Duration::from_nanos((turn - now()).rem_euclid(60 * SECOND).cast_unsigned())
+    Duration::from_nanos((turn - time_of_day()).rem_euclid(60 * SECOND).cast_unsigned())
 }
 
 /// The first signal sets the flag and wakes the receiver. A second one ends the process.
@@ -139,13 +135,13 @@ impl<'a> Service<'a> {
             metrics.failures_in_a_row = 0;
         }
         if outcome.is_ok() {
-            metrics.last_success = Some(now());
+            metrics.last_success = Some(time_of_day());
         } else {
             metrics.errors += 1;
             metrics.failures_in_a_row = metrics.failures_in_a_row.saturating_add(1);
         }
         if let Some(path) = &self.metrics_file
-            && let Err(cause) = cursor::replace(path, metrics.text(now()).as_bytes())
+            && let Err(cause) = cursor::replace(path, metrics.text(time_of_day()).as_bytes())
         {
             self.complain(
                 &format!("Cannot write the metrics to {}: {cause}", path.display()),
@@ -156,7 +152,7 @@ impl<'a> Service<'a> {
     }
 
     fn note_labels(&mut self, config: &Config, messages: &mut dyn Write) {
-        self.shipper.cursor.state.note_labels(&config.labels, now());
+        self.shipper.cursor.state.note_labels(&config.labels, time_of_day());
         if let Err(error) = self.shipper.cursor.save() {
             self.complain(&error.to_string(), messages);
         }

@@ -15,14 +15,15 @@ use libfleet::{Labels, Upload};
 use libop::printable;
 use libstore::{
     Excerpts, Follower, News, SECOND, SavedSymbols, SliceDetails, SliceInfo, Snapshot, Time,
+    time_of_day,
 };
 
+use crate::Error;
 use crate::batches::{Batch, Slice, batches};
 use crate::config::Config;
 use crate::cursor::Cursor;
 use crate::destination::{Destination, Parcel};
 use crate::metrics::Metrics;
-use crate::{Error, service};
 
 const MINUTE: Time = 60 * SECOND;
 /// A daemon that has written nothing for this long has stopped, and its last minute will not fill.
@@ -77,7 +78,7 @@ struct Round<'a> {
 
 impl<'a> Shipper<'a> {
     pub(crate) fn new(config: &'a Config, messages: &mut dyn Write) -> Result<Self, Error> {
-        let cursor = Cursor::open(config, service::now(), messages)?;
+        let cursor = Cursor::open(config, time_of_day(), messages)?;
         let (metrics, destination, stores, series, url) = Default::default();
         Ok(Self { config, cursor, metrics, destination, stores, series, url })
     }
@@ -91,7 +92,7 @@ impl<'a> Shipper<'a> {
     }
 
     fn ship(&mut self, reach: Reach, messages: &mut dyn Write) -> Result<(), Error> {
-        let began = service::now();
+        let began = time_of_day();
         let (mut destination, is_in_doubt) = match self.destination.take() {
             Some(destination) if destination.is_unchanged()? => (destination, false),
             _ => (self.connect()?, true),
@@ -349,7 +350,7 @@ fn in_full_minutes(stored: &[Stored]) -> usize {
     let minute = |slice: &SliceInfo| slice.start.div_euclid(MINUTE);
     let Some(&(last, _)) = stored.last() else { return 0 };
     let is_full = last.end.div_euclid(MINUTE) > minute(last);
-    if is_full || service::now().abs_diff(last.end) > STOPPED_AFTER.cast_unsigned() {
+    if is_full || time_of_day().abs_diff(last.end) > STOPPED_AFTER.cast_unsigned() {
         return stored.len();
     }
     stored.len()

@@ -241,3 +241,15 @@ fn the_self_test_passes_for_all_that_this_host_counts() {
     assert_eq!(words[..5], ["ok", "ok", hardware, hardware, hardware], "{verdicts}");
     assert!(!session.directory().exists());
 }
+
+#[test]
+fn a_process_with_sixty_thousand_mappings_has_its_samples_named_or_counted() {
+    let session = need!(Session::as_root());
+    session.build("mappings.c", "mappings", &[]);
+    session.start(&["--callgraph=16"]);
+    session.shell("./mappings anonymous 60000; ./mappings file 60000");
+    let profile = session.profile(&[]);
+    // A loaded machine may keep the daemon from its ring of mappings for too long.
+    let (named, lost) = (profile.in_function("/mappings", "hot"), profile.lost("mapping"));
+    assert!(named < 900 && named + lost > 400, "{named} and {lost}");
+}

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod accounting;
+mod budget;
 mod compatibility;
 mod control;
 mod debug_files;

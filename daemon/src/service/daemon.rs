@@ -1,7 +1,7 @@
 //! What the daemon does with each request. Requests that change anything take turns.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use libcontrol::control::Request;
 use libcontrol::settings::{Extras, Settings};
@@ -11,8 +11,6 @@ use libperf::procfs;
 use libperf::sampling::Target;
 use librecord::{Job, Log, Monitor, Profiler};
 use libstore::{Retention, SessionDir};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 
 use super::ServiceError;
 
@@ -31,7 +29,6 @@ pub(super) struct Daemon {
     state: Mutex<State>,
     pub(super) monitor: Monitor,
     started: Instant,
-    highest_cpu_time: Mutex<Duration>,
 }
 
 impl Daemon {
@@ -45,7 +42,6 @@ impl Daemon {
             profiler: Mutex::new(profiler),
             state,
             started: Instant::now(),
-            highest_cpu_time: Mutex::default(),
         }
     }
 
@@ -124,17 +120,6 @@ impl Daemon {
         Ok(stopped?)
     }
 
-    /// Its own and its parsers'. One that ends just now is missed, so the figure is kept from falling.
-    fn cpu_time(&self) -> Duration {
-        let usage = [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_CHILDREN].map(getrusage);
-        let times = usage.iter().flatten().map(|usage| usage.user_time() + usage.system_time());
-        let micros: i64 = times.map(|time| time.num_microseconds()).sum();
-        let time = Duration::from_micros(micros as u64) + self.monitor.parsers_cpu_time();
-        let mut highest = lock(&self.highest_cpu_time);
-        *highest = time.max(*highest);
-        *highest
-    }
-
     fn status(&self) -> FullStatus {
         let State { settings, extras, sampling, waits_missing } = lock(&self.state).clone();
         let pid = std::process::id();
@@ -142,13 +127,14 @@ impl Daemon {
             pid,
             sampling,
             settings,
-            cpu_seconds: self.cpu_time().as_secs_f64(),
+            cpu_seconds: self.monitor.cpu_time().as_secs_f64(),
             memory_bytes: procfs::status_numbers(pid, "VmRSS").first().map_or(0, |kib| kib << 10),
             totals: self.monitor.totals(),
             uptime_seconds: self.started.elapsed().as_secs_f64(),
         };
         let mut full = FullStatus::new(status, extras);
         full.waits_missing = waits_missing;
+        full.rate_divisor = self.monitor.rate_divisor();
         full
     }
 }

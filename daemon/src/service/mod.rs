@@ -26,6 +26,9 @@ use daemon::Daemon;
 use librecord::{Log, Profiler};
 use socket::Socket;
 
+/// Freed memory is given back this often.
+const TRIM_INTERVAL: Duration = Duration::from_secs(9);
+
 /// Sample all processes into a session directory. `opcontrol` or systemd starts this.
 #[derive(Debug, clap::Parser)]
 #[command(name = "oprofiled", version = libop::VERSION)]
@@ -72,6 +75,7 @@ pub fn run(
     if args.serve_parser {
         return Ok(librecord::serve_parser()?);
     }
+    libperf::heap::prefer_small();
     let file = args.config.clone().map_or_else(SettingsFile::chosen, SettingsFile::at);
     let directory = match &args.session_dir {
         Some(directory) => std::path::absolute(directory)?,
@@ -157,6 +161,7 @@ async fn serve(
 
     let mut checks = tokio::time::interval(Duration::from_secs(2));
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut trimmed_at = Instant::now();
     loop {
         tokio::select! {
             () = socket.accept(daemon) => {}
@@ -175,6 +180,10 @@ async fn serve(
                 }
                 if !socket.is_in_place() {
                     restore(daemon, &mut socket, group)?;
+                }
+                if trimmed_at.elapsed() >= TRIM_INTERVAL {
+                    libperf::heap::trim();
+                    trimmed_at = Instant::now();
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Runtimes, Settings, Unwind, flag_text};
+use super::{CpuBudget, Runtimes, Settings, Unwind, flag_text};
 
 /// All that a settings file holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,14 +50,17 @@ pub struct Extras {
     /// Whether the time that threads are blocked or queued is recorded.
     #[serde(deserialize_with = "flag_text::switch", skip_serializing_if = "std::ops::Not::not")]
     pub waits: bool,
+    /// Past this, the daemon lowers its rate.
+    #[serde(skip_serializing_if = "CpuBudget::is_unlimited")]
+    pub cpu_budget: CpuBudget,
 }
 
 impl Extras {
-    pub(super) const KEYS: [&str; 3] = ["command-lines", "runtimes", "waits"];
+    pub(super) const KEYS: [&str; 4] = ["command-lines", "runtimes", "waits", "cpu-budget"];
 }
 
 impl Default for Extras {
     fn default() -> Self {
-        Self { command_lines: true, runtimes: None, waits: false }
+        Self { command_lines: true, runtimes: None, waits: false, cpu_budget: CpuBudget::default() }
     }
 }

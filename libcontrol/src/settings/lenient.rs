@@ -37,6 +37,7 @@ impl SettingsFile {
             command_lines: only("command-lines").is_some_and(|found| found.command_lines),
             runtimes: only("runtimes").map_or(Some(Runtimes::NONE), |found| found.runtimes),
             waits: only("waits").is_some_and(|found| found.waits),
+            cpu_budget: only("cpu-budget").map(|found| found.cpu_budget).unwrap_or_default(),
         }
     }
 }

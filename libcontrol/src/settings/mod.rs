@@ -1,5 +1,6 @@
 //! What to record and for how long to keep it, and the file that holds this.
 
+mod cpu_budget;
 mod extras;
 mod file;
 mod flag_text;
@@ -17,6 +18,7 @@ use libop::{Events, Faults, ResolvedEvent};
 use libstore::SessionDir;
 use serde::{Deserialize, Serialize};
 
+pub use cpu_budget::CpuBudget;
 pub use extras::{Config, Extras};
 pub use file::{Draft, SettingsFile};
 pub use fleet::FleetSettings;

@@ -3,8 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
 /// The runtimes whose own frames are recorded among the native ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -60,18 +58,6 @@ impl fmt::Display for Runtimes {
             Self::NONE => f.write_str("none"),
             _ => f.write_str(&Vec::from_iter(names).join(",")),
         }
-    }
-}
-
-impl<'de> Deserialize<'de> for Runtimes {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        super::flag_text::parsed(input)
-    }
-}
-
-impl Serialize for Runtimes {
-    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        output.collect_str(self)
     }
 }
 

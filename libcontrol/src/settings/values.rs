@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::{CpuBudget, Runtimes};
+
 /// What is told apart besides application, command and cgroup.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Separate {
@@ -287,8 +289,8 @@ macro_rules! written_as_flag {
     )*};
 }
 
-read_as_flag!(Separate, Depth, StackSize, Size, Age, KernelRange);
-written_as_flag!(Separate, Size, Age, KernelRange);
+read_as_flag!(Separate, Depth, StackSize, Size, Age, KernelRange, CpuBudget, Runtimes);
+written_as_flag!(Separate, Size, Age, KernelRange, CpuBudget, Runtimes);
 
 #[cfg(test)]
 mod tests {

@@ -1,9 +1,7 @@
 //! Buckets: periods of ten minutes, numbered from 1970. An upload is filed under that of its start.
 
-use std::ops::Range;
-use std::time::SystemTime;
-
 use libstore::{SECOND, Time};
+use std::ops::Range;
 
 pub(crate) const LENGTH: Time = 600 * SECOND;
 pub(crate) const IN_AN_HOUR: u32 = 6;
@@ -35,8 +33,4 @@ pub(crate) fn around(range: &Range<Time>) -> Range<u32> {
 /// The first of its hour.
 pub(crate) fn hour_of(bucket: u32) -> u32 {
     bucket - bucket % IN_AN_HOUR
-}
-
-pub(crate) fn now() -> Time {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as Time)
 }

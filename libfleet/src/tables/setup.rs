@@ -1,10 +1,12 @@
 //! Making the tables. Doing it again changes nothing but what is asked for.
 
+use libstore::time_of_day;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::schema::{ABOUT, OF_PROFILES, Replica, SPANS};
-use super::{About, Fleet, SCHEMA_VERSION, bucket};
+use super::{About, Fleet, SCHEMA_VERSION};
 use crate::http::is_name;
 use crate::server::{Encoder, Server, random_id};
 use crate::{Access, Address, Error};
@@ -86,7 +88,7 @@ impl Setup {
         let earlier_retention = before.as_ref().map(|it| it.retention.unwrap_or_default());
         let retention = self.retention.or(earlier_retention).unwrap_or(USUAL_RETENTION);
         let mut row = Encoder::default();
-        row.u64(SCHEMA_VERSION).i64(bucket::now()).u64(id);
+        row.u64(SCHEMA_VERSION).i64(time_of_day()).u64(id);
         row.bytes(cluster).u8(replica.is_some()).u64(retention.as_secs());
         server.insert(ABOUT.name, &mut row)
     }

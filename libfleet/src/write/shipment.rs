@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use libstore::{
     CallId, Context, ContextId, Event, EventId, Excerpt, ExcerptPart, ImageId, ImageKey, Process,
-    SavedSymbols, SliceIds, Snapshot, Stack, ThreadState, Time,
+    SavedSymbols, SliceIds, Snapshot, Stack, ThreadState, Time, time_of_day,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -188,7 +188,7 @@ impl<'a> Shipment<'a> {
         self.receipt.damaged_symbols = self.sender.send_symbols(self.symbols, unchecked)?;
 
         let bucket = bucket::of(self.time.start);
-        let shipped = supersedes.map_or(0, |time| time.saturating_add(1)).max(bucket::now());
+        let shipped = supersedes.map_or(0, |time| time.saturating_add(1)).max(time_of_day());
         let slices =
             self.slices.iter().flat_map(|it| [it.series, it.numbers.start, it.numbers.end]);
         let (slices, mut rows) = (Vec::from_iter(slices), Encoder::default());

@@ -3,7 +3,7 @@
 //! A table goes in chunks that are known by their content. That bounds the memory that it takes,
 //! and of a JIT's table, which keeps growing, only the end is sent again.
 
-use libstore::{ImageKey, SavedSymbols};
+use libstore::{ImageKey, SavedSymbols, time_of_day};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::server::{Encoder, Set};
@@ -32,7 +32,7 @@ pub(super) fn send(
     for key in better {
         match sender.send(saved, key) {
             Ok(Some((rank, chunks))) => {
-                tables.u64(id_of_key(key)).u64(rank).u32(bucket::of(bucket::now())).array(&chunks);
+                tables.u64(id_of_key(key)).u64(rank).u32(bucket::of(time_of_day())).array(&chunks);
             }
             Ok(None) => {}
             Err(Error::Store(error)) => damaged.push(error),

@@ -13,6 +13,7 @@ mod features;
 mod periods;
 mod plan;
 mod privileged_exec;
+mod rate;
 mod reader;
 mod record;
 mod registers;
@@ -36,7 +37,7 @@ pub use record::{
     Address, Attachments, Backing, Change, Mapping, Mode, Name, Sample, Task, UserStack,
 };
 pub(crate) use ring::{page_size, redirect};
-pub use sampler::{Sampler, Waker};
+pub use sampler::{News, Sampler, Waker};
 pub use stream::Batch;
 pub use usage::{Throttling, Usage};
 

@@ -3,6 +3,7 @@
 
 use perf_event_open_sys::bindings as kernel;
 
+use super::rate::PeriodChange;
 use super::record::{Address, Attachments, Mode, Record, Sample, Task, UserStack};
 use super::registers::GeneralRegisters;
 use super::task_counts::TaskCounts;
@@ -174,6 +175,7 @@ pub(super) struct Reader<'a> {
     pub(super) layout: Layout,
     counts: Option<&'a mut TaskCounts>,
     captures: Option<&'a mut Captures>,
+    period_change: Option<PeriodChange>,
     has_general_registers: bool,
     has_own_captures: bool,
 }
@@ -189,6 +191,7 @@ impl<'a> Reader<'a> {
             layout,
             counts: None,
             captures: None,
+            period_change: None,
             has_general_registers,
             has_own_captures,
         }
@@ -207,6 +210,10 @@ impl<'a> Reader<'a> {
     /// With `counts`, each sample also has its task's count, both times and the losses.
     pub(super) fn with_counts(self, counts: Option<&'a mut TaskCounts>) -> Self {
         Self { counts, ..self }
+    }
+
+    pub(super) fn with_period_change(self, period_change: Option<PeriodChange>) -> Self {
+        Self { period_change, ..self }
     }
 
     pub(super) fn with_captures(self, captures: Option<&'a mut Captures>) -> Self {
@@ -244,6 +251,11 @@ impl<'a> Reader<'a> {
                     (Record::Lost(_), Some(counts)) => counts.forget(),
                     _ => {}
                 }
+                if let (Record::Sample(sample, _), Some(change)) =
+                    (&mut *record, self.period_change)
+                {
+                    sample.period = change.period_at(sample.time);
+                }
                 if let (Record::Sample(_, attached), Some(captures)) =
                     (&mut *record, &self.captures)
                 {
@@ -259,6 +271,10 @@ impl<'a> Reader<'a> {
             }
             self.records.advance(length);
         }
+    }
+
+    pub(super) fn unread(&self) -> [&'a [u8]; 2] {
+        self.records.parts
     }
 
     pub(super) fn consumed(&self) -> usize {

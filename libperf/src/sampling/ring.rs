@@ -33,6 +33,14 @@ pub(crate) fn redirect(counter: &Counter, owner: &Counter) -> io::Result<()> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
+/// Gives `counter` a new period, or a new rate if it has one of those.
+pub(super) fn set_pace(counter: &Counter, value: u64) -> io::Result<()> {
+    let address = std::ptr::from_ref(&value).expose_provenance() as u64;
+    // SAFETY: the request reads 8 bytes at this address, which `value` has until it returns.
+    let status = unsafe { perf_event_open_sys::ioctls::PERIOD(counter.as_raw_fd(), address) };
+    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
 pub(super) struct Ring {
     base: NonNull<c_void>,
     page: usize,

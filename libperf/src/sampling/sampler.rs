@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -24,6 +24,23 @@ use super::waits::{WaitPlan, WaitProgram, WaitRing};
 use crate::negotiate::kvm_lends_out_the_pmu;
 use crate::open::raise_limit;
 use crate::procfs;
+
+/// What a descriptor that is waited for belongs to.
+const WAKER: u64 = 1;
+const SAMPLES: u64 = 2;
+const CHANGES: u64 = 4;
+
+/// What there is after a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum News {
+    /// Only samples that can stay in their rings.
+    Nothing,
+    /// Changes, too.
+    Changes,
+    /// A ring of samples is filling up, or the waker was used.
+    Urgent,
+}
 
 /// Ends a [`Sampler::wait`] from another thread.
 #[derive(Clone, Debug)]
@@ -53,6 +70,7 @@ pub struct Sampler {
     /// What the counters that are in use record.
     stacks: Stacks,
     pub(super) enabled: bool,
+    rate_divisor: u32,
     /// Whether hardware events were opened to leave virtual machines out.
     spares_guests: bool,
     pub(super) ledger: Ledger,
@@ -119,6 +137,7 @@ impl Sampler {
             missing: BTreeMap::new(),
             stacks: plan.stacks,
             enabled: false,
+            rate_divisor: 1,
             spares_guests: kvm_lends_out_the_pmu(),
             ledger: Ledger::new(plan.channels().count()),
             waits: None,
@@ -127,8 +146,8 @@ impl Sampler {
             waker: Waker(Arc::new(waker.map_err(io::Error::from)?)),
             opener: Opener { plan, features, threads, sizes, notes, programs, capture_error },
         };
-        watch(&sampler.urgent, &*sampler.waker.0)?;
-        watch(&sampler.attentive, &*sampler.waker.0)?;
+        watch(&sampler.urgent, &*sampler.waker.0, WAKER)?;
+        watch(&sampler.attentive, &*sampler.waker.0, WAKER)?;
         sampler.open_all(&online)?;
         Ok(sampler)
     }
@@ -154,7 +173,7 @@ impl Sampler {
 
     fn open_cpu(&mut self, cpu: u32) -> Result<(), SamplingError> {
         let changes = self.opener.changes(cpu)?;
-        watch(&self.attentive, descriptor(&changes.members[0]))?;
+        watch(&self.attentive, descriptor(&changes.members[0]), CHANGES)?;
         let streams = self.open_streams(cpu)?;
         let change_reader = ChangeReader::new(self.opener.features.build_ids);
         let waits = self.open_wait_rings(cpu)?;
@@ -166,8 +185,8 @@ impl Sampler {
         let Some(program) = &mut self.waits else { return Ok(Vec::new()) };
         let rings = program.open_rings(&self.opener, cpu)?;
         for ring in &rings {
-            watch(&self.urgent, ring.descriptor())?;
-            watch(&self.attentive, ring.descriptor())?;
+            watch(&self.urgent, ring.descriptor(), SAMPLES)?;
+            watch(&self.attentive, ring.descriptor(), SAMPLES)?;
         }
         Ok(rings)
     }
@@ -204,9 +223,12 @@ impl Sampler {
             for stacks in plan.kinds_of_counter() {
                 let mut stream =
                     Stream::new(index, channel, self.opener.samples(index, channel, stacks, cpu)?);
-                watch(&self.urgent, descriptor(&stream.counters.members[0]))?;
-                watch(&self.attentive, descriptor(&stream.counters.members[0]))?;
+                watch(&self.urgent, descriptor(&stream.counters.members[0]), SAMPLES)?;
+                watch(&self.attentive, descriptor(&stream.counters.members[0]), SAMPLES)?;
                 stream.is_in_use = stacks == self.stacks;
+                if self.rate_divisor > 1 {
+                    stream.divide_rate(self.rate_divisor);
+                }
                 stream.set_enabled(self.enabled);
                 streams.push(stream);
             }
@@ -276,16 +298,26 @@ impl Sampler {
     /// Waits until a ring of samples needs draining, the waker is used or `timeout` passes, or
     /// with `for_changes` until there is one.
     pub fn wait(&self, timeout: Duration, for_changes: bool) {
-        self.wait_for_news(timeout, for_changes);
+        let epoll = if for_changes { &self.attentive } else { &self.urgent };
+        wait_on(epoll, timeout);
     }
 
-    /// Like [`Self::wait`]. Returns whether it ended early, or a change is unread.
-    pub fn wait_for_news(&self, timeout: Duration, for_changes: bool) -> bool {
+    /// Like [`Self::wait`], and says what there is. It does not end for changes that have been read.
+    pub fn wait_for_news(&self, timeout: Duration, for_changes: bool) -> News {
         let epoll = if for_changes { &self.attentive } else { &self.urgent };
-        let timeout = EpollTimeout::try_from(timeout.as_millis() + 1).unwrap_or(EpollTimeout::MAX);
-        // An interrupted wait is as good as a finished one: the caller drains and comes back.
-        epoll.wait(&mut [EpollEvent::empty(); 64], timeout) != Ok(0)
-            || self.cpus.values().any(|cpu| !cpu.changes.ring.unread()[0].is_empty())
+        let has_changes = || self.cpus.values().any(|cpu| !cpu.changes.ring.unread()[0].is_empty());
+        let began = Instant::now();
+        loop {
+            let tags = wait_on(epoll, timeout.saturating_sub(began.elapsed()));
+            // Once it is read, it no longer ends a wait on the other set.
+            if tags & WAKER != 0 && self.waker.0.read().is_ok() || tags & SAMPLES != 0 {
+                return News::Urgent;
+            } else if has_changes() {
+                return News::Changes;
+            } else if tags == 0 {
+                return News::Nothing;
+            }
+        }
     }
 
     /// Adds every CPU's new changes to `changes`, in no order.
@@ -343,6 +375,17 @@ impl Sampler {
         }
     }
 
+    /// Samples the system so many times less often than the plan says, with periods to match. Call it
+    /// after draining. The counters that tasks have inherited cannot be changed.
+    pub fn divide_rate(&mut self, divisor: u32) {
+        if self.target() == Target::System {
+            self.settle();
+            self.rate_divisor = divisor;
+            let streams = self.cpus.values_mut().flat_map(|cpu| &mut cpu.streams);
+            streams.for_each(|stream| stream.divide_rate(divisor));
+        }
+    }
+
     /// Closes the counters of CPUs that went offline, and opens those of CPUs that came online.
     /// Returns whether one was opened: what ran on it before then was not seen. Call it after
     /// draining. The counters of a task outlast their CPU, and need none of this.
@@ -381,6 +424,15 @@ impl Sampler {
 }
 
 /// Edge-triggered, since the counter of a task that has ended is ready for ever.
-fn watch(epoll: &Epoll, descriptor: impl AsFd) -> io::Result<()> {
-    Ok(epoll.add(descriptor, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?)
+fn watch(epoll: &Epoll, descriptor: impl AsFd, tag: u64) -> io::Result<()> {
+    Ok(epoll.add(descriptor, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, tag))?)
+}
+
+/// Gives the tags of what has become ready.
+fn wait_on(epoll: &Epoll, timeout: Duration) -> u64 {
+    let timeout = EpollTimeout::try_from(timeout.as_millis() + 1).unwrap_or(EpollTimeout::MAX);
+    let mut events = [EpollEvent::empty(); 64];
+    // An interrupted wait is as good as a finished one: the caller drains and comes back.
+    let ready = epoll.wait(&mut events, timeout).unwrap_or(0);
+    events[..ready].iter().fold(0, |tags, event| tags | event.data())
 }

@@ -3,12 +3,14 @@
 use std::mem;
 use std::ops::Range;
 
-use libop::{Encoding, ResolvedEvent, Sampling};
+use libop::{Encoding, ResolvedEvent};
 
 use super::counters::Counters;
 use super::periods::Periods;
+use super::rate::{Pace, PeriodChange};
 use super::reader::{Captures, Layout, Reader};
 use super::record::{Attachments, Record, Sample};
+use super::ring;
 use super::usage::Usage;
 
 /// What reading a ring has shown, besides the samples themselves.
@@ -54,6 +56,12 @@ impl<'a> Batch<'a> {
     /// What the samples hold.
     pub fn layout(&self) -> Layout {
         self.reader.layout
+    }
+
+    /// The records that are yet to be read, in two parts if they wrap. They stay in place for as
+    /// long as the batch could, also once they have been read.
+    pub fn unread_records(&self) -> [&'a [u8]; 2] {
+        self.reader.unread()
     }
 
     /// Passes on samples until one from `limit` or later is next, and gives that one's time.
@@ -123,6 +131,11 @@ pub(super) struct Stream {
     pub(super) is_in_use: bool,
     is_enabled: bool,
     layout: Layout,
+    /// As it was asked for.
+    pace: Pace,
+    period_change: Option<PeriodChange>,
+    /// At least the events of the unfinished periods that changes have ended since the last settling.
+    abandoned: u64,
     captures: Option<Captures>,
     notices: Notices,
     /// What was accounted for so far.
@@ -144,10 +157,10 @@ impl Stream {
         (event, encoding): (&ResolvedEvent, &Encoding),
         (counters, layout): (Counters, Layout),
     ) -> Self {
-        let interval = match event.sampling {
-            _ if !encoding.is_clock() => 0,
-            Sampling::Period(period) => period,
-            Sampling::Rate(rate) => 1_000_000_000 / rate.max(1),
+        let pace = Pace::of(event, encoding);
+        let interval = match pace {
+            Pace::Period(period) if encoding.is_clock() => period,
+            _ => 0,
         };
         Self {
             channel,
@@ -156,6 +169,9 @@ impl Stream {
             is_in_use: true,
             is_enabled: false,
             layout,
+            pace,
+            period_change: None,
+            abandoned: 0,
             notices: Notices::default(),
             settled: Reading::default(),
             settled_at: super::now(),
@@ -174,6 +190,25 @@ impl Stream {
         for counter in &mut self.counters.members {
             // Only the counter of a CPU that went offline refuses, and `settle` notices that.
             let _ = if self.is_enabled { counter.enable() } else { counter.disable() };
+        }
+    }
+
+    /// Has it take so many times fewer samples than it was asked to. It stands still meanwhile, so
+    /// that a sample's time tells its period. One that the kernel does not let change goes on as it was.
+    pub(super) fn divide_rate(&mut self, divisor: u32) {
+        let Some(counter) = self.counters.members.first_mut() else { return };
+        let pace = self.pace.divided(divisor);
+        let (Pace::Period(value) | Pace::Rate(value)) = pace;
+        let _ = counter.disable();
+        let (time, outcome) = (super::now(), ring::set_pace(counter, value));
+        if self.is_enabled {
+            let _ = counter.enable();
+            self.abandoned = self.abandoned.saturating_add(self.notices.last_period);
+        }
+        if let (Ok(()), Pace::Period(first), Pace::Period(after)) = (outcome, self.pace, pace) {
+            let before = self.period_change.map_or(first, |change| change.after);
+            self.period_change = Some(PeriodChange { time, before, after });
+            self.interval = if self.interval > 0 { after } else { 0 };
         }
     }
 
@@ -198,6 +233,7 @@ impl Stream {
         let reader = Reader::new(self.counters.ring.unread(), self.layout)
             .with_general_registers()
             .with_captures(self.captures.as_mut())
+            .with_period_change(self.period_change)
             .with_counts(self.counters.task_counts.as_mut());
         (Batch { channel: self.channel, cpu, reader, notices: Some(&mut self.notices) }, is_pressed)
     }
@@ -221,7 +257,8 @@ impl Stream {
             // A clock counts on while it gives no samples.
             let held_back = if self.interval > 0 { usage.throttled } else { 0 };
             let counted = reading.events.saturating_sub(before.events);
-            self.notices.periods.counted += counted.saturating_sub(held_back);
+            self.notices.periods.counted +=
+                counted.saturating_sub(held_back).saturating_sub(mem::take(&mut self.abandoned));
         }
         self.notices.periods.lost += lost;
         let elapsed = now.saturating_sub(mem::replace(&mut self.settled_at, now));

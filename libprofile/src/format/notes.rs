@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use libstore::Sampling;
+
 use crate::escape::printable_note;
 use crate::model::{Frames, Profile, Values};
 
@@ -18,6 +20,7 @@ pub(crate) fn note_scales(profile: &Profile, messages: &mut dyn Write) -> io::Re
     let is_part = profile.selection.divides_events() || profile.frames == Frames::Runtime;
     let is_own_scale = profile.values == Values::Samples && is_part;
     let events = profile.sampled_events().map(|event| &profile[event]);
+    let events = events.filter(|event| !matches!(event.stored.sampling, Sampling::Period(_)));
     let notes = events.filter(|event| is_own_scale && event.is_weighted()).map(|event| {
         format!(
             "counts of {} are scaled to this selection's mean period, {}; to compare them with \

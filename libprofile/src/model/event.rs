@@ -60,7 +60,11 @@ impl Event {
 
     /// Whether it is weighted for its own sake, and not just to match another profile.
     pub(crate) fn has_varying_periods(&self) -> bool {
-        self.is_weighted() && !matches!(self.stored.sampling, Sampling::Period(_))
+        let Tally { count, period, .. } = self.total.raw;
+        match self.stored.sampling {
+            Sampling::Period(fixed) => self.is_weighted() && count.saturating_mul(fixed) < period,
+            _ => self.is_weighted(),
+        }
     }
 
     /// Whether its summed periods mean anything. A store may leave them out, or overflow them.

@@ -1,6 +1,6 @@
 //! Weighing samples by their periods, where those vary.
 
-use libstore::Sampling;
+use libstore::{Caveat, Sampling};
 
 use super::rounding::{self, Portion};
 use super::{Event, EventId, Note, Profile, Tally};
@@ -14,7 +14,11 @@ impl Profile {
                 continue;
             }
             if event.has_periods() {
-                self.weigh_by_period(id, event.total.raw);
+                let yardstick = match event.stored.sampling {
+                    Sampling::Period(period) => Tally::new(1, period),
+                    _ => event.total.raw,
+                };
+                self.weigh_by_period(id, yardstick);
             } else {
                 self.notes_on_reading.push(Note::doubt(format!(
                     "the periods of {} are missing or too large to sum, so its shares count \
@@ -49,7 +53,11 @@ impl Profile {
         let has_mean = |raw: Tally| raw.count.checked_mul(event.period()) == Some(raw.period);
         let mut own = self.samples.iter().filter(|(sample, _)| sample.event == id);
         match event.stored.sampling {
-            Sampling::Period(_) => false,
+            Sampling::Period(_) => {
+                self.caveats.iter().any(|caveat| matches!(caveat, Caveat::RateLowered { .. }))
+                    && !event.stored.is_about_waits()
+                    && !has_mean(event.total.raw)
+            }
             // The kernel turns a clock's rate into a fixed period.
             Sampling::Rate(_) if event.stored.clock => !own.all(|(_, weight)| has_mean(weight.raw)),
             _ => true,

@@ -1,57 +1,33 @@
 //! Which code lies at each address of a process.
 
+use std::iter::successors;
 use std::ops::Range;
-use std::sync::Arc;
 
 use libperf::sampling::Address;
 
-/// More than the kernel lets a process have at once. Unmapping is not reported, so stale regions
-/// can pile up; at this many, all are dropped and the live ones are found again in `/proc`.
-const MOST_REGIONS: usize = 65_536;
+use super::region_tree::{Region, RegionTree};
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Region<Code> {
-    pub(super) range: Range<Address>,
-    /// The offset in `code` of the range's first byte.
-    pub(super) offset: u64,
-    pub(super) code: Code,
-}
+/// Four times what the kernel lets a process have by default. Unmapping is not reported, so stale
+/// regions can pile up; at this many, all are dropped and the live ones are found again in `/proc`.
+const MOST_REGIONS: usize = 1 << 18;
 
-impl<Code: Clone> Region<Code> {
-    pub(super) fn offset_of(&self, address: Address) -> u64 {
-        self.offset.wrapping_add(address.0 - self.range.start.0)
-    }
-
-    fn part(&self, range: Range<Address>) -> Option<Self> {
-        (!range.is_empty()).then(|| Self {
-            offset: self.offset_of(range.start),
-            range,
-            code: self.code.clone(),
-        })
-    }
-}
-
-/// Sorted regions that do not overlap. A clone shares them until either side changes.
+/// Regions that do not overlap. A clone shares them until either side changes.
 #[derive(Clone, Debug)]
-pub(super) struct AddressSpace<Code>(Arc<Vec<Region<Code>>>);
+pub(super) struct AddressSpace<Code> {
+    regions: RegionTree<Code>,
+    count: usize,
+}
 
 impl<Code> Default for AddressSpace<Code> {
     fn default() -> Self {
-        Self(Arc::default())
+        Self { regions: RegionTree::default(), count: 0 }
     }
 }
 
 impl<Code: Clone> AddressSpace<Code> {
     #[inline]
     pub(super) fn find(&self, address: Address) -> Option<&Region<Code>> {
-        let is_below = |region: &Region<Code>| region.range.end <= address;
-        // Counting loads all regions at once, where a search would wait for each in turn.
-        let below = match self.0.len() {
-            ..=32 => self.0.iter().filter(|region| is_below(region)).count(),
-            _ => self.0.partition_point(is_below),
-        };
-        let region = self.0.get(below)?;
-        (region.range.start <= address).then_some(region)
+        self.regions.first_ending_after(address).filter(|region| region.range.start <= address)
     }
 
     /// Places `new` over whatever was there.
@@ -59,21 +35,23 @@ impl<Code: Clone> AddressSpace<Code> {
         if new.range.is_empty() {
             return;
         }
-        if self.0.len() >= MOST_REGIONS {
+        if self.count >= MOST_REGIONS {
             *self = Self::default();
         }
-        let covered = self.overlapping(&new.range);
-        let old = &self.0[covered.clone()];
-        let before = old.first().and_then(|old| old.part(old.range.start..new.range.start));
-        let after = old.last().and_then(|old| old.part(new.range.end..old.range.end));
-        Arc::make_mut(&mut self.0)
-            .splice(covered, [before, Some(new), after].into_iter().flatten());
+        let covered = Vec::from_iter(self.overlapping(&new.range).cloned());
+        covered.iter().for_each(|old| self.unmap(old.range.start));
+        let before = covered.first().and_then(|old| old.part(old.range.start..new.range.start));
+        let after = covered.last().and_then(|old| old.part(new.range.end..old.range.end));
+        for region in [before, Some(new), after].into_iter().flatten() {
+            self.regions.insert(region);
+            self.count += 1;
+        }
     }
 
     /// Places `new` only where nothing is, for knowledge that may be older than what is there.
     pub(super) fn fill(&mut self, new: &Region<Code>) {
         let (mut holes, mut start) = (Vec::new(), new.range.start);
-        for old in &self.0[self.overlapping(&new.range)] {
+        for old in self.overlapping(&new.range) {
             holes.extend(new.part(start..old.range.start));
             start = old.range.end;
         }
@@ -83,30 +61,29 @@ impl<Code: Clone> AddressSpace<Code> {
 
     /// Gives each region the code that `replacement` has for its own, if any.
     pub(super) fn replace_code(&mut self, mut replacement: impl FnMut(&Code) -> Option<Code>) {
-        for index in 0..self.0.len() {
-            if let Some(code) = replacement(&self.0[index].code) {
-                Arc::make_mut(&mut self.0)[index].code = code;
-            }
-        }
+        self.regions.replace_code(&mut replacement);
     }
 
     /// Removes the region that holds `address`.
     pub(super) fn unmap(&mut self, address: Address) {
-        let found = self.overlapping(&(address..Address(address.0.saturating_add(1))));
-        Arc::make_mut(&mut self.0).drain(found);
+        if self.find(address).is_some() {
+            self.regions.remove_first_ending_after(address);
+            self.count -= 1;
+        }
     }
 
-    pub(super) fn regions(&self) -> &[Region<Code>] {
-        &self.0
+    pub(super) fn regions(&self) -> impl Iterator<Item = &Region<Code>> {
+        self.regions.iter()
     }
 
     pub(super) fn overlaps(&self, range: &Range<Address>) -> bool {
-        !self.overlapping(range).is_empty()
+        self.overlapping(range).next().is_some()
     }
 
-    fn overlapping(&self, range: &Range<Address>) -> Range<usize> {
-        let first = self.0.partition_point(|region| region.range.end <= range.start);
-        first..self.0.partition_point(|region| region.range.start < range.end).max(first)
+    fn overlapping(&self, range: &Range<Address>) -> impl Iterator<Item = &Region<Code>> {
+        let next = |region: &&Region<Code>| self.regions.first_ending_after(region.range.end);
+        successors(self.regions.first_ending_after(range.start), next)
+            .take_while(|region| region.range.start < range.end)
     }
 }
 
@@ -141,6 +118,31 @@ mod tests {
                 let place = |at| space.find(Address(at)).map(|found| (found.code, found.offset_of(Address(at))));
                 prop_assert_eq!((0..SIZE).map(place).collect::<Vec<_>>(), model);
             }
+        }
+    }
+
+    #[test]
+    fn so_does_a_space_of_thousands_of_regions_while_they_come_and_go() {
+        const SIZE: usize = 20_000;
+        let (mut random, mut space) = (fastrand::Rng::with_seed(1), AddressSpace::default());
+        let (mut model, mut forks) = (vec![None; SIZE], Vec::new());
+        for code in 0..20_000 {
+            let length = if code % 5000 == 4999 { SIZE / 2 } else { random.usize(1..4) };
+            let start = random.usize(..SIZE - length);
+            let range = Address(start as u64)..Address((start + length) as u64);
+            space.map(Region { range, offset: 0, code });
+            model[start..start + length].fill(Some(code));
+            if code % 2500 == 2499 {
+                forks.push((space.clone(), model.clone()));
+            }
+        }
+        space.replace_code(|code| Some(code + 1));
+        forks.push((space, model.iter().map(|code| code.map(|code| code + 1)).collect()));
+        for (space, model) in forks {
+            let found = (0..SIZE as u64).map(|at| space.find(Address(at)).map(|it| it.code));
+            assert!(found.eq(model));
+            assert!(space.count > 1100 && space.regions().count() == space.count);
+            assert!(space.regions().is_sorted_by_key(|region| region.range.start));
         }
     }
 }

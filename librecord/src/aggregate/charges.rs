@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 
 use libstore::{EventId, Frame, ImageId, SECOND, SourceFrame, Stack, ThreadState};
 
-use super::open_slice::{OpenSlice, Weight};
 use super::process::Memory;
+use super::slice_part::{SlicePart, Weight};
 use crate::model::{Code, Origin, Sighting};
 
 /// In a slice with more entries than this, a wait is charged to one tick in each second.
@@ -80,7 +80,7 @@ pub(super) fn share_until(weight: u64, span: &Range<u64>, time: u64) -> u64 {
     share.map_or(if time > span.start { weight } else { 0 }, |share| share as u64)
 }
 
-impl OpenSlice {
+impl SlicePart {
     pub(super) fn file_charge(&mut self, charge: Charge) -> ChargeId {
         self.charges.push(charge);
         ChargeId(self.charges.len() as u32 - 1)

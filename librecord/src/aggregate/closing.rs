@@ -3,12 +3,12 @@
 use std::mem;
 use std::sync::Arc;
 
-use libstore::{DetailedSlice, Ticks, Time};
+use libstore::{Caveat, DetailedSlice, Ticks, Time};
 
 use super::identity::Program;
 use super::open_slice::OpenSlice;
 use super::{Aggregator, Scope};
-use crate::model::{Clocks, ClosedSlice, Code};
+use crate::model::{Clocks, ClosedSlice, Code, Origin};
 
 /// With more ended slices than this, the oldest is closed as it is.
 const MOST_ENDED: usize = 2;
@@ -29,24 +29,35 @@ pub(super) struct EndedSlice {
 impl Aggregator {
     /// Says when the open slice began, before it has samples.
     pub(crate) fn begin_slice(&mut self, start: Time, clocks: Clocks) {
-        (self.slice.ticks, self.slice.clocks) = (Ticks::new(start, self.tick), clocks);
+        (self.slice.main.ticks, self.slice.main.clocks) = (Ticks::new(start, self.tick), clocks);
         self.slice.span.start = (start - clocks.offset) as u64;
         self.processes.clocks = clocks;
+    }
+
+    /// Forgets what is no longer worth its memory. Ending a slice does so too.
+    pub(crate) fn tidy(&mut self) {
+        self.summer.tidy(self.horizon);
+        self.processes.runtimes.tidy();
+    }
+
+    /// Whether the open slice has generated code, whose names are read when it ends and may not last.
+    pub(crate) fn has_fleeting_names(&mut self) -> bool {
+        let is_fleeting =
+            |code: &Code| code.is_growing() || matches!(code.origin, Origin::Copy { .. });
+        !self.processes.ended_code.is_empty()
+            || self.slice.parts().flat_map(|part| &part.code).any(|(code, _)| is_fleeting(code))
     }
 
     /// Ends the open slice at the last horizon, and gives its number. `heading` has its times,
     /// events and accounts.
     pub(crate) fn end_slice(&mut self, mut heading: DetailedSlice) -> u64 {
-        self.summer.stacks.tidy(self.horizon);
-        self.summer.readings.tidy();
-        self.processes.runtimes.tidy();
+        self.tidy();
         // Without a scan of the whole system, each process is looked up at its next sample.
         self.recovering_since.take_if(|_| self.scope != Scope::System);
         let blind_spots = self.blind_spots.close(self.scope, self.samples_taken);
         heading.details.caveats.extend(blind_spots.iter().cloned());
-        heading.details.caveats.extend(self.summer.stacks.take_caveat());
 
-        let number = self.slice.number;
+        let number = self.slice.number();
         self.slice.span.end = self.horizon;
         let next = OpenSlice::new(number + 1, self.separate);
         self.ended.push_back(EndedSlice {
@@ -74,7 +85,7 @@ impl Aggregator {
         };
         let awaits_processes = self.horizon < ended_at + PATIENCE
             && (answered_through < *ended_at || samples.owners.processes().any(is_loading));
-        let awaits_stacks = *awaits_cut || self.summer.holds_any_of(samples.number);
+        let awaits_stacks = *awaits_cut || self.summer.holds_any_of(samples.number());
         if (awaits_processes || awaits_stacks) && self.ended.len() <= MOST_ENDED {
             return None;
         }
@@ -83,13 +94,18 @@ impl Aggregator {
 
     /// Closes the oldest ended slice. Samples that still wait are kept without their stacks.
     pub(crate) fn close_slice(&mut self) -> Option<ClosedSlice> {
-        let EndedSlice { mut samples, heading, ended_code, .. } = self.ended.pop_front()?;
+        let EndedSlice { mut samples, mut heading, ended_code, .. } = self.ended.pop_front()?;
         self.summer.give_up(&self.kernel, &mut samples);
         samples.add_unsampled_time();
-        for (wait, stack) in mem::take(&mut samples.kept_stacks) {
+        for (wait, stack) in mem::take(&mut samples.main.kept_stacks) {
             self.sleepers.keep(wait, stack);
         }
-        self.processes.questions.append(&mut samples.questions);
+        let (limit, mut stacks) = (self.summer.limits.longest_chain as u64, 0);
+        for part in samples.parts() {
+            self.processes.questions.append(&mut part.questions);
+            stacks += part.chains_cut;
+        }
+        heading.details.caveats.extend((stacks > 0).then_some(Caveat::ChainsCut { limit, stacks }));
         let closed = samples.close(heading, &mut self.processes, &self.kernel.kernel.label);
         self.processes.ended.close_oldest_slice();
         Some(ClosedSlice { ended_code, ..closed })

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use libperf::sampling::{Address, Attachments, Mode, Sample};
 use libstore::Frame;
 
-use super::address_space::Region;
 use super::kernel_space::KernelSpace;
-use super::open_slice::OpenSlice;
 use super::process::Memory;
+use super::region_tree::Region;
+use super::slice_part::SlicePart;
 use crate::model::{Code, RuntimeOutcome, Sighting};
 
 /// A sample with the code that was mapped when it was taken.
@@ -49,26 +49,26 @@ impl<'a> MappedSample<'a> {
     }
 
     #[inline]
-    pub(super) fn leaf(self, slice: &mut OpenSlice) -> Option<Frame> {
+    pub(super) fn leaf(self, part: &mut SlicePart) -> Option<Frame> {
         let bucket = match self.sample.mode {
-            Mode::User => return self.user_frame(self.sample.address, slice),
+            Mode::User => return self.user_frame(self.sample.address, part),
             Mode::Kernel if self.counts_kernel => {
-                return Some(self.kernel_frame(self.sample.address, slice));
+                return Some(self.kernel_frame(self.sample.address, part));
             }
             Mode::Kernel => &self.kernel.skid,
             Mode::Guest => &self.kernel.guest,
         };
-        Some(slice.frame((bucket, 0), Sighting::default))
+        Some(part.frame((bucket, 0), Sighting::default))
     }
 
     #[inline]
-    pub(super) fn kernel_frame(self, address: Address, slice: &mut OpenSlice) -> Frame {
-        slice.frame(self.kernel.find(address), Sighting::default)
+    pub(super) fn kernel_frame(self, address: Address, part: &mut SlicePart) -> Frame {
+        part.frame(self.kernel.find(address), Sighting::default)
     }
 
     #[inline]
-    pub(super) fn user_frame(self, address: Address, slice: &mut OpenSlice) -> Option<Frame> {
-        Some(self.frame_in(self.memory.space.find(address)?, address, slice))
+    pub(super) fn user_frame(self, address: Address, part: &mut SlicePart) -> Option<Frame> {
+        Some(self.frame_in(self.memory.space.find(address)?, address, part))
     }
 
     #[inline]
@@ -76,12 +76,12 @@ impl<'a> MappedSample<'a> {
         self,
         region: &Region<Arc<Code>>,
         address: Address,
-        slice: &mut OpenSlice,
+        part: &mut SlicePart,
     ) -> Frame {
         let place = (&region.code, region.offset_of(address));
-        let frame = slice.frame(place, || self.sighting(region, address));
+        let frame = part.frame(place, || self.sighting(region, address));
         if let Some(dump) = self.memory.jitdumps.of(region.code.id) {
-            slice.describe_by(frame.image, dump);
+            part.describe_by(frame.image, dump);
         }
         frame
     }

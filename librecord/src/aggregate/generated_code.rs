@@ -10,8 +10,9 @@ use std::sync::atomic::Ordering;
 
 use libperf::sampling::Address;
 
-use super::address_space::{AddressSpace, Region};
+use super::address_space::AddressSpace;
 use super::jitdumps::MOST_GENERATIONS;
+use super::region_tree::Region;
 use crate::model::{Basis, Code, Origin, Reuse};
 
 #[derive(Default)]

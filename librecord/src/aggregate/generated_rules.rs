@@ -1,7 +1,6 @@
 //! Unwind rules for anonymous code. They come from its jitdump, or from the code itself where that
 //! cannot change.
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -28,7 +27,7 @@ struct SealedRegion {
     range: Range<Address>,
     first_sampled: u64,
     /// It turned out to be writable, and is not asked about again.
-    is_refused: Cell<bool>,
+    is_refused: bool,
 }
 
 #[derive(Default)]
@@ -37,65 +36,77 @@ struct ProcessRegions {
     readings: u32,
 }
 
+/// What is known of a region of anonymous code.
+pub(super) enum Seal<'a> {
+    /// The code that stands for it as it is now, and the time of its first sample.
+    Known(&'a Arc<Code>, u64),
+    /// It is to be [added](SealedRegions::add).
+    Unseen,
+    /// It has no table.
+    Open,
+}
+
 /// The anonymous regions that have been sampled, by PID.
 #[derive(Default)]
-pub(super) struct SealedRegions(RefCell<FxHashMap<u32, ProcessRegions>>);
+pub(super) struct SealedRegions(FxHashMap<u32, ProcessRegions>);
 
 impl SealedRegions {
-    /// The code that stands for a region as it is now, and the `time` of its first sample. `None` if
-    /// it is known to have no table.
-    pub(super) fn code_of(
-        &self,
-        pid: u32,
-        range: &Range<Address>,
-        time: u64,
-    ) -> Option<(Arc<Code>, u64)> {
+    pub(super) fn seal_of(&self, pid: u32, range: &Range<Address>) -> Seal<'_> {
         if range.end.0 - range.start.0 > LARGEST_REGION {
-            return None;
+            return Seal::Open;
         }
-        let mut all = self.0.borrow_mut();
-        let process = all.entry(pid).or_default();
-        if let Some(known) = process.regions.iter().find(|known| known.range == *range) {
-            return (!known.is_refused.get()).then(|| (known.code.clone(), known.first_sampled));
+        let Some(process) = self.0.get(&pid) else { return Seal::Unseen };
+        match process.regions.iter().find(|known| known.range == *range) {
+            Some(known) if !known.is_refused => Seal::Known(&known.code, known.first_sampled),
+            None if process.readings < MOST_READINGS_OF_PROCESS => Seal::Unseen,
+            _ => Seal::Open,
         }
-        (process.readings < MOST_READINGS_OF_PROCESS).then(|| {
-            let code = Code::new(format!("anon (tgid:{pid})").as_ref(), Origin::Sealed);
-            process.readings += 1;
-            let (range, is_refused) = (range.clone(), Cell::new(false));
-            process.regions.push(SealedRegion {
-                code: code.clone(),
-                range,
-                first_sampled: time,
-                is_refused,
-            });
-            (code, time)
-        })
     }
 
-    pub(super) fn refuse(&self, pid: u32, code: CodeId) {
-        let all = self.0.borrow();
-        let mut regions = all.get(&pid).into_iter().flat_map(|process| &process.regions);
-        regions.find(|region| region.code.id == code).inspect(|it| it.is_refused.set(true));
+    /// Takes a region that was sampled at `time`, and gives its code unless it has no table.
+    pub(super) fn add(&mut self, pid: u32, range: Range<Address>, time: u64) -> Option<Arc<Code>> {
+        match self.seal_of(pid, &range) {
+            Seal::Known(code, _) => return Some(code.clone()),
+            Seal::Open => return None,
+            Seal::Unseen => {}
+        }
+        let code = Code::new(format!("anon (tgid:{pid})").as_ref(), Origin::Sealed);
+        let process = self.0.entry(pid).or_default();
+        process.readings += 1;
+        let region =
+            SealedRegion { code: code.clone(), range, first_sampled: time, is_refused: false };
+        process.regions.push(region);
+        Some(code)
+    }
+
+    /// Takes note of the regions whose code `has_no_table`.
+    pub(super) fn refuse(&mut self, has_no_table: impl Fn(CodeId) -> bool) {
+        for region in self.0.values_mut().flat_map(|process| &mut process.regions) {
+            region.is_refused |= has_no_table(region.code.id);
+        }
+    }
+
+    pub(super) fn has_any_of(&self, pid: u32) -> bool {
+        self.0.get(&pid).is_some_and(|process| !process.regions.is_empty())
     }
 
     /// Takes note that these addresses of a process may hold other code from now on.
     pub(super) fn forget(&mut self, pid: u32, range: &Range<Address>) {
-        if let Some(process) = self.0.get_mut().get_mut(&pid) {
+        if let Some(process) = self.0.get_mut(&pid) {
             let is_apart = |known: &Range<_>| known.end <= range.start || range.end <= known.start;
             process.regions.retain(|region| is_apart(&region.range));
         }
     }
 
     pub(super) fn forget_process(&mut self, pid: u32) {
-        self.0.get_mut().remove(&pid);
+        self.0.remove(&pid);
     }
 
     /// Between slices.
     pub(super) fn tidy(&mut self) {
-        let all = self.0.get_mut();
-        let is_full = all.values().map(|it| it.regions.len()).sum::<usize>() > MOST_REGIONS;
-        all.retain(|_, process| !is_full && !process.regions.is_empty());
-        all.values_mut().for_each(|process| process.readings = 0);
+        let is_full = self.0.values().map(|it| it.regions.len()).sum::<usize>() > MOST_REGIONS;
+        self.0.retain(|_, process| !is_full && !process.regions.is_empty());
+        self.0.values_mut().for_each(|process| process.readings = 0);
     }
 }
 

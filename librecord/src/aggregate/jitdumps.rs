@@ -51,6 +51,10 @@ pub(super) struct Jitdumps {
 }
 
 impl Jitdumps {
+    pub(super) fn is_empty(&self) -> bool {
+        self.nearest.is_none() && self.of_reused.is_none()
+    }
+
     pub(super) fn of(&self, code: CodeId) -> Option<&Jitdump> {
         let dumps = [self.nearest.as_deref(), self.of_reused.as_deref()];
         dumps.into_iter().flatten().find(|dump| dump.describes == code)

@@ -8,8 +8,8 @@ use libperf::procfs::Module;
 use libperf::sampling::Address;
 use libstore::{Image, ImageKind};
 
-use super::address_space::Region;
 use super::process::Space;
+use super::region_tree::Region;
 use crate::model::{Code, KernelLayout, Origin};
 
 /// kallsyms gives no size for generated code, so it reaches to the next, or at most this far.

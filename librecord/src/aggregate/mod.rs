@@ -12,7 +12,9 @@ mod ended;
 mod frames;
 mod generated_code;
 mod generated_rules;
+mod held_sample;
 mod identity;
+mod intake;
 mod jitdumps;
 mod kernel_entry;
 mod kernel_space;
@@ -25,8 +27,11 @@ mod process;
 mod process_tests;
 mod processes;
 mod readings;
+mod region_tree;
 mod run_times;
 mod runtimes;
+mod shard;
+mod slice_part;
 #[cfg(test)]
 mod stack_tests;
 mod stacks;
@@ -39,8 +44,7 @@ mod unwinding;
 mod waiting;
 mod waits;
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
@@ -48,23 +52,23 @@ use std::sync::Arc;
 use libcontrol::settings::Separate;
 use libperf::procfs::{self, Module};
 use libperf::sampling::waits::ThreadTime;
-use libperf::sampling::{Attachments, Batch, Change, Mode, Name, PrivilegedExecs, Sample, Task};
-use libstore::{Cause, EventId, Stack, Time};
+use libperf::sampling::{Change, Name, PrivilegedExecs, Task};
+use libstore::Time;
 
 pub(crate) use blind_spots::Scope;
 pub(crate) use stacks::StackLimits;
+pub(crate) use summer::unwinding_threads;
 
 use crate::model::{
-    Clocks, Code, Hierarchies, Lookup, Questions, Reply, RuntimeSetup, SampleStream, StreamInfo,
-    User,
+    Clocks, Code, Hierarchies, Lookup, Questions, Reply, RuntimeSetup, SampleStream, User,
 };
 use blind_spots::BlindSpots;
 use cgroups::Cgroups;
-use charges::{Charge, WaitKey};
+use charges::WaitKey;
 use closing::EndedSlice;
-use frames::MappedSample;
+use intake::Queue;
 use kernel_space::KernelSpace;
-use open_slice::{OpenSlice, Weight};
+use open_slice::OpenSlice;
 use processes::Processes;
 use runtimes::Discovery;
 use summer::Summer;
@@ -90,6 +94,8 @@ pub(crate) struct Setup {
     pub(crate) task_clock: Option<usize>,
     pub(crate) separate: Separate,
     pub(crate) stacks: StackLimits,
+    /// The most threads that unwind at once, the caller's included.
+    pub(crate) threads: usize,
     pub(crate) runtimes: RuntimeSetup,
     pub(crate) kernel: Arc<Code>,
     pub(crate) kernel_text: Option<Range<u64>>,
@@ -99,6 +105,16 @@ pub(crate) struct Setup {
     pub(crate) tick: Time,
     pub(crate) clocks: Clocks,
     pub(crate) boot: [u8; 16],
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Urgency {
+    /// With the next samples.
+    #[default]
+    Whenever,
+    /// Along with those that follow it closely, as an exec does a fork.
+    Soon,
+    Now,
 }
 
 /// What has to take its place in time among the samples.
@@ -155,7 +171,7 @@ impl Aggregator {
             processes,
             kernel: KernelSpace::new(setup.kernel, setup.kernel_text),
             cgroups: Cgroups::new(setup.hierarchies),
-            summer: Summer::new(setup.stacks),
+            summer: Summer::new(setup.stacks, setup.threads),
             slice: OpenSlice::new(0, setup.separate),
             ended: VecDeque::new(),
             horizon: 0,
@@ -164,6 +180,11 @@ impl Aggregator {
             open_gaps: 0,
             recovering_since: None,
         }
+    }
+
+    #[cfg(any(test, feature = "replay"))]
+    pub(crate) fn set_threads(&mut self, threads: usize) {
+        self.summer.most_threads = threads.max(1);
     }
 
     /// Takes a process that is about to run exec, with its arguments if they are to be recorded.
@@ -184,13 +205,25 @@ impl Aggregator {
             .extend(changes.into_iter().map(|(time, change)| (time, Update::Change(change))));
     }
 
+    /// How soon `change` should take effect, for the sake of what is then asked about it.
+    pub(crate) fn urgency(&self, change: &Change) -> Urgency {
+        match change {
+            Change::Exit(_) | Change::Rename(..) => Urgency::Whenever,
+            Change::Fork { child, parent } if child.pid == parent.pid => Urgency::Whenever,
+            Change::Fork { parent, .. } if self.processes.has_only_native_code(parent.pid) => {
+                Urgency::Soon
+            }
+            _ => Urgency::Now,
+        }
+    }
+
     pub(crate) fn add_reply(&mut self, reply: Reply, now: u64) {
         match reply {
             Reply::Unwind { code, table, bias } => {
-                self.summer.stacks.tables.insert(code, table, bias, now)
+                self.summer.tables.insert(code, table, bias, now)
             }
-            Reply::DumpRules(code, rules) => self.summer.stacks.tables.dumps.add(&code, rules),
-            Reply::DumpRead(code, time) => self.summer.stacks.tables.note_dump_read(&code, time),
+            Reply::DumpRules(code, rules) => self.summer.tables.dumps.add(&code, rules),
+            Reply::DumpRead(code, time) => self.summer.tables.note_dump_read(&code, time),
             Reply::Runtime(code, description) => self.processes.learn_runtime(code, description),
             Reply::RuntimeUnknown(code) => self.processes.runtimes.give_up_on(code),
             Reply::Frames(lent, outcomes) => self.summer.readings.take_back(lent, outcomes),
@@ -218,46 +251,53 @@ impl Aggregator {
 
     /// Takes in all that happened before `horizon`, in the order of time across CPUs. Every change
     /// from before then must have been added: a sample is then never ahead of its mapping.
-    pub(crate) fn advance(&mut self, streams: &mut [impl SampleStream], horizon: u64) {
+    pub(crate) fn advance<'ring>(
+        &mut self,
+        streams: &mut [impl SampleStream<'ring>],
+        horizon: u64,
+    ) {
         let mut updates = mem::take(&mut self.updates);
         updates.sort_by_key(|(time, _)| *time);
         let due = updates.partition_point(|(time, _)| *time < horizon);
         // Samples need no order among themselves, so each stream runs on to the next update.
-        let mut by_next_time: BinaryHeap<_> =
-            (0..streams.len()).map(|index| Reverse((0, index))).collect();
-        let mut read_before = |aggregator: &mut Self, limit| {
-            while let Some(&Reverse((time, index))) = by_next_time.peek()
-                && time < limit
-            {
-                by_next_time.pop();
-                let info = streams[index].info();
-                let next =
-                    streams[index].read_before(limit, |sample, attachments| match info.channel {
-                        Batch::WAITS => aggregator.add_ended_wait(sample, attachments, info),
-                        _ => aggregator.add_sample(sample, attachments, info),
-                    });
-                by_next_time.extend(next.map(|time| Reverse((time, index))));
+        let (mut next_times, mut earliest) = (vec![0; streams.len()], 0);
+        let mut read_before = |aggregator: &mut Self, queue: &mut Queue<'ring>, limit| {
+            if earliest >= limit {
+                return;
+            }
+            earliest = u64::MAX;
+            for (stream, next_time) in streams.iter_mut().zip(&mut next_times) {
+                if *next_time < limit {
+                    *next_time = aggregator.read_stream(stream, limit, queue).unwrap_or(u64::MAX);
+                }
+                earliest = earliest.min(*next_time);
             }
         };
+        let mut queue = Queue::default();
         for (time, update) in updates.drain(..due) {
-            read_before(self, time);
+            read_before(self, &mut queue, time);
+            if matches!(&update, Update::Change(change) if self.outdates_queued(change)) {
+                self.unwind_queued(&mut queue);
+            }
             self.apply(time, update);
         }
-        read_before(self, horizon);
+        read_before(self, &mut queue, horizon);
+        self.unwind_queued(&mut queue);
         (self.updates, self.horizon) = (updates, horizon);
         self.processes.reap(horizon);
         self.processes.ask_for_details(horizon);
         self.processes.runtimes.give_up_on_late(horizon);
-        self.summer.stacks.tables.give_up_on_late(horizon);
+        self.summer.tables.give_up_on_late(horizon);
         for slice in self.ended.iter_mut().map(|ended| &mut ended.samples).chain([&mut self.slice])
         {
             self.summer.resume(&self.kernel, slice);
-            slice.end_round();
+            slice.main.end_round();
         }
         for found in self.processes.runtimes.found.drain(..) {
             self.summer.readings.note_found(&found);
         }
-        self.processes.questions.readings.extend(self.summer.readings.lend(horizon));
+        let is_closing = !self.ended.is_empty();
+        self.processes.questions.readings.extend(self.summer.readings.lend(horizon, is_closing));
     }
 
     fn apply(&mut self, time: u64, update: Update) {
@@ -278,7 +318,7 @@ impl Aggregator {
     /// Takes a change that is in order with the samples so far.
     pub(crate) fn apply_change(&mut self, time: u64, change: Change) {
         let gained_privileges = self.execs.observe(&change);
-        self.summer.stacks.tables.observe(&change);
+        self.summer.tables.observe(&change);
         match change {
             Change::GapBegins => {
                 self.open_gaps += 1;
@@ -331,61 +371,11 @@ impl Aggregator {
         self.processes.exit(time, task);
     }
 
-    /// Takes a sample that is in order with the changes so far.
-    #[inline]
-    pub(crate) fn add_sample(
-        &mut self,
-        sample: &Sample,
-        attachments: Attachments,
-        stream: StreamInfo,
-    ) {
-        let event = EventId(stream.channel as u32);
-        let Channel { skips_idle, counts_kernel, is_flat, goes_with_waits } =
-            self.channels[stream.channel];
-        let Sample { time, task, mode, period, .. } = *sample;
-        if task.pid == 0
-            && mode == Mode::Kernel
-            && skips_idle
-            && self.kernel.is_idle(sample.address)
-        {
-            return;
-        }
-        self.samples_taken += u64::from(!goes_with_waits);
-        let slice = &mut self.slice;
-        if mode == Mode::User && self.open_gaps > 0 {
-            return slice.lose(event, Cause::MappingsLost);
-        }
-        let process = self.processes.sampled(task, time);
-        let mapped =
-            MappedSample::new(sample, attachments, &self.kernel, &process.memory, counts_kernel);
-        let Some(leaf) = mapped.leaf(slice) else {
-            self.processes.rescan(task.pid, time);
-            let is_recovering = self.recovering_since.is_some();
-            let cause = if is_recovering { Cause::MappingsLost } else { Cause::NoMapping };
-            return slice.lose(event, cause);
-        };
-        let lookups = &mut slice.questions.lookups;
-        let owner = slice.owners.of(sample, Some(stream.cpu), process, &self.cgroups, lookups);
-        if self.task_clock == Some(stream.channel) {
-            slice.run_times.add_sampled(task.tid, owner, period);
-        }
-        let charge =
-            goes_with_waits.then(|| slice.file_charge(Charge::running(event, time, period)));
-        let weight = Weight { event, owner, time, period, charge };
-        let depth = if is_flat { 0 } else { self.summer.stacks.limits.depth };
-        match (depth, stream.has_stacks) {
-            (0, _) => slice.add(weight, leaf, &[], Stack::NotRecorded),
-            (_, false) => slice.add(weight, leaf, &[], Stack::Shed),
-            _ if self.open_gaps > 0 => slice.add(weight, leaf, &[], Stack::Failed),
-            _ => self.summer.add_with_stack(mapped, weight, leaf, slice),
-        }
-    }
-
     pub(crate) fn take_questions(&mut self) -> Questions {
         let mut questions = mem::take(&mut self.processes.questions);
         for slice in self.ended.iter_mut().map(|ended| &mut ended.samples).chain([&mut self.slice])
         {
-            questions.append(&mut slice.questions);
+            slice.parts().for_each(|part| questions.append(&mut part.questions));
         }
         questions
     }

@@ -6,11 +6,12 @@ use libimage::is_in_system_directory;
 use libperf::sampling::{Address, Backing, Mapping, Name, Task};
 use rustc_hash::FxHashMap;
 
-use super::address_space::{AddressSpace, Region};
+use super::address_space::AddressSpace;
 use super::generated_code::GeneratedCode;
 use super::identity::{Identity, Program};
 use super::jitdumps::Jitdumps;
 use super::mappings::is_plainly_binary;
+use super::region_tree::Region;
 use super::runtimes::{Hosted, HostedSlot};
 use crate::model::{Basis, Code, Lookup, Origin, ProcessKey, Request, Sighting};
 

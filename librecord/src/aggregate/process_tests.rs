@@ -16,7 +16,11 @@ const MS: u64 = 1_000_000;
 const SECOND: u64 = 1000 * MS;
 
 /// Samples that were never in a ring.
-impl SampleStream for &[Sample<'_>] {
+impl SampleStream<'static> for &[Sample<'_>] {
+    fn unread(&self) -> [&'static [u8]; 2] {
+        [&[], &[]]
+    }
+
     fn info(&self) -> StreamInfo {
         StreamInfo { channel: 0, cpu: 0, has_stacks: false, has_copies: false }
     }
@@ -41,13 +45,13 @@ fn play(
     horizon: u64,
 ) -> Vec<u32> {
     let samples = Vec::from_iter(samples.iter().map(|&(time, pid)| sample(time, pid, 0x1000)));
-    replay.0.add_changes(changes.to_vec());
-    replay.0.advance(&mut [&samples[..]], horizon);
+    replay.aggregator.add_changes(changes.to_vec());
+    replay.aggregator.advance(&mut [&samples[..]], horizon);
     let pid = |lookup| match lookup {
         Lookup::Details(pid) | Lookup::ChangeableDetails(pid) => Some(pid),
         _ => None,
     };
-    replay.0.take_questions().lookups.into_iter().filter_map(pid).collect()
+    replay.aggregator.take_questions().lookups.into_iter().filter_map(pid).collect()
 }
 
 fn fork(time: u64, child: u32, parent: u32) -> (u64, Change) {
@@ -59,7 +63,7 @@ fn show(replay: &mut Replay, pid: u32, read_during: Range<u64>, arguments: &str)
     let mut details = Details::default();
     (details.pid, details.read_during, details.parent) = (pid, read_during, 1);
     (details.start, details.command_line) = (Some(Duration::from_millis(20)), arguments.into());
-    replay.0.add_reply(Reply::Details(details, User { id: 33, name: "web".into() }), 0);
+    replay.aggregator.add_reply(Reply::Details(details, User { id: 33, name: "web".into() }), 0);
 }
 
 /// A replay in which process 7 runs `/shell`, and has been read.
@@ -163,7 +167,7 @@ fn details_from_before_or_during_lost_records_are_dropped() {
             mappings: vec![mapping("/other", 0x1000)],
             ..procfs::Process::default()
         };
-        replay.0.add_reply(Reply::Process(seen), 0);
+        replay.aggregator.add_reply(Reply::Process(seen), 0);
         show(&mut replay, 7, read_during, "stale");
         show(&mut replay, 7, 46..47, "");
         let gap = [(20, Change::GapBegins), (30, Change::GapEnds)];
@@ -176,9 +180,9 @@ fn details_from_before_or_during_lost_records_are_dropped() {
 fn an_exec_that_is_seen_while_others_are_lost_gets_no_arguments() {
     let mut replay = with_shell();
     let changes = [&[(20, Change::GapBegins), (40, Change::GapEnds)][..], &exec(21, 7, "/seen")];
-    replay.0.add_changes(changes.concat());
+    replay.aggregator.add_changes(changes.concat());
     show(&mut replay, 7, 30..31, "unseen");
-    replay.0.advance(&mut [&[sample(22, 7, Replay::KERNEL)][..]], 50);
+    replay.aggregator.advance(&mut [&[sample(22, 7, Replay::KERNEL)][..]], 50);
     assert_processes(&replay.cut_detailed(50), &[("unknown", 1)]);
 }
 
@@ -207,28 +211,34 @@ fn a_start_that_a_slice_has_stays_when_the_details_come_later() {
 fn a_slice_waits_for_its_processes_but_not_for_ever() {
     let ended_in_exec = || {
         let (mut replay, [begin, _]) = (with_shell(), exec(10, 7, ""));
-        replay.0.add_changes([begin]);
-        replay.0.advance(&mut [&[sample(11, 7, Replay::KERNEL)][..]], 20);
-        replay.0.end_slice(DetailedSlice::default());
-        assert!(replay.0.close_settled_slice(20).is_none(), "its program is not mapped yet");
+        replay.aggregator.add_changes([begin]);
+        replay.aggregator.advance(&mut [&[sample(11, 7, Replay::KERNEL)][..]], 20);
+        replay.aggregator.end_slice(DetailedSlice::default());
+        assert!(
+            replay.aggregator.close_settled_slice(20).is_none(),
+            "its program is not mapped yet"
+        );
         replay
     };
     let mut replay = ended_in_exec();
     show(&mut replay, 7, 22..23, "job");
     play(&mut replay, &[(21, Change::Map(task(7), mapping("/job", 0x1000)))], &[], 30);
-    assert!(replay.0.close_settled_slice(19).is_none(), "a lookup is unanswered");
-    assert_processes(&finish(replay.0.close_settled_slice(20).unwrap()), &[("7 /job: job", 1)]);
+    assert!(replay.aggregator.close_settled_slice(19).is_none(), "a lookup is unanswered");
+    assert_processes(
+        &finish(replay.aggregator.close_settled_slice(20).unwrap()),
+        &[("7 /job: job", 1)],
+    );
 
     let mut replay = ended_in_exec();
     play(&mut replay, &[], &[], 2 * SECOND);
-    assert_processes(&finish(replay.0.close_settled_slice(0).unwrap()), &[("unknown", 1)]);
+    assert_processes(&finish(replay.aggregator.close_settled_slice(0).unwrap()), &[("unknown", 1)]);
 }
 
 #[test]
 fn a_process_is_read_often_while_young_and_then_only_as_it_is_sampled() {
     let read_at = |is_sampled: bool| {
         let (mut replay, began) = (Replay::new(0), 10 * SECOND);
-        replay.0.add_changes(exec(began, 7, "/a"));
+        replay.aggregator.add_changes(exec(began, 7, "/a"));
         let is_read = |&age: &u64| {
             let samples = Vec::from_iter(is_sampled.then_some((began + age * MS, 7)));
             play(&mut replay, &[], &samples, began + age * MS + 1) == [7]
@@ -259,9 +269,11 @@ fn a_reading_that_came_too_soon_is_repeated() {
 fn a_start_is_read_if_the_fork_leaves_it_in_doubt_or_the_process_lasts() {
     let is_read_by = |forked_at: u64, age: u64| {
         let mut replay = with_shell();
-        replay.0.add_changes([fork(forked_at, 8, 7)]);
-        replay.0.advance(&mut [&[sample(forked_at + age, 8, 0x1000)][..]], forked_at + age + 1);
-        replay.0.take_questions().lookups.contains(&Lookup::Details(8))
+        replay.aggregator.add_changes([fork(forked_at, 8, 7)]);
+        replay
+            .aggregator
+            .advance(&mut [&[sample(forked_at + age, 8, 0x1000)][..]], forked_at + age + 1);
+        replay.aggregator.take_questions().lookups.contains(&Lookup::Details(8))
     };
     assert!(is_read_by(SECOND + 1, 20 * MS));
     assert!(!is_read_by(SECOND + 5 * MS, 20 * MS));
@@ -286,19 +298,22 @@ fn a_storm_of_forks_costs_bounded_readings_and_leaves_only_its_sampled_processes
     play(&mut replay, &[], &[], 30 * SECOND);
     let slice = replay.cut_detailed(30 * SECOND);
     assert_eq!((slice.processes.len(), slice.contexts.len()), (1000, 1));
-    assert_eq!((replay.0.process_count(), replay.0.processes.ended.len()), (1, 0));
+    assert_eq!(
+        (replay.aggregator.process_count(), replay.aggregator.processes.ended.len()),
+        (1, 0)
+    );
 }
 
 #[test]
 fn ticks_are_seconds_of_the_day_and_count_towards_a_slices_size() {
     let mut replay = with_shell();
     let clocks = Clocks { offset: (1000 * SECOND + 700 * MS) as i64, boot: 0 };
-    replay.0.begin_slice(clocks.time_of_day(4), clocks);
+    replay.aggregator.begin_slice(clocks.time_of_day(4), clocks);
     let samples = [299, 300, 301, 5300].map(|millis| (millis * MS, 7));
     play(&mut replay, &[], &samples[..1], 300 * MS);
-    let entries = replay.0.slice_entries();
+    let entries = replay.aggregator.slice_entries();
     play(&mut replay, &[], &samples[1..], 6 * SECOND);
-    assert_eq!(replay.0.slice_entries(), entries + 2);
+    assert_eq!(replay.aggregator.slice_entries(), entries + 2);
     let slice = replay.cut_detailed(6 * SECOND);
     let second = |tick| slice.details.ticks.range(tick, 0..i64::MAX).start as u64 / SECOND;
     let counts = slice.samples.iter().map(|row| (second(row.tick), row.sample.count));
@@ -312,7 +327,7 @@ fn processes_and_their_arguments_count_towards_a_slices_size() {
         show(&mut replay, 7, 5..6, arguments);
         let forks = Vec::from_iter((100..200).map(|pid| fork(10, pid, 7)));
         play(&mut replay, &forks, &Vec::from_iter((100..200).map(|pid| (11, pid))), 20);
-        replay.0.slice_entries()
+        replay.aggregator.slice_entries()
     };
     assert!((900..1000).contains(&entries_of_100_children("x")));
     assert!(entries_of_100_children(&"x".repeat(4096)) > 7000);
@@ -322,7 +337,7 @@ fn processes_and_their_arguments_count_towards_a_slices_size() {
 fn more_sums_than_the_table_holds_lose_no_sample() {
     let mut replay = with_shell();
     let samples = Vec::from_iter((0..20_000).map(|n| sample(10 + n, 7, 0x1000 + n % 4000)));
-    replay.0.advance(&mut [&samples[..]], SECOND);
+    replay.aggregator.advance(&mut [&samples[..]], SECOND);
     let mut counts = BTreeMap::<u64, u64>::new();
     for sample in replay.cut(SECOND).samples {
         *counts.entry(sample.leaf.offset).or_default() += sample.count;

@@ -9,8 +9,9 @@ use libstore::Stack;
 use rustc_hash::FxHashMap;
 
 use super::charges::{Charge, ChargedTime};
-use super::open_slice::{OpenSlice, Weight};
+use super::open_slice::OpenSlice;
 use super::owners::OwnerId;
+use super::slice_part::Weight;
 
 #[derive(Default)]
 struct RunTime {
@@ -66,8 +67,8 @@ impl OpenSlice {
             for (owner, share) in shares.into_iter().filter(|&(_, share)| share > 0) {
                 let weight = Weight { event: time.event, owner, time: 0, period: 0, charge: None };
                 let times = vec![ChargedTime { weight: share, ..time.clone() }];
-                let charge = self.file_charge(Charge { times, unfinished: None });
-                self.add_charge(charge, weight, &[], Stack::NotRecorded);
+                let charge = self.main.file_charge(Charge { times, unfinished: None });
+                self.main.add_charge(charge, weight, &[], Stack::NotRecorded);
             }
         }
     }

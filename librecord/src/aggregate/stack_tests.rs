@@ -7,7 +7,9 @@ use std::process::{Command, Stdio};
 
 use libimage::{FileOffset, SymbolTable};
 use libperf::procfs;
-use libperf::sampling::{Backing, Batch, Change, Layout, Mapping, Mode, Sample, UserStack};
+use libperf::sampling::{
+    Address, Backing, Batch, Change, Layout, Mapping, Mode, Sample, UserStack,
+};
 use libstore::{DetailedSlice, Frame, Slice, Stack};
 use tempfile::TempDir;
 
@@ -29,7 +31,7 @@ struct Program {
 impl Program {
     fn run() -> Self {
         let directory = tempfile::tempdir().unwrap();
-        let source = include_str!("../../../benches/replay/deep.c");
+        let source = include_str!("deep.c");
         let path =
             harness::compile_c(directory.path(), "deep", source, &["-O2", "-fomit-frame-pointer"]);
         let mut child =
@@ -118,6 +120,40 @@ fn chain<const N: usize>(addresses: [u64; N]) -> [[u8; 8]; N] {
 }
 
 #[test]
+fn any_number_of_threads_give_each_sample_the_stack_that_it_had_at_its_time() {
+    let program = Program::run();
+    let kernel_chains = Vec::from_iter((0..7).map(|n| chain([KERNEL + n, KERNEL + 101 + n])));
+    let sample_at = |time: u64| match time % 3 {
+        0 => program.sample(time),
+        _ => Sample {
+            mode: Mode::Kernel,
+            address: Address(KERNEL + time % 7),
+            kernel_chain: &kernel_chains[time as usize % 7],
+            ..program.sample(time)
+        },
+    };
+    let play = |threads| {
+        let mut replay = Replay::new(128).with_threads(threads);
+        // These wait for their tables, and are then unwound together.
+        advance(&mut replay, program.start(), &Vec::from_iter((10..610).map(sample_at)), 1000);
+        settle(&mut replay, 1000);
+        // The exec takes the program's memory away while its samples are queued.
+        let samples = Vec::from_iter((1000..3000).map(sample_at));
+        advance(&mut replay, exec(3000, 7, "/bin/other").into(), &samples, 4000);
+        let slice = replay.cut(4000);
+        (slice.calls.len(), stacks(&slice, by_offset))
+    };
+    let (calls, expected) = play(1);
+    assert_eq!(expected.len(), 8);
+    assert!(expected.iter().all(|(_, stack, _)| *stack == Stack::Complete));
+    assert_eq!(expected.iter().map(|(.., count)| count).sum::<u64>(), 2600);
+    for threads in [2, 7] {
+        // Each thread lists the calls that it has met.
+        assert_eq!(play(threads), (threads * calls, expected.clone()));
+    }
+}
+
+#[test]
 fn a_programs_first_stack_waits_for_its_tables_and_is_as_whole_as_the_next() {
     let (program, mut replay) = (Program::run(), Replay::new(128));
     advance(&mut replay, program.start(), &[program.sample(10)], 20);
@@ -142,12 +178,12 @@ fn a_waiting_stack_keeps_the_mappings_and_the_program_of_its_time() {
 fn a_stack_that_waits_past_the_end_of_its_slice_keeps_its_slice_and_its_second() {
     let (program, mut replay) = (Program::run(), Replay::new(128));
     advance(&mut replay, program.start(), &[program.sample(8 * SECOND + 5)], 10 * SECOND);
-    replay.0.end_slice(DetailedSlice::default());
-    replay.0.begin_slice(10 * SECOND as i64, Clocks::default());
+    replay.aggregator.end_slice(DetailedSlice::default());
+    replay.aggregator.begin_slice(10 * SECOND as i64, Clocks::default());
     advance(&mut replay, Vec::new(), &[program.sample(10 * SECOND)], 11 * SECOND);
-    assert!(replay.0.close_settled_slice(u64::MAX).is_none());
+    assert!(replay.aggregator.close_settled_slice(u64::MAX).is_none());
     settle(&mut replay, 11 * SECOND);
-    let first = finish(replay.0.close_settled_slice(u64::MAX).unwrap());
+    let first = finish(replay.aggregator.close_settled_slice(u64::MAX).unwrap());
     for (slice, second) in [(first, 8), (replay.cut_detailed(11 * SECOND), 10)] {
         let tick = slice.details.ticks.range(slice.samples[0].tick, 0..i64::MAX);
         assert_eq!(tick.start as u64, second * SECOND);
@@ -160,8 +196,8 @@ fn past_the_bound_on_ended_slices_the_oldest_keeps_its_samples_without_their_sta
     let (program, mut replay) = (Program::run(), Replay::new(128));
     advance(&mut replay, program.start(), &[program.sample(10)], 20);
     let closed = [(); 3].map(|()| {
-        replay.0.end_slice(DetailedSlice::default());
-        replay.0.close_settled_slice(u64::MAX)
+        replay.aggregator.end_slice(DetailedSlice::default());
+        replay.aggregator.close_settled_slice(u64::MAX)
     });
     let [None, None, Some(oldest)] = closed else { panic!("it waits for two slices") };
     assert_eq!(stacks(&finish(oldest).into(), by_function), [("snapshot".into(), Stack::Shed, 1)]);
@@ -221,7 +257,7 @@ fn a_kernel_chain_that_broke_or_loads_a_program_is_not_joined_to_the_users() {
             thunks: vec![function(0x30), function(0x50)],
             ..KernelLayout::default()
         };
-        replay.0.add_reply(Reply::Kernel(layout), 0);
+        replay.aggregator.add_reply(Reply::Kernel(layout), 0);
         let (leaf, user_chain) = (u64::from_ne_bytes(kernel_chain[0]), &chain([0x1001, 0x1011]));
         let sample = Sample { kernel_chain, user_chain, ..sample(10, 7, leaf) };
         advance(&mut replay, exec(1, 7, "/a").into(), &[sample], 20);
@@ -376,7 +412,7 @@ fn equal_stacks_through_a_jitdump_are_summed_in_the_open_slice() {
     let samples =
         Vec::from_iter((5..1005).map(|at| Sample { user_chain, ..sample(at, 7, 0x2004) }));
     advance(&mut replay, changes, &samples, 2000);
-    assert!(replay.0.slice_entries() < samples.len() / 2);
+    assert!(replay.aggregator.slice_entries() < samples.len() / 2);
     let expected = [("inner+4 outer+8".into(), Stack::Complete, 1000)];
     assert_eq!(stacks(&replay.cut(2000), in_dump), expected);
 }

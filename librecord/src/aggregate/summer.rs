@@ -1,100 +1,137 @@
-//! Unwinding samples and adding them to a slice. It only reads what is known of processes.
+//! Sharing the samples that have stacks among threads, and keeping those that have to wait.
 
-use libruntime::{Name, Refusal};
-use libstore::{Frame, Stack};
+use std::sync::Mutex;
+use std::{iter, mem, panic, thread};
+
+use libstore::{Cause, Stack};
 
 use super::frames::MappedSample;
+use super::held_sample::HeldSample;
 use super::kernel_space::KernelSpace;
-use super::open_slice::{OpenSlice, Weight};
-use super::runtimes::{KeptSample, PendingReadings, UnwoundSample};
-use super::stacks::{Awaiting, StackLimits, Stacks};
-use super::waiting::{WaitingSample, WaitingSamples};
+use super::open_slice::OpenSlice;
+use super::runtimes::{KeptSample, PendingReadings};
+use super::shard::{Job, Shard};
+use super::slice_part::{SlicePart, Weight};
+use super::stacks::StackLimits;
+use super::unwind_tables::{Needed, UnwindTables};
+use super::waiting::WaitingSamples;
+use crate::lock;
+
+/// Starting a thread takes about as long as a tenth of so many stacks.
+const LEAST_FOR_THREAD: usize = 256;
+/// More would only wait for the one that reads the rings.
+const MOST_THREADS: usize = 8;
+
+/// How many threads may unwind at once on this machine.
+pub(crate) fn unwinding_threads() -> usize {
+    thread::available_parallelism().map_or(1, |cpus| cpus.get().min(MOST_THREADS))
+}
 
 pub(super) struct Summer {
-    pub(super) stacks: Stacks,
-    pub(super) waiting: WaitingSamples,
+    pub(super) limits: StackLimits,
+    pub(super) tables: UnwindTables,
     pub(super) readings: PendingReadings,
+    pub(super) most_threads: usize,
+    waiting: WaitingSamples,
+    /// Never empty.
+    shards: Vec<Shard>,
+    /// The most that have had work at once in this slice.
+    busiest: usize,
 }
 
 impl Summer {
-    pub(super) fn new(limits: StackLimits) -> Self {
-        let (stacks, waiting) = (Stacks::new(limits), WaitingSamples::new(limits.copy));
-        Self { stacks, waiting, readings: PendingReadings::default() }
+    pub(super) fn new(limits: StackLimits, most_threads: usize) -> Self {
+        Self {
+            limits,
+            tables: UnwindTables::default(),
+            readings: PendingReadings::default(),
+            most_threads,
+            waiting: WaitingSamples::new(limits.copy),
+            shards: vec![Shard::new(limits)],
+            busiest: 1,
+        }
     }
 
-    /// Adds a sample with its callers, now or once their unwind tables have come and its runtime's
-    /// frames have been read.
-    pub(super) fn add_with_stack(
+    /// Adds a sample on this thread, now or once its unwind tables have come and its runtime's frames
+    /// have been read. Its leaf must be in known code.
+    pub(super) fn add(&mut self, mapped: MappedSample<'_>, weight: Weight, part: &mut SlicePart) {
+        let shard = &mut self.shards[0];
+        shard.room = self.readings.room();
+        let added = shard.add(mapped, weight, &self.tables, part);
+        shard.unread.drain(..).for_each(|sample| self.readings.push(sample));
+        if let Err(needed) = added {
+            self.hold(mapped, weight, *needed, part);
+        }
+    }
+
+    /// Like [`Self::add`] for each of `jobs`, on as many threads as they are worth.
+    pub(super) fn run(&mut self, jobs: Vec<Job<'_>>, kernel: &KernelSpace, slice: &mut OpenSlice) {
+        if jobs.is_empty() {
+            return;
+        }
+        let threads = (jobs.len() / LEAST_FOR_THREAD).clamp(1, self.most_threads);
+        let shares = share_out(jobs, threads);
+        slice.grow_to(shares.len());
+        self.busiest = self.busiest.max(shares.len());
+        self.shards.resize_with(self.shards.len().max(shares.len()), || Shard::new(self.limits));
+        let room = self.readings.room() / threads;
+
+        // Each thread takes shares until there are none, so one that cannot start is not missed.
+        let untaken = Mutex::new(self.shards.iter_mut().zip(slice.parts()).zip(shares));
+        let work = || {
+            let mut without_tables = Vec::new();
+            for ((shard, part), share) in iter::from_fn(|| lock(&untaken).next()) {
+                shard.room = room;
+                without_tables.extend(shard.run(share, (kernel, &self.tables), part));
+            }
+            without_tables
+        };
+        let without_tables = thread::scope(|scope| {
+            let start =
+                |_| thread::Builder::new().name("op-unwind".into()).spawn_scoped(scope, work);
+            let others = Vec::from_iter((1..threads).flat_map(start));
+            let mut all = work();
+            for thread in others {
+                all.extend(thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+            }
+            all
+        });
+        drop(untaken);
+
+        let unread = self.shards.iter_mut().flat_map(|shard| mem::take(&mut shard.unread));
+        unread.for_each(|sample| self.readings.push(sample));
+        for (held, needed) in without_tables {
+            held.replay(kernel, |mapped| self.hold(mapped, held.weight, *needed, &mut slice.main));
+        }
+    }
+
+    /// Asks for the table that a sample needs, and keeps the sample until then if there is room.
+    fn hold(
         &mut self,
         mapped: MappedSample<'_>,
         weight: Weight,
-        leaf: Frame,
-        slice: &mut OpenSlice,
+        needed: Needed,
+        part: &mut SlicePart,
     ) {
-        let keep = |slice: &OpenSlice| WaitingSample::new(mapped, weight, leaf, slice.number);
-        let mut stack = match self.stacks.find_callers(mapped, slice) {
-            Ok(stack) => stack,
-            Err(Awaiting(code)) if self.waiting.has_room_for(code) => {
-                self.readings.note_waiting(mapped);
-                return self.waiting.push(keep(slice), code);
-            }
-            Err(_) => return slice.add(weight, leaf, &[], Stack::Shed),
-        };
-        if let Some(hosted) =
-            mapped.memory.hosted().filter(|it| self.stacks.user.may_be_in(it.family))
-        {
-            let mark = |refusal| Name::missing(hosted.family, &refusal);
-            let outcome = match (&hosted.refusal, mapped.outcome.map(|outcome| &**outcome)) {
-                (Some(mark), _) => Err(mark.clone()),
-                (_, Some(Ok(read))) => self.stacks.add_reading(read, stack, slice).map_err(mark),
-                (_, Some(Err(refusal))) => Err(mark(refusal.clone())),
-                _ if hosted.lacks(mapped.capture) => Err(mark(Refusal::Starting)),
-                _ if hosted.is_absent_from(mapped.capture) => Ok(stack),
-                _ if !self.stacks.user.lead_to(hosted.family) => Err(mark(Refusal::NotReached)),
-                _ if !self.readings.has_room() => Err(mark(Refusal::Behind)),
-                _ => {
-                    let observation = self.stacks.user.observe(mapped, hosted.family);
-                    let kept = if hosted.family.unwinds() {
-                        KeptSample::Copied(Box::new(keep(slice)))
-                    } else {
-                        KeptSample::Unwound(UnwoundSample {
-                            weight,
-                            leaf,
-                            callers: self.stacks.callers.clone(),
-                            stack,
-                            user: self.stacks.user.clone(),
-                            slice: slice.number,
-                            runtime: mapped.memory.runtime.clone(),
-                        })
-                    };
-                    return self.readings.push(kept, observation);
-                }
-            };
-            match outcome {
-                Ok(mixed) => stack = mixed,
-                Err(mark) => self.stacks.add_mark(&mark, slice),
-            }
+        let (code, request) = self.tables.await_table(needed, mapped.sample.time);
+        part.questions.requests.extend(request);
+        if self.waiting.has_room_for(code) {
+            self.readings.note_waiting(mapped);
+            self.waiting.push(HeldSample::copy_of(mapped, weight, part.id.slice), code);
+        } else {
+            add_without_stack(mapped, weight, part);
         }
-        slice.add(weight, leaf, &self.stacks.callers, stack);
     }
 
     /// Tries again those of the slice's samples that have nothing more to wait for.
     pub(super) fn resume(&mut self, kernel: &KernelSpace, slice: &mut OpenSlice) {
-        let mut copied =
-            self.waiting.take(slice.number, |code| !self.stacks.tables.is_awaited(code));
-        for (kept, outcome) in self.readings.take_finished(slice.number) {
-            match kept {
-                KeptSample::Copied(sample) => copied.push(sample.with_outcome(outcome)),
-                KeptSample::Unwound(sample) => {
-                    sample.add_to(slice, outcome, self.stacks.limits.depth)
-                }
-            }
-        }
-        for sample in copied {
-            sample.replay(kernel, |mapped| {
-                self.add_with_stack(mapped, sample.weight, sample.leaf, slice);
-            });
-        }
+        let ready = self.waiting.take(slice.number(), |code| !self.tables.is_awaited(code));
+        let read = self.readings.take_finished(slice.number()).into_iter();
+        let read = read.map(|(kept, outcome)| match kept {
+            KeptSample::Copied(sample) => Job::Unwind(sample.with_outcome(outcome)),
+            KeptSample::Unwound(sample) => Job::Interleave(sample, outcome),
+        });
+        self.run(ready.into_iter().map(Job::Unwind).chain(read).collect(), kernel, slice);
     }
 
     pub(super) fn holds_any_of(&self, slice: u64) -> bool {
@@ -103,11 +140,40 @@ impl Summer {
 
     /// Adds the slice's waiting samples without what they wait for.
     pub(super) fn give_up(&mut self, kernel: &KernelSpace, slice: &mut OpenSlice) {
-        let without_tables = self.waiting.take(slice.number, |_| true);
-        self.readings.give_up(slice.number);
+        let mut without_tables = self.waiting.take(slice.number(), |_| true);
+        self.readings.give_up(slice.number());
         self.resume(kernel, slice);
-        for waiting in without_tables.into_iter().chain(self.waiting.take(slice.number, |_| true)) {
-            slice.add(waiting.weight, waiting.leaf, &[], Stack::Shed);
+        without_tables.extend(self.waiting.take(slice.number(), |_| true));
+        for held in without_tables {
+            held.replay(kernel, |mapped| add_without_stack(mapped, held.weight, &mut slice.main));
         }
+    }
+
+    /// Between slices.
+    pub(super) fn tidy(&mut self, now: u64) {
+        self.tables.tidy(now);
+        self.readings.tidy();
+        self.shards.truncate(mem::replace(&mut self.busiest, 1));
+    }
+}
+
+/// The jobs for each part of a slice. Neighbours stay together, since they tend to have like stacks.
+fn share_out(jobs: Vec<Job<'_>>, threads: usize) -> Vec<Vec<Job<'_>>> {
+    let bound_to = jobs.iter().filter_map(Job::part).max().unwrap_or(0);
+    let (parts, each) = (threads.max(bound_to + 1), jobs.len().div_ceil(threads));
+    if parts == 1 {
+        return vec![jobs];
+    }
+    let mut shares = Vec::from_iter((0..parts).map(|_| Vec::with_capacity(each)));
+    for (position, job) in jobs.into_iter().enumerate() {
+        shares[job.part().unwrap_or(position / each)].push(job);
+    }
+    shares
+}
+
+fn add_without_stack(mapped: MappedSample<'_>, weight: Weight, part: &mut SlicePart) {
+    match mapped.leaf(part) {
+        Some(leaf) => part.add(weight, leaf, &[], Stack::Shed),
+        None => part.lose(weight.event, Cause::NoMapping),
     }
 }

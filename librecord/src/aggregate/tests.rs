@@ -108,7 +108,7 @@ fn a_reused_pid_outlives_the_reaping_of_its_first_owner() {
         9_000_000_000,
     );
     assert_outcome(&mut replay, &[("/b /b+100", 1)]);
-    assert_eq!(replay.0.process_count(), 1);
+    assert_eq!(replay.aggregator.process_count(), 1);
 }
 
 #[test]
@@ -124,9 +124,9 @@ fn after_lost_mappings_nothing_is_named_until_a_scan() {
         mappings: vec![mapping(path, 0x1000)],
         ..procfs::Process::default()
     };
-    replay.0.add_reply(Reply::Process(seen(18, "/a")), 45);
-    replay.0.add_reply(Reply::Process(seen(41, "/b")), 45);
-    replay.0.add_reply(Reply::Scanned { began: 41, pid: None }, 45);
+    replay.aggregator.add_reply(Reply::Process(seen(18, "/a")), 45);
+    replay.aggregator.add_reply(Reply::Process(seen(41, "/b")), 45);
+    replay.aggregator.add_reply(Reply::Scanned { began: 41, pid: None }, 45);
     play(&mut replay, Vec::new(), &[&[sample(50, 7, 0x1000), sample(51, 7, 0x9000)]], 60);
     assert_outcome(
         &mut replay,
@@ -146,7 +146,7 @@ fn boots_with_different_layouts_give_one_image_and_offset() {
     let boot = |base: u64| {
         let mut replay = Replay::new(0);
         let idle = std::iter::once(base + 0x500..base + 0x600).collect();
-        replay.0.add_reply(
+        replay.aggregator.add_reply(
             Reply::Kernel(KernelLayout {
                 text: Some(base..base + 0x1000),
                 idle,
@@ -176,10 +176,10 @@ fn modules_and_programs_at_one_address_keep_the_names_of_their_time() {
     let mut replay = Replay::new(0);
     let range = Address(MODULES)..Address(MODULES + 0x1000);
     for (time, name) in [(10, "first"), (20, "second")] {
-        replay.0.set_modules(vec![Module { name: name.into(), range: range.clone() }]);
+        replay.aggregator.set_modules(vec![Module { name: name.into(), range: range.clone() }]);
         play(&mut replay, exec(time, 7, "/a").into(), &[&[sample(time, 7, MODULES + 4)]], time + 1);
     }
-    replay.0.set_modules(Vec::new());
+    replay.aggregator.set_modules(Vec::new());
     let changes = vec![
         (30, Change::CodeLoaded(range, "bpf_prog".into())),
         (40, Change::CodeUnloaded(Address(MODULES))),
@@ -245,7 +245,7 @@ proptest! {
         }
         let mut replay = Replay::new(0);
         play(&mut replay, changes, &cpus.each_ref().map(Vec::as_slice), 1000);
-        prop_assert_eq!(replay.0.samples_taken, cpus.iter().flatten().count() as u64);
+        prop_assert_eq!(replay.aggregator.samples_taken, cpus.iter().flatten().count() as u64);
         prop_assert_eq!(outcome(&replay.cut(0)), expected);
     }
 }

@@ -1,22 +1,25 @@
 //! The unwind tables that are in memory, and those that are on their way.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use libimage::{Code as Place, FileOffset, UnwindTable};
 use libperf::sampling::{Address, Change};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::address_space::Region;
 use super::frames::MappedSample;
-use super::generated_rules::{Dumps, SealedRegions};
-use crate::model::{Code, CodeId, Origin, Sighting};
+use super::generated_rules::{Dumps, Seal, SealedRegions};
+use super::region_tree::Region;
+use crate::model::{Code, CodeId, Origin, Request, Sighting};
 
 /// Past either, the tables that have gone unused longest are dropped, and read again if need be.
 /// Those of the last seconds stay in any case.
 const MEMORY_LIMIT: usize = 24 << 20;
 const MOST_ENTRIES: usize = 2048;
 const IN_USE: u64 = 2_000_000_000;
+/// After a burst of large programs, little is kept of the tables that have rested for this long.
+const RESTING: u64 = 25_000_000_000;
+const MEMORY_AT_REST: usize = 4 << 20;
 const UNUSED: u64 = 300_000_000_000;
 /// A table that takes longer than this is done without.
 const PATIENCE: u64 = 3_000_000_000;
@@ -26,11 +29,26 @@ pub(super) static NO_RULES: LazyLock<UnwindTable> = LazyLock::new(UnwindTable::w
 struct Entry {
     table: Option<Arc<UnwindTable>>,
     bias: u64,
-    used_at: Cell<u64>,
+    used_at: AtomicU64,
 }
 
-/// The code whose table has yet to come, and where it is to be found.
-pub(super) struct Needed(pub(super) Arc<Code>, pub(super) Sighting);
+impl Entry {
+    fn used_at(&self) -> u64 {
+        self.used_at.load(Ordering::Relaxed)
+    }
+
+    /// Threads that all wrote for each sample would fight over the C library's entry.
+    #[inline]
+    fn note_use(&self, time: u64) {
+        if time > self.used_at() + IN_USE / 16 {
+            self.used_at.store(time, Ordering::Relaxed);
+        }
+    }
+}
+
+/// The code whose table has yet to come, and where it is to be found. For anonymous code, the table
+/// is that of the region in which it was seen.
+pub(super) struct Needed(Arc<Code>, Sighting);
 
 #[derive(Default)]
 pub(super) struct UnwindTables {
@@ -81,13 +99,16 @@ impl UnwindTables {
     ) -> Result<Place<'_>, Box<Needed>> {
         let (pid, time) = (mapped.sample.task.pid, mapped.sample.time);
         let (mut by_code, mut unchanged_since) = (Place::NoTable, time);
-        if let Some((sealed, first_sampled)) = self.sealed.code_of(pid, &region.range, time) {
-            let needed = || Needed(sealed.clone(), mapped.sighting(region, address));
-            by_code = self.place_in(&sealed, address.0, time).ok_or_else(needed)?;
-            match by_code {
-                Place::NoTable => self.sealed.refuse(pid, sealed.id),
-                _ => unchanged_since = first_sampled,
+        let needed = |code: &Arc<Code>| Needed(code.clone(), mapped.sighting(region, address));
+        match self.sealed.seal_of(pid, &region.range) {
+            Seal::Unseen => return Err(needed(&region.code).into()),
+            Seal::Known(sealed, first_sampled) => {
+                by_code = self.place_in(sealed, address.0, time).ok_or_else(|| needed(sealed))?;
+                if matches!(by_code, Place::Table(..)) {
+                    unchanged_since = first_sampled;
+                }
             }
+            Seal::Open => {}
         }
         let dumps = mapped.memory.jitdumps.of(region.code.id).into_iter();
         for dump in dumps.flat_map(|dump| dump.lineage()) {
@@ -110,16 +131,23 @@ impl UnwindTables {
     #[inline]
     fn place_in(&self, code: &Code, offset: u64, time: u64) -> Option<Place<'_>> {
         let entry = self.entries.get(&code.id)?;
-        entry.used_at.set(time);
+        entry.note_use(time);
         let offset = FileOffset(offset.wrapping_add(entry.bias));
         Some(entry.table.as_deref().map_or(Place::NoTable, |table| Place::Table(table, offset)))
     }
 
-    /// Returns whether the table has yet to be asked for.
-    pub(super) fn await_table(&mut self, code: &Code, now: u64) -> bool {
-        let is_new = !self.asked_at.contains_key(&code.id);
-        self.asked_at.entry(code.id).or_insert(now);
-        is_new
+    /// Gives the code that a sample at `time` must wait for, and the request unless that was made.
+    pub(super) fn await_table(&mut self, needed: Needed, time: u64) -> (CodeId, Option<Request>) {
+        let Needed(mut code, sighting) = needed;
+        if matches!(code.origin, Origin::Anonymous { .. }) {
+            match self.sealed.add(sighting.task.pid, sighting.range.clone(), time) {
+                Some(sealed) => code = sealed,
+                None => return (code.id, None),
+            }
+        }
+        let (id, is_new) = (code.id, !self.is_awaited(code.id));
+        self.asked_at.entry(id).or_insert(time);
+        (id, is_new.then_some(Request::Unwind(code, sighting)))
     }
 
     pub(super) fn is_awaited(&self, code: CodeId) -> bool {
@@ -135,7 +163,7 @@ impl UnwindTables {
     ) {
         self.asked_at.remove(&code);
         self.memory += table.as_ref().map_or(0, |table| table.memory());
-        self.entries.insert(code, Entry { table, bias, used_at: Cell::new(now) });
+        self.entries.insert(code, Entry { table, bias, used_at: now.into() });
         if self.memory > MEMORY_LIMIT.max(self.kept.0 / 4 * 5)
             || self.entries.len() > MOST_ENTRIES.max(self.kept.1) / 4 * 5
         {
@@ -146,6 +174,16 @@ impl UnwindTables {
     pub(super) fn note_dump_read(&mut self, dump: &Arc<Code>, time: u64) {
         self.asked_at.remove(&dump.id);
         self.dumps.note_read(dump, time);
+    }
+
+    /// Whether `change` may outdate rules that earlier samples need.
+    pub(super) fn is_touched_by(&self, change: &Change) -> bool {
+        match change {
+            Change::Map(task, _) | Change::Exec(task, _) | Change::Fork { child: task, .. } => {
+                self.sealed.has_any_of(task.pid)
+            }
+            _ => matches!(change, Change::GapEnds),
+        }
     }
 
     /// Forgets the rules that `change` outdates.
@@ -169,7 +207,8 @@ impl UnwindTables {
 
     /// Between slices. A file that could not be reached is tried again in the next.
     pub(super) fn tidy(&mut self, now: u64) {
-        self.entries.retain(|_, entry| entry.table.is_some() && entry.used_at.get() + UNUSED > now);
+        self.sealed.refuse(|code| self.entries.get(&code).is_some_and(|it| it.table.is_none()));
+        self.entries.retain(|_, entry| entry.table.is_some() && entry.used_at() + UNUSED > now);
         self.sealed.tidy();
         self.dumps.tidy();
         self.evict(now);
@@ -177,15 +216,20 @@ impl UnwindTables {
 
     fn evict(&mut self, now: u64) {
         let mut by_use: Vec<_> = self.entries.drain().collect();
-        by_use.sort_unstable_by_key(|(_, entry)| std::cmp::Reverse(entry.used_at.get()));
+        by_use.sort_unstable_by_key(|(_, entry)| std::cmp::Reverse(entry.used_at()));
         let mut kept = FxHashSet::default();
+        let mut resting = 0;
         self.memory = 0;
         for (code, entry) in by_use {
             let table = entry.table.as_ref().filter(|table| !kept.contains(&Arc::as_ptr(table)));
             let memory = table.map_or(0, |table| table.memory());
-            let fits = self.memory + memory <= MEMORY_LIMIT && self.entries.len() < MOST_ENTRIES;
-            if fits || entry.used_at.get() + IN_USE > now {
+            let at_rest = if entry.used_at() + RESTING < now { memory } else { 0 };
+            let fits = self.memory + memory <= MEMORY_LIMIT
+                && self.entries.len() < MOST_ENTRIES
+                && resting + at_rest <= MEMORY_AT_REST;
+            if fits || entry.used_at() + IN_USE > now {
                 self.memory += memory;
+                resting += at_rest;
                 kept.extend(table.map(Arc::as_ptr));
                 self.entries.insert(code, entry);
             }

@@ -9,11 +9,11 @@ use libperf::sampling::{Address, UserStack};
 use libruntime::NativeFrame;
 use libstore::{Frame, Stack};
 
-use super::address_space::Region;
 use super::frames::MappedSample;
-use super::open_slice::OpenSlice;
-use super::stacks::{Awaiting, Stacks, call_before, thread};
-use super::unwind_tables::NO_RULES;
+use super::region_tree::Region;
+use super::slice_part::SlicePart;
+use super::stacks::{Stacks, call_before, thread};
+use super::unwind_tables::{NO_RULES, Needed, UnwindTables};
 use crate::model::{Code, Origin};
 
 /// Generated code may push so much more, after it has told its runtime where its frame ends.
@@ -34,14 +34,15 @@ impl Stacks {
         &mut self,
         mapped: MappedSample<'_>,
         copy: UserStack<'_>,
-        slice: &mut OpenSlice,
-    ) -> Result<Stack, Awaiting> {
+        tables: &UnwindTables,
+        part: &mut SlicePart,
+    ) -> Result<Stack, Box<Needed>> {
         if copy.is_32_bit {
             return Ok(Stack::Failed);
         }
         let end = match mapped.memory.hosted() {
-            None => self.walk(mapped, thread(mapped, copy), slice)?,
-            Some(_) => self.walk_with_runtime(mapped, copy, slice)?,
+            None => self.walk(mapped, thread(mapped, copy), tables, part)?,
+            Some(_) => self.walk_with_runtime(mapped, copy, tables, part)?,
         };
         self.user.is_whole = end == StackEnd::Complete;
         Ok(match end {
@@ -50,7 +51,7 @@ impl Stacks {
             // A larger copy would not have helped if the kernel could not fill this one.
             StackEnd::CopyEnded if copy.bytes.len() >= self.limits.copy => Stack::CopyEnded,
             StackEnd::CopyEnded => {
-                self.note_hole(mapped.sample.task.tid, copy.sp, slice);
+                part.note_hole(mapped.sample.task.tid, copy.sp);
                 Stack::Failed
             }
             StackEnd::Failed => Stack::Failed,
@@ -61,8 +62,9 @@ impl Stacks {
         &mut self,
         mapped: MappedSample<'_>,
         copy: UserStack<'_>,
-        slice: &mut OpenSlice,
-    ) -> Result<StackEnd, Awaiting> {
+        tables: &UnwindTables,
+        part: &mut SlicePart,
+    ) -> Result<StackEnd, Box<Needed>> {
         let Some(region) = mapped.memory.space.find(Address(copy.ip)) else {
             return Ok(StackEnd::Failed);
         };
@@ -71,7 +73,7 @@ impl Stacks {
         self.user.frames.push(NativeFrame { registers: thread.registers, is_generated });
         self.user.second_at = self.callers.len();
 
-        let mut end = self.walk(mapped, thread, slice)?;
+        let mut end = self.walk(mapped, thread, tables, part)?;
         let reading = mapped.outcome.and_then(|outcome| outcome.as_ref().as_ref().ok());
         for run in reading.iter().flat_map(|reading| &reading.unwound) {
             let is_reached = |(last, first): (&NativeFrame, &Registers)| {
@@ -80,13 +82,13 @@ impl Stacks {
             if !self.user.frames.last().zip(run.first()).is_some_and(is_reached) {
                 break;
             }
-            end = self.go_on_through(&run[1..], mapped, copy, slice)?;
+            end = self.go_on_through(&run[1..], mapped, copy, tables, part)?;
         }
         while end == StackEnd::Failed
             && let Some(caller) = self.caller_of_builtin(mapped, copy)
         {
             let before = self.user.frames.len();
-            end = self.go_on_through(&[caller], mapped, copy, slice)?;
+            end = self.go_on_through(&[caller], mapped, copy, tables, part)?;
             if self.user.frames.len() == before {
                 break;
             }
@@ -117,8 +119,9 @@ impl Stacks {
         found: &[Registers],
         mapped: MappedSample<'_>,
         copy: UserStack<'_>,
-        slice: &mut OpenSlice,
-    ) -> Result<StackEnd, Awaiting> {
+        tables: &UnwindTables,
+        part: &mut SlicePart,
+    ) -> Result<StackEnd, Box<Needed>> {
         for &registers in found {
             let address = call_before(registers.ip);
             let Some(region) = mapped.memory.space.find(address) else {
@@ -127,7 +130,7 @@ impl Stacks {
             if self.room() == 0 {
                 return Ok(StackEnd::TooDeep);
             }
-            self.callers.push(mapped.frame_in(region, address, slice));
+            self.callers.push(mapped.frame_in(region, address, part));
             self.user.frames.push(NativeFrame { registers, is_generated: is_generated(region) });
         }
         let Some(&NativeFrame { registers, is_generated }) = self.user.frames.last() else {
@@ -136,7 +139,7 @@ impl Stacks {
         match part_from(copy, registers.sp) {
             Some(rest) if !(is_generated && mapped.is_unwound_by_runtime()) => {
                 let registers = Registers { ip: call_before(registers.ip).0, ..registers };
-                self.walk(mapped, Thread::new(registers, rest), slice)
+                self.walk(mapped, Thread::new(registers, rest), tables, part)
             }
             _ => Ok(StackEnd::CopyEnded),
         }
@@ -157,8 +160,9 @@ impl Stacks {
         &mut self,
         mapped: MappedSample<'_>,
         thread: Thread<'_>,
-        slice: &mut OpenSlice,
-    ) -> Result<StackEnd, Awaiting> {
+        tables: &UnwindTables,
+        part: &mut SlicePart,
+    ) -> Result<StackEnd, Box<Needed>> {
         let has_runtime = mapped.memory.hosted().is_some();
         let (stops_at_generated_code, room) = (mapped.is_unwound_by_runtime(), self.room());
         // Frames come in runs within one region, so what was found for the last is tried first.
@@ -177,7 +181,7 @@ impl Stacks {
                 last_table = None;
                 return Place::Table(&NO_RULES, FileOffset::default());
             }
-            let place = self.tables.place(mapped, region, Address(address));
+            let place = tables.place(mapped, region, Address(address));
             let place = place.map_err(|needed| missing = Some(needed)).unwrap_or(Place::Unmapped);
             last_table = match place {
                 // Each function of a jitdump may have another.
@@ -193,7 +197,7 @@ impl Stacks {
             let Some(region) = located.get() else { return };
             let image = match last_image {
                 Some((code, image)) if code == region.code.id => image,
-                _ => mapped.frame_in(region, Address(address), slice).image,
+                _ => mapped.frame_in(region, Address(address), part).image,
             };
             last_image = Some((region.code.id, image));
             self.callers.push(Frame { image, offset: region.offset_of(Address(address)) });
@@ -205,9 +209,6 @@ impl Stacks {
         };
         let walker = self.walker.get_or_insert_default();
         let end = walker.walk_thread(thread, room, locate, visit);
-        match missing {
-            Some(needed) => Err(self.await_table(*needed, mapped.sample.time, slice)),
-            None => Ok(end),
-        }
+        missing.map_or(Ok(end), Err)
     }
 }

@@ -1,6 +1,7 @@
 //! The first stage: a thread that empties the kernel's rings into the aggregator, and carries that
 //! one's questions and slices on. It lasts for one stretch of sampling under one set of settings.
 
+mod budget;
 mod cgroups;
 mod devices;
 mod events;
@@ -10,6 +11,7 @@ mod machine;
 mod overload;
 mod period_check;
 mod plans;
+mod quiet;
 mod rounds;
 mod runtimes;
 mod slice_clock;
@@ -25,12 +27,14 @@ use libperf::sampling::{Sampler, SamplingError, Stacks, Target, Waker};
 use libperf::{Descendants, procfs};
 use libstore::{Caveat, DetailedSlice, Event, Slice};
 
-use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
+use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits, unwinding_threads};
 use crate::job::Job;
 use crate::model::{Lookup, Questions, Request, RuntimeSetup};
 use crate::name::{Fate, Namer, Order, Outcome, running_kernel};
 use crate::write::WriteQueue;
+use budget::Budget;
 use lookups::Lookups;
+use overload::Overload;
 use rounds::{Command, Rounds, Stages};
 use waits::Waits;
 
@@ -97,6 +101,7 @@ impl Drain {
             task_clock: plans::task_clock(&plan).filter(|_| waits.is_some()),
             separate: settings.separate,
             stacks: StackLimits::new(plan.depth.into(), sampler.longest_chain(), copy),
+            threads: unwinding_threads(),
             runtimes: RuntimeSetup { families, capture_error },
             kernel: kernel.clone(),
             kernel_text: settings.kernel_range.as_ref().map(KernelRange::get),
@@ -147,10 +152,12 @@ impl Drain {
         let drain =
             Self { commands, waker: sampler.waker(), notes: notes.collect(), waits_missing };
         heading.details.caveats.extend(about_waits);
-        let can_shed = job.target == Target::System && plan.stacks != Stacks::None;
+        let is_system = job.target == Target::System;
+        let overload = (is_system && plan.stacks != Stacks::None).then(Overload::default);
+        let budget = job.extras.cpu_budget.get().filter(|_| is_system).map(Budget::new);
         let lookups = Lookups::new(sampler.waker(), job.extras.command_lines);
         let stages = Stages { aggregator, lookups, namer, replies, writer };
-        let mut rounds = Rounds::new(sampler, waits, stages, heading, can_shed);
+        let mut rounds = Rounds::new(sampler, waits, stages, heading, overload, budget);
         let run = move || rounds.run(questions, &inbox);
         thread::Builder::new().name("op-drain".into()).spawn(run)?;
         drain.send_and_wait(Command::Ping);

@@ -5,17 +5,20 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 use libperf::procfs;
-use libperf::sampling::{Change, Sampler, Target, Throttling, now};
+use libperf::sampling::{Change, News, Sampler, Target, Throttling, now};
 use libstore::{Account, Cause, Caveat, DetailedSlice, EventId, Loss};
 
+use super::budget::{Budget, Use};
 use super::devices::DeviceEvents;
 use super::hidden_samples::HiddenSamples;
 use super::lookups::{self, Lookups};
 use super::overload::Overload;
 use super::period_check;
+use super::quiet::Quiet;
 use super::slice_clock::{SliceClock, read_clocks};
 use super::waits::Waits;
-use crate::aggregate::Aggregator;
+use crate::aggregate::{Aggregator, Urgency};
+use crate::cpu_time::cpu_time;
 use crate::model::{ENTRIES_PER_SLICE, Questions, Reply, Request};
 use crate::name::{Namer, Order};
 use crate::write::WriteQueue;
@@ -23,9 +26,12 @@ use crate::write::WriteQueue;
 /// Each round starts with cold caches, so there are few. A new process brings about some of its own,
 /// in which its first samples are seen while it is still there.
 const INTERVAL: Duration = Duration::from_millis(500);
+const QUIET_INTERVAL: Duration = Duration::from_secs(1);
 /// After a change, others are left to gather for this long. A new program's arguments are read
 /// only after it.
 const HOLD_OFF: Duration = Duration::from_millis(10);
+/// So many changes at once could fill their ring in that time.
+const FLOOD: usize = 256;
 /// For so long, sampling waits to learn which processes have runtimes.
 const RUNTIMES_PATIENCE: u64 = 2_000_000_000;
 /// A slice is closed early to bound its memory, and that of the symbols which wait for it.
@@ -60,6 +66,7 @@ pub(super) struct Rounds {
     heading: DetailedSlice,
     waits: Option<Waits>,
     overload: Option<Overload>,
+    budget: Option<Budget>,
     hidden_samples: HiddenSamples,
     /// `None` while nothing is sampled.
     clock: Option<SliceClock>,
@@ -70,7 +77,12 @@ pub(super) struct Rounds {
     awaits_kernel: bool,
     /// The number of a slice that somebody waits for, and what is to become of it.
     order: Option<(u64, Order)>,
-    had_changes: bool,
+    /// How many changes were last read, until the hold-off after them is over.
+    recent_changes: usize,
+    /// That of the changes which have been read since the last round.
+    urgency: Urgency,
+    /// `None` unless slices may be prolonged.
+    quiet: Option<Quiet>,
     is_pressed: bool,
     devices: DeviceEvents,
     /// The time and the samples taken at the last two regular cuts.
@@ -84,9 +96,12 @@ impl Rounds {
         waits: Option<Waits>,
         stages: Stages,
         heading: DetailedSlice,
-        can_shed: bool,
+        overload: Option<Overload>,
+        budget: Option<Budget>,
     ) -> Self {
         let Stages { aggregator, lookups, namer, replies, writer } = stages;
+        // Sleepers are cut at the end of each slice.
+        let quiet = (sampler.target() == Target::System && waits.is_none()).then(Quiet::default);
         Self {
             lookups,
             sampler,
@@ -96,14 +111,17 @@ impl Rounds {
             writer,
             heading,
             waits,
-            overload: can_shed.then(Overload::default),
+            overload,
+            budget,
             hidden_samples: HiddenSamples::default(),
             clock: None,
             horizon: 0,
             answered_through: 0,
             awaits_kernel: false,
             order: None,
-            had_changes: false,
+            recent_changes: 0,
+            urgency: Urgency::default(),
+            quiet,
             is_pressed: false,
             devices: DeviceEvents::open(),
             marks: [(0, 0); 2],
@@ -132,6 +150,7 @@ impl Rounds {
                 }
                 Ok(Command::Finish(order, stopped)) => {
                     self.sampler.set_enabled(false);
+                    *self.writer.rate_divisor() = None;
                     self.drain();
                     let slice = self.end_last_slice();
                     let _ = stopped.send(());
@@ -177,9 +196,7 @@ impl Rounds {
     }
 
     fn step(&mut self) {
-        let has_news = self.sampler.wait_for_news(self.pause(), !self.had_changes);
-        // A burst of changes is over, and the samples can wait for a round with more of them.
-        if mem::take(&mut self.had_changes) && !has_news && self.pause() > HOLD_OFF {
+        if !self.wait_for_round() {
             return;
         }
         let devices_changed = self.devices.have_changed();
@@ -192,23 +209,57 @@ impl Rounds {
                 self.follow_hotplug();
             }
             self.watch_load();
+            self.keep_to_budget();
         }
     }
 
-    /// For how long to wait before the next round.
+    /// Returns whether a round is called for. Many changes can do without one of their own.
+    fn wait_for_round(&mut self) -> bool {
+        let was_holding_off = self.recent_changes > 0;
+        let hold_off = match mem::take(&mut self.recent_changes) {
+            0 => Duration::MAX,
+            1..FLOOD => HOLD_OFF,
+            _ => Duration::ZERO,
+        };
+        let news = self.sampler.wait_for_news(self.pause().min(hold_off), !was_holding_off);
+        match news {
+            News::Changes => self.read_changes(),
+            News::Nothing if was_holding_off => {}
+            _ => return true,
+        }
+        let has_waited = was_holding_off && self.urgency == Urgency::Soon;
+        has_waited || self.urgency == Urgency::Now || self.pause() <= HOLD_OFF
+    }
+
+    fn read_changes(&mut self) {
+        let mut changes = Vec::new();
+        self.sampler.read_changes(&mut changes);
+        let urgencies = changes.iter().map(|(_, change)| self.aggregator.urgency(change));
+        self.urgency = urgencies.fold(self.urgency, Urgency::max);
+        self.recent_changes += changes.len();
+        self.aggregator.add_changes(changes);
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.quiet.as_ref().is_some_and(|quiet| quiet.lasts(self.aggregator.samples_taken))
+    }
+
+    /// For how long to wait before the next round, if nothing happens.
     fn pause(&self) -> Duration {
         let next_cut = self.waits.as_ref().and_then(|waits| waits.idle_until(&self.aggregator));
         let is_closing = self.aggregator.ended_slices() > usize::from(next_cut.is_some());
-        let pause = if self.had_changes || is_closing { HOLD_OFF } else { INTERVAL };
         let until = |time: Option<u64>| {
             Duration::from_nanos(time.unwrap_or(u64::MAX).saturating_sub(now()))
         };
+        let interval = if self.is_quiet() { QUIET_INTERVAL } else { INTERVAL };
+        let until_due = until(Some(self.horizon + interval.as_nanos() as u64));
+        let pause = if is_closing { HOLD_OFF } else { until_due };
         let until_questions = until(self.aggregator.next_questions_at()).max(HOLD_OFF);
         let until_slice_end = until(self.clock.as_ref().map(SliceClock::due));
         pause.min(until_questions).min(until_slice_end).min(until(next_cut))
     }
 
-    /// Records all that has happened, ending slices on the way. Returns whether it ended any.
+    /// Records all that has happened, ending slices on the way. Returns whether any was due.
     fn drain(&mut self) -> bool {
         let (start, mut was_cut) = (now(), false);
         loop {
@@ -230,10 +281,8 @@ impl Rounds {
         }
         // Whatever a sample from before now depends on was in its ring before now.
         self.horizon = now().min(self.clock.as_ref().map_or(u64::MAX, SliceClock::due));
-        let mut changes = Vec::new();
-        self.sampler.read_changes(&mut changes);
-        self.had_changes = !changes.is_empty();
-        self.aggregator.add_changes(changes);
+        self.read_changes();
+        self.urgency = Urgency::default();
         self.waits.iter_mut().for_each(|waits| waits.follow_switches(&mut self.aggregator));
         self.is_pressed |=
             self.sampler.read_samples(|batches| self.aggregator.advance(batches, self.horizon));
@@ -251,7 +300,12 @@ impl Rounds {
         if !is_due && !has_stepped && !self.is_slice_full() {
             return false;
         }
-        self.end_slice();
+        let may_last = is_due && self.is_quiet() && !self.aggregator.has_fleeting_names();
+        if may_last && self.clock.as_mut().is_some_and(SliceClock::prolong) {
+            self.aggregator.tidy();
+        } else {
+            self.end_slice();
+        }
         self.marks = [self.marks[1], (self.horizon, self.aggregator.samples_taken)];
         if has_stepped {
             self.set_clock(self.horizon);
@@ -271,6 +325,7 @@ impl Rounds {
     fn end_slice(&mut self) -> u64 {
         let heading = self.take_heading();
         let number = self.aggregator.end_slice(heading);
+        self.quiet.iter_mut().for_each(|quiet| quiet.end_slice(self.aggregator.samples_taken));
         if let Some(clock) = &self.clock {
             self.aggregator.begin_slice(clock.start, clock.clocks);
         }
@@ -316,8 +371,14 @@ impl Rounds {
             let (throttled, running) = (usage.throttled, usage.running);
             caveats.add(Caveat::Throttled { event, cpu, throttled, running });
         }
-        if self.sampler.has_captures() && self.sampler.target() == Target::System {
-            caveats.extend(self.hidden_samples.since_last(self.sampler.periods()));
+        let is_system = self.sampler.target() == Target::System;
+        match self.budget.as_mut().and_then(|budget| budget.take_caveat(self.horizon)) {
+            Some(lowered) => caveats.add(lowered),
+            // Long unfinished periods would look like hidden samples.
+            None if self.sampler.has_captures() && is_system => {
+                caveats.extend(self.hidden_samples.since_last(self.sampler.periods()));
+            }
+            None => {}
         }
         let at_zero = self.sampler.events_at_zero().into_iter();
         caveats.extend(at_zero.map(|event| Caveat::StayedAtZero { event }));
@@ -346,7 +407,7 @@ impl Rounds {
                 );
                 self.aggregator
                     .add_changes([(self.horizon, Change::GapBegins), (now(), Change::GapEnds)]);
-                self.had_changes = true;
+                (self.recent_changes, self.urgency) = (1, Urgency::Now);
             }
             Err(error) => tracing::warn!("a CPU that came online cannot be sampled: {error}"),
         }
@@ -360,6 +421,20 @@ impl Rounds {
         let change = self.overload.as_mut().and_then(|overload| overload.update(now(), is_pressed));
         if let Some(with_stacks) = change {
             self.sampler.resume_with_stacks(with_stacks);
+        }
+    }
+
+    fn keep_to_budget(&mut self) {
+        let time = now();
+        let Some(budget) = self.budget.as_mut().filter(|budget| budget.is_due(time)) else {
+            return;
+        };
+        let (cpu_seconds, samples) = (cpu_time().as_secs_f64(), self.aggregator.samples_taken);
+        let so_far = Use { time, cpu_seconds, samples };
+        if let Some(divisor) = budget.judge(so_far, self.sampler.cpu_count()) {
+            self.sampler.divide_rate(divisor);
+            budget.note_change(time..now());
+            *self.writer.rate_divisor() = (divisor > 1).then_some(divisor);
         }
     }
 

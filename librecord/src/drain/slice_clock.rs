@@ -3,11 +3,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use libstore::Time;
+use libstore::{SECOND, Time, time_of_day};
 use nix::time::ClockId;
 
-use crate::model::{Clocks, next_slice_start};
-use crate::time_of_day;
+use crate::model::{Clocks, SLICE, next_slice_start};
 
 /// A larger change between the clocks is a step. It is half of the shortest tick in use.
 const STEP: u64 = 5_000_000;
@@ -31,17 +30,30 @@ pub(super) struct SliceClock {
     pub(super) clocks: Clocks,
     /// That of the open slice.
     pub(super) start: Time,
+    /// By how much it was prolonged.
+    extension: Time,
 }
 
 impl SliceClock {
     /// The first slice begins at `time` on the records' clock.
     pub(super) fn new(time: u64, clocks: Clocks) -> Self {
-        Self { clocks, start: clocks.time_of_day(time) }
+        Self { clocks, start: clocks.time_of_day(time), extension: 0 }
     }
 
     /// When the open slice is due to end, on the records' clock.
     pub(super) fn due(&self) -> u64 {
-        (next_slice_start(self.start) - self.clocks.offset) as u64
+        (self.end() - self.clocks.offset) as u64
+    }
+
+    fn end(&self) -> Time {
+        next_slice_start(self.start) + self.extension
+    }
+
+    /// Has the open slice end one slice later, unless it ends with a minute. Returns whether it does.
+    pub(super) fn prolong(&mut self) -> bool {
+        let is_within_minute = self.end().rem_euclid(60 * SECOND) != 0;
+        self.extension += if is_within_minute { SLICE } else { 0 };
+        is_within_minute
     }
 
     /// Whether the clock was set, or the machine suspended, since this one was made.
@@ -52,14 +64,13 @@ impl SliceClock {
     /// Ends the open slice at `horizon`, and gives its times of day.
     pub(super) fn cut(&mut self, horizon: u64) -> Range<Time> {
         let end = self.clocks.time_of_day(horizon).max(self.start + 1);
+        self.extension = 0;
         std::mem::replace(&mut self.start, end)..end
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use libstore::SECOND;
-
     use super::*;
 
     const fn at(seconds: u64) -> u64 {
@@ -76,6 +87,14 @@ mod tests {
         assert_eq!(clock.cut(at(6)), 1003 * SECOND..1004 * SECOND);
         assert_eq!(clock.cut(clock.due()), 1004 * SECOND..1010 * SECOND);
         assert_eq!(clock.due(), at(22));
+    }
+
+    #[test]
+    fn a_slice_can_be_prolonged_to_the_end_of_its_minute() {
+        let mut clock = SliceClock::new(at(95), ahead_by(0));
+        assert_eq!([(); 4].map(|()| clock.prolong()), [true, true, false, false]);
+        assert_eq!(clock.cut(clock.due()), 95 * SECOND..120 * SECOND);
+        assert_eq!(clock.due(), at(130));
     }
 
     #[test]

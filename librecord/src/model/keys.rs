@@ -5,10 +5,9 @@ use std::path::Path;
 
 use libperf::procfs::Module;
 use libperf::sampling::Backing;
-use libstore::{ImageKey, SourceFrame, ThreadState};
+use libstore::{ImageKey, SourceFrame, ThreadState, time_of_day};
 
 use super::Origin;
-use crate::time_of_day;
 
 /// The hash of the quoted label, a space, and what tells it from others of that label.
 pub(super) fn of(label: &Path, origin: &Origin, serial: u64) -> ImageKey {

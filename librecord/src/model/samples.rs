@@ -15,17 +15,24 @@ pub(crate) struct StreamInfo {
 }
 
 /// The samples of one event on one CPU, in the order of time.
-pub(crate) trait SampleStream {
+pub(crate) trait SampleStream<'ring> {
     fn info(&self) -> StreamInfo;
+
+    /// The bytes that its samples mostly lie in, and which outlast their reading.
+    fn unread(&self) -> [&'ring [u8]; 2];
 
     /// Passes on samples until one from `limit` or later is next, and gives that one's time.
     fn read_before(&mut self, limit: u64, each: impl FnMut(&Sample, Attachments)) -> Option<u64>;
 }
 
-impl SampleStream for Batch<'_> {
+impl<'ring> SampleStream<'ring> for Batch<'ring> {
     fn info(&self) -> StreamInfo {
         let (has_stacks, has_copies) = (self.layout().chain, self.layout().user_stack);
         StreamInfo { channel: self.channel, cpu: self.cpu, has_stacks, has_copies }
+    }
+
+    fn unread(&self) -> [&'ring [u8]; 2] {
+        self.unread_records()
     }
 
     #[inline]

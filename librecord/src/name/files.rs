@@ -27,10 +27,11 @@ const HELD_FOR: Duration = Duration::from_secs(5);
 const MOST_HELD: usize = 128;
 /// One reading tries no more files than this.
 const MOST_CANDIDATES: usize = 8;
-/// Few workers read files this large at once. That bounds the parsers' memory, and leaves the
-/// others free for programs that will soon be gone.
+/// Few workers read large files at once, and a huge one is read alone. That bounds the parsers'
+/// memory, and leaves the others free for programs that will soon be gone.
 const LARGE_FILE: u64 = 16 << 20;
-const LARGE_AT_ONCE: usize = 2;
+const LARGE_AT_ONCE: u32 = 2;
+const HUGE_FILE: u64 = 64 << 20;
 /// Past this, a request for a large file is dropped.
 const MOST_IN_LINE: usize = 256;
 
@@ -47,17 +48,18 @@ pub(super) struct Files {
 impl Files {
     pub(super) fn new() -> Self {
         let (held, holds_more, in_line) = Default::default();
-        let large_files = Semaphore::new(LARGE_AT_ONCE);
+        let large_files = Semaphore::new(LARGE_AT_ONCE as usize);
         let root_device = fs::metadata("/").ok().map(|root| root.dev());
         Self { held, holds_more, large_files, in_line, root_device }
     }
 
-    async fn turn_for_large_file(&self, may_drop: bool) -> Option<SemaphorePermit<'_>> {
+    async fn turn_for_large_file(&self, size: u64, may_drop: bool) -> Option<SemaphorePermit<'_>> {
         if may_drop && self.in_line.get() >= MOST_IN_LINE {
             return None;
         }
         self.in_line.update(|waiting| waiting + 1);
-        let turn = self.large_files.acquire().await;
+        let turn =
+            self.large_files.acquire_many(if size > HUGE_FILE { LARGE_AT_ONCE } else { 1 }).await;
         self.in_line.update(|waiting| waiting - 1);
         turn.ok()
     }
@@ -216,7 +218,8 @@ impl Knowledge {
             self.hold(code, file.clone());
             if file.stamp.size > LARGE_FILE {
                 let may_drop = self.recorded.is_none();
-                _turn = Some(self.files.turn_for_large_file(may_drop).await.ok_or(Unusable)?);
+                let turn = self.files.turn_for_large_file(file.stamp.size, may_drop).await;
+                _turn = Some(turn.ok_or(Unusable)?);
             }
         }
         let binary = self.identify(code, &file).await?;

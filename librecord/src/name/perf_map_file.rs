@@ -10,7 +10,7 @@ use libperf::procfs;
 use libperf::sampling::Task;
 
 use super::reach::{self, Opened};
-use crate::time_of_day;
+use libstore::time_of_day;
 
 /// Past this, a process's perf map is read only while the process lives.
 const MOST_DIRECTORIES: usize = 256;

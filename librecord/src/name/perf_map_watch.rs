@@ -15,7 +15,7 @@ use super::perf_map_file::{TICK, TemporaryDirectory};
 use super::reach::{self, Opened, Stamp};
 use super::workers::OpenFile;
 use crate::model::{Code, Origin};
-use crate::time_of_day;
+use libstore::time_of_day;
 
 /// The pauses between the looks at a young process's map, in milliseconds. Later it is looked at
 /// whenever it is read, and at each fork.

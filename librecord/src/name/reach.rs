@@ -19,7 +19,7 @@ use nix::unistd::{SysconfVar, sysconf};
 
 use super::retries::FileId;
 use crate::model::{Code, Origin, Sighting};
-use crate::time_of_day;
+use libstore::time_of_day;
 
 /// What changes when a file is replaced or written to. Times are nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

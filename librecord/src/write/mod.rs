@@ -42,6 +42,7 @@ struct Failures {
 struct Ledger {
     totals: Mutex<Totals>,
     drained_at: Mutex<Option<u64>>,
+    rate_divisor: Mutex<Option<u32>>,
     caveats: Mutex<Caveats>,
     backlog: Mutex<Backlog>,
     failures: Mutex<Failures>,
@@ -167,6 +168,11 @@ impl WriteQueue {
     /// When the rings were last drained, on the records' clock; `None` while paused.
     pub(crate) fn drained_at(&self) -> MutexGuard<'_, Option<u64>> {
         lock(&self.ledger.drained_at)
+    }
+
+    /// `None` while the rate is as it was asked for.
+    pub(crate) fn rate_divisor(&self) -> MutexGuard<'_, Option<u32>> {
+        lock(&self.ledger.rate_divisor)
     }
 
     /// The caveats of all slices so far.

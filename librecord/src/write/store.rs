@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 
 use libstore::{
     Cause, Caveat, DetailedSlice, Error, Retention, SessionDir, SessionLock, Unsynced, Writer,
+    time_of_day,
 };
 
 use super::backlog::without_samples;
 use super::{Failures, Ledger};
+use crate::lock;
 use crate::model::{FinishedSlice, Symbols};
-use crate::{lock, time_of_day};
 
 /// A power cut loses the open slice and at most this much more.
 const SYNC_INTERVAL: Duration = Duration::from_secs(50);

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use libcontrol::settings::{Age, Depth, KernelRange, Runtimes, Separate, Size, StackSize, Unwind};
+use libcontrol::settings::{
+    Age, CpuBudget, Depth, KernelRange, Runtimes, Separate, Size, StackSize, Unwind,
+};
 
 /// Control the system-wide profiler. Settings are saved, and reach a running daemon at once.
 #[derive(Debug, clap::Parser)]
@@ -139,6 +141,10 @@ pub(super) struct Changes {
     /// Record the arguments of processes, which can hold secrets [default: true]
     #[arg(long, value_name = "true|false", hide_possible_values = true)]
     pub(super) command_lines: Option<bool>,
+    /// Sample less often while the daemon uses more than this part of all CPUs, such as 1%; or
+    /// `none` [default: none]
+    #[arg(long, value_name = "PERCENT")]
+    pub(super) cpu_budget: Option<CpuBudget>,
     /// Remove samples once they are this old, or `none` [default: 30d]
     #[arg(long, value_name = "AGE")]
     pub(super) max_age: Option<Age>,

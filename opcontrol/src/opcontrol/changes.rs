@@ -27,6 +27,7 @@ impl Changes {
         extras.command_lines = self.command_lines.unwrap_or(extras.command_lines);
         extras.runtimes = self.runtimes.or(extras.runtimes);
         extras.waits = self.waits.unwrap_or(extras.waits);
+        extras.cpu_budget = self.cpu_budget.unwrap_or(extras.cpu_budget);
         settings.separate = self.separate.unwrap_or(settings.separate);
         settings.callgraph = self.callgraph.unwrap_or(settings.callgraph);
         settings.unwind = self.unwind.unwrap_or(settings.unwind);

@@ -27,6 +27,7 @@ pub(super) struct Report<'a> {
     extras: &'a Extras,
     runtimes_lack_stacks: bool,
     waits_missing: Option<&'a str>,
+    rate_divisor: Option<u32>,
     disk_bytes: u64,
 }
 
@@ -34,13 +35,22 @@ impl<'a> Report<'a> {
     /// `config` is the daemon's while it runs, and else the saved one.
     pub(super) fn new(daemon: Option<&'a FullStatus>, config: &'a Config) -> Self {
         let waits_missing = daemon.and_then(|full| full.waits_missing.as_deref());
+        let rate_divisor = daemon.and_then(|full| full.rate_divisor);
         let daemon = daemon.map(|full| &full.status);
         let Config { settings, extras, .. } = config;
         let known = daemon.map(|status| status.totals.disk_bytes).filter(|&bytes| bytes > 0);
         let measure = || libstore::disk_usage(&SessionDir::new(&settings.session_dir).current());
         let disk_bytes = known.unwrap_or_else(measure);
         let runtimes_lack_stacks = config.note_on_runtimes().is_some();
-        Self { daemon, settings, extras, runtimes_lack_stacks, waits_missing, disk_bytes }
+        Self {
+            daemon,
+            settings,
+            extras,
+            runtimes_lack_stacks,
+            waits_missing,
+            rate_divisor,
+            disk_bytes,
+        }
     }
 
     pub(super) fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
@@ -101,6 +111,11 @@ impl<'a> Report<'a> {
         if !self.extras.command_lines {
             line("Command lines: not recorded".into())?;
         }
+        if self.extras.cpu_budget.get().is_some() {
+            let remark = self.rate_divisor.map(|by| format!("; sampling at 1/{by} of the rate"));
+            let (budget, remark) = (self.extras.cpu_budget, remark.unwrap_or_default());
+            line(format!("CPU budget: {budget} of all CPUs{remark}"))?;
+        }
         line(format!("Retention: age {}, size {}", settings.max_age, settings.max_size))?;
         line(format!("Disk used: {}", mebibytes(self.disk_bytes)))?;
         let Some(Status { totals, uptime_seconds, cpu_seconds, memory_bytes, .. }) = self.daemon
@@ -143,6 +158,9 @@ impl<'a> Report<'a> {
         if self.extras.waits {
             settings["waits"] = true.into();
         }
+        if self.extras.cpu_budget.get().is_some() {
+            settings["cpu-budget"] = self.extras.cpu_budget.to_string().into();
+        }
         let mut status = json!({
             "state": self.state(),
             "pid": daemon.map(|status| status.pid),
@@ -160,6 +178,9 @@ impl<'a> Report<'a> {
         });
         if let Some(cause) = self.waits_missing {
             status["waits_missing"] = cause.into();
+        }
+        if let Some(divisor) = self.rate_divisor {
+            status["rate_divisor"] = divisor.into();
         }
         writeln!(out, "{status:#}")
     }
@@ -205,6 +226,10 @@ impl<'a> Report<'a> {
                 ("cpu_seconds_total", "CPU time of the daemon", *cpu_seconds),
                 ("resident_memory_bytes", "Memory of the daemon", *memory_bytes as f64),
             ]);
+            metrics.extend(self.extras.cpu_budget.get().map(|_| {
+                let help = "What the rate is divided by to keep to the CPU budget";
+                ("rate_divisor", help, self.rate_divisor.unwrap_or(1).into())
+            }));
         }
         for (name, help, value) in metrics {
             describe(name, help, out)?;

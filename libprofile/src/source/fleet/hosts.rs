@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use jiff::Timestamp;
 use libfleet::read::{Plan, Reporter, Stretch};
-use libstore::{ALL_TIME, SECOND, Time};
+use libstore::{ALL_TIME, SECOND, Time, time_of_day};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Error;
@@ -30,12 +29,8 @@ fn is_selected(reporter: &Reporter, selection: &Selection) -> bool {
     selection.admits_host(&reporter.host) && selection.admits_labels(&reporter.labels)
 }
 
-fn now() -> Time {
-    Timestamp::now().as_nanosecond() as Time
-}
-
 fn is_in_the_future(time: Time) -> bool {
-    time > now().saturating_add(SILENCE)
+    time > time_of_day().saturating_add(SILENCE)
 }
 
 impl Roster {
@@ -73,7 +68,7 @@ impl Roster {
         let ends = self.during.iter().map(|reporter| reporter.heard.end);
         let end = match ends.filter(|&end| !is_in_the_future(end)).max() {
             Some(latest) if self.range == ALL_TIME => latest,
-            _ => self.range.end.min(now()),
+            _ => self.range.end.min(time_of_day()),
         };
         // A host that has gone on under other labels has only left the selection.
         let last_heard = latest_of(self.before.iter().chain(&self.during)).into_values();

@@ -11,13 +11,13 @@ use libperf::sampling::{Mapping, Name, Task};
 use libruntime::Description;
 use rustc_hash::FxHashMap;
 
-use super::address_space::Region;
 use super::ended::EndedProcesses;
 use super::identity::{Program, Start};
 use super::launch::{Launch, is_dynamic_linker, loaded_program};
 use super::mappings::{Kind, SharedCode};
 use super::process::{Memory, Process};
 use super::readings::Readings;
+use super::region_tree::Region;
 use super::runtimes::Discovery;
 use crate::model::{Clocks, Code, CodeId, ProcessKey, Questions, Request};
 
@@ -104,6 +104,13 @@ impl Processes {
 
     pub(super) fn memory_of(&self, pid: u32) -> Option<&Memory> {
         Some(&self.by_pid.get(&pid)?.memory)
+    }
+
+    /// Whether it is known, and has neither a runtime nor generated code for a child to inherit.
+    pub(super) fn has_only_native_code(&self, pid: u32) -> bool {
+        let is_native =
+            |it: &Process| it.memory.runtime.is_none() && it.generated.pieces().count() == 0;
+        self.by_pid.get(&pid).is_some_and(is_native)
     }
 
     /// Has its mappings looked up, unless they just were.

@@ -11,9 +11,9 @@ use libperf::sampling::{Instructions, Task};
 use libruntime::{Description, Family, Name, Refusal, Runtime};
 use rustc_hash::FxHashMap;
 
-use crate::aggregate::address_space::Region;
 use crate::aggregate::identity::Program;
 use crate::aggregate::process::Process;
+use crate::aggregate::region_tree::Region;
 use crate::model::{Code, CodeId, Origin, ProcessKey, Questions, Request, RuntimeSetup, Sighting};
 
 /// A process without a runtime has its files looked over this often, while it is sampled. That

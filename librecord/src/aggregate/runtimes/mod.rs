@@ -7,6 +7,6 @@ mod pending;
 mod user_frames;
 
 pub(super) use discovery::{Discovery, Hosted, HostedSlot};
-pub(super) use kept::{KeptSample, UnwoundSample};
+pub(super) use kept::{KeptSample, UnreadSample, UnwoundSample};
 pub(super) use pending::PendingReadings;
 pub(super) use user_frames::UserFrames;

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use libruntime::{Family, Observation, Refusal, Runtime};
 use rustc_hash::FxHashMap;
 
-use super::{Hosted, HostedSlot, KeptSample};
+use super::{Hosted, HostedSlot, KeptSample, UnreadSample};
 use crate::aggregate::frames::MappedSample;
 use crate::model::{LentRuntime, ProcessKey, RuntimeOutcome};
 
@@ -22,6 +22,10 @@ const PATIENCE: u64 = 3_000_000_000;
 /// So it is for Node, which may end before its scripts are read, until the longer limit is reached.
 const PROMPT_INTERVALS: [u64; 2] = [10_000_000, 100_000_000];
 const PROMPT_PART: u64 = 50;
+/// All of Python's frames are in their captures, so its samples are left to gather, up to either
+/// limit. Waking a worker costs more than reading a few.
+const GATHERING: u64 = 1_000_000_000;
+const GATHERED_BYTES: usize = 1 << 20;
 /// Of one process in a round. The scripts of further samples are read when those are unwound.
 const MOST_EARLY: usize = 32;
 
@@ -32,26 +36,14 @@ struct Pace {
     since: u64,
 }
 
-struct Pending {
-    sample: KeptSample,
-    observation: Arc<Observation>,
-}
-
-impl Pending {
-    fn bytes(&self) -> usize {
-        let Observation { frames, stack, capture, .. } = &*self.observation;
-        self.sample.bytes() + size_of_val(&frames[..]) + stack.len() + capture.len()
-    }
-}
-
 struct Reader {
     slot: Weak<OnceLock<Hosted>>,
     /// `None` while it is lent, and before it is first needed.
     runtime: Option<Box<dyn Runtime>>,
-    queued: Vec<Pending>,
+    queued: Vec<UnreadSample>,
     early: Vec<Observation>,
     /// When it was lent, and with which samples.
-    loan: Option<(u64, Vec<Pending>)>,
+    loan: Option<(u64, Vec<UnreadSample>)>,
     /// Alive for as long as a worker has the runtime, also one that was given up on.
     token: Weak<()>,
     first_sample: Option<u64>,
@@ -71,8 +63,9 @@ pub(in crate::aggregate) struct PendingReadings {
 }
 
 impl PendingReadings {
-    pub(in crate::aggregate) fn has_room(&self) -> bool {
-        self.bytes < MEMORY_LIMIT
+    /// How many more bytes samples may take.
+    pub(in crate::aggregate) fn room(&self) -> usize {
+        MEMORY_LIMIT.saturating_sub(self.bytes)
     }
 
     fn reader(&mut self, slot: &HostedSlot, process: ProcessKey) -> &mut Reader {
@@ -118,11 +111,10 @@ impl PendingReadings {
         self.keep_pace(hosted, mapped.sample.time);
     }
 
-    pub(in crate::aggregate) fn push(&mut self, sample: KeptSample, observation: Observation) {
-        let slot = sample.runtime().unwrap_or_default();
+    pub(in crate::aggregate) fn push(&mut self, pending: UnreadSample) {
+        let slot = pending.sample.runtime().unwrap_or_default();
         let Some(hosted) = slot.get() else { return };
-        let (time, observation) = (observation.time, Arc::new(observation));
-        let pending = Pending { sample, observation };
+        let time = pending.observation.time;
         self.bytes += pending.bytes();
         self.reader(&slot, hosted.process).queued.push(pending);
         self.keep_pace(hosted, time);
@@ -141,7 +133,7 @@ impl PendingReadings {
         }
     }
 
-    fn finish(&mut self, samples: Vec<Pending>, outcomes: Vec<RuntimeOutcome>) {
+    fn finish(&mut self, samples: Vec<UnreadSample>, outcomes: Vec<RuntimeOutcome>) {
         let mut outcomes = outcomes.into_iter();
         for pending in samples {
             self.bytes -= pending.bytes();
@@ -165,8 +157,8 @@ impl PendingReadings {
         }
     }
 
-    /// Ends a round: gives up on late readings, and gives those that can begin.
-    pub(in crate::aggregate) fn lend(&mut self, now: u64) -> Vec<LentRuntime> {
+    /// Ends a round: gives up on late readings, and gives those that are to begin.
+    pub(in crate::aggregate) fn lend(&mut self, now: u64, is_closing: bool) -> Vec<LentRuntime> {
         let Pace { interval, since } = self.pace;
         self.next_round =
             (now < since + 5 * PROMPT_INTERVALS[1] && interval > 0).then_some(now + interval);
@@ -177,7 +169,8 @@ impl PendingReadings {
             if let Some((_, late)) = reader.loan.take_if(|(time, _)| *time + PATIENCE < now) {
                 unread = late;
             }
-            if reader.loan.is_none() && reader.is_busy() {
+            let can_wait = !is_closing && self.bytes < GATHERED_BYTES && reader.can_wait(now);
+            if reader.loan.is_none() && reader.is_busy() && !can_wait {
                 loans.extend(reader.lend(process, now));
                 unread.append(&mut reader.queued);
             }
@@ -237,6 +230,12 @@ impl Reader {
     fn is_busy(&self) -> bool {
         let has_samples = !self.queued.is_empty() || !self.early.is_empty();
         self.wants_first_look || has_samples || self.loan.is_some()
+    }
+
+    fn can_wait(&self, now: u64) -> bool {
+        let is_python = |slot: HostedSlot| slot.get().is_some_and(|it| it.family == Family::Python);
+        self.queued.first().is_some_and(|first| now < first.observation.time + GATHERING)
+            && self.slot.upgrade().is_some_and(is_python)
     }
 
     fn holds_any_of(&self, slice: u64) -> bool {

@@ -5,7 +5,7 @@ use libruntime::{Family, NativeFrame, Observation, Reading, Refusal, frame_holdi
 use libstore::{Frame, Stack};
 
 use crate::aggregate::frames::MappedSample;
-use crate::aggregate::open_slice::OpenSlice;
+use crate::aggregate::slice_part::SlicePart;
 
 #[derive(Clone, Default)]
 pub(in crate::aggregate) struct UserFrames {
@@ -56,7 +56,7 @@ impl UserFrames {
         stack: Stack,
         reading: &Reading,
         depth: usize,
-        slice: &mut OpenSlice,
+        part: &mut SlicePart,
     ) -> Result<Stack, Refusal> {
         let calls = &reading.calls[..reading.calls.len().min(depth)];
         let mut places = Vec::with_capacity(calls.len());
@@ -71,7 +71,7 @@ impl UserFrames {
         for (call, place) in calls.iter().zip(places) {
             callers.extend(native.by_ref().take(place - taken));
             taken = place;
-            callers.push(slice.source_frame(&call.name));
+            callers.push(part.source_frame(&call.name));
         }
         let too_deep = (calls.len() < reading.calls.len()).then_some(Stack::TooDeep);
         if let Some(cut) = too_deep.or(reading.cut) {

@@ -13,7 +13,8 @@ pub(super) use sleepers::Sleepers;
 
 use super::charges::{Charge, ChargedTime, KeptStack, WaitKey, share_until};
 use super::frames::MappedSample;
-use super::open_slice::{OpenSlice, Weight};
+use super::open_slice::OpenSlice;
+use super::slice_part::Weight;
 use super::stacks::call_before;
 use super::{Aggregator, Update};
 use crate::model::{Code, Sighting, StreamInfo};
@@ -172,35 +173,34 @@ impl Aggregator {
         for slice in self.ended.iter_mut().map(|ended| &mut ended.samples).chain([&mut self.slice])
         {
             let Some(charge) = wait.charge_in(slice, self.channels.len() as u32) else { continue };
-            let lookups = &mut slice.questions.lookups;
+            let part = &mut slice.main;
+            let lookups = &mut part.questions.lookups;
             let owner = slice.owners.of(&sample, wait.cpu, process, &self.cgroups, lookups);
             if let [run @ ChargedTime { state: ThreadState::Running, .. }] = &charge.times[..] {
                 slice.run_times.add_measured(task.tid, owner, run.clone());
                 continue;
             }
-            let (event, charge) = (charge.times[0].event, slice.file_charge(charge));
+            let (event, charge) = (charge.times[0].event, part.file_charge(charge));
             let weight = Weight { event, owner, time, period: 0, charge: Some(charge) };
             let (frames, stack) = match wait.frames {
-                Frames::Sampled(_) => match mapped.leaf(slice) {
-                    Some(leaf) => {
-                        self.summer.add_with_stack(mapped, weight, leaf, slice);
-                        continue;
-                    }
-                    None => (Vec::new(), Stack::Failed),
-                },
-                Frames::Kept(kept) => slice.restore(kept, memory, |code| sighting(mapped, code)),
+                Frames::Sampled(_) if mapped.leaf(part).is_some() => {
+                    self.summer.add(mapped, weight, part);
+                    continue;
+                }
+                Frames::Sampled(_) => (Vec::new(), Stack::Failed),
+                Frames::Kept(kept) => part.restore(kept, memory, |code| sighting(mapped, code)),
                 Frames::Missing(why) => (Vec::new(), why),
                 Frames::OfKernel => {
                     let calls = kernel_chain.iter().map(|&it| call_before(u64::from_ne_bytes(it)));
-                    (calls.map(|call| mapped.kernel_frame(call, slice)).collect(), Stack::Shed)
+                    (calls.map(|call| mapped.kernel_frame(call, part)).collect(), Stack::Shed)
                 }
             };
-            slice.add_charge(charge, weight, &frames, stack);
+            part.add_charge(charge, weight, &frames, stack);
         }
     }
 }
 
 fn sighting(mapped: MappedSample<'_>, code: &Code) -> Sighting {
-    let region = mapped.memory.space.regions().iter().find(|region| region.code.id == code.id);
+    let region = mapped.memory.space.regions().find(|region| region.code.id == code.id);
     region.map(|region| mapped.sighting(region, region.range.start)).unwrap_or_default()
 }

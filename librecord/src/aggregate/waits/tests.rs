@@ -18,25 +18,25 @@ const MS: u64 = 1_000_000;
 
 fn started() -> Replay {
     let mut replay = Replay::new(8);
-    replay.0.has_waits = true;
+    replay.aggregator.has_waits = true;
     replay.play(exec(0, 7, "/a").into(), &mut [], 1);
     replay
 }
 
 fn end_slice(replay: &mut Replay, time: u64) {
     replay.play(Vec::new(), &mut [] as &mut [Batch], time);
-    replay.0.end_slice(DetailedSlice::default());
-    replay.0.begin_slice(time as Time, Clocks::default());
+    replay.aggregator.end_slice(DetailedSlice::default());
+    replay.aggregator.begin_slice(time as Time, Clocks::default());
 }
 
 fn add(replay: &mut Replay, state: Activity, span: Range<u64>, weight: u64) {
     let mut part = WaitPart::whole(state, span.clone());
     part.weight = weight;
-    replay.0.add_wait(Wait::without_frames(task(7), span.end, &[part]));
+    replay.aggregator.add_wait(Wait::without_frames(task(7), span.end, &[part]));
 }
 
 fn close(replay: &mut Replay) -> DetailedSlice {
-    finish(replay.0.close_slice().unwrap())
+    finish(replay.aggregator.close_slice().unwrap())
 }
 
 /// Milliseconds by the second since 0.
@@ -54,9 +54,9 @@ fn a_wait_that_ends_before_the_cut_is_shared_between_its_slices() {
     let mut replay = started();
     end_slice(&mut replay, 10_000 * MS);
     add(&mut replay, Activity::Sleeping, 7500 * MS..10_050 * MS, 2550 * MS);
-    assert!(replay.0.close_settled_slice(u64::MAX).is_none(), "it waits for the cut");
-    replay.0.add_cut_waits(&[], 10_000 * MS, 10_100 * MS);
-    let first = finish(replay.0.close_settled_slice(u64::MAX).unwrap());
+    assert!(replay.aggregator.close_settled_slice(u64::MAX).is_none(), "it waits for the cut");
+    replay.aggregator.add_cut_waits(&[], 10_000 * MS, 10_100 * MS);
+    let first = finish(replay.aggregator.close_settled_slice(u64::MAX).unwrap());
     assert_eq!(by_second(&first), [(7, 500), (8, 1000), (9, 1000)]);
     assert_eq!(first.samples[0].sample.leaf.offset, ThreadState::Sleeping as u64);
     end_slice(&mut replay, 20_000 * MS);
@@ -91,14 +91,14 @@ fn of_too_many_sleepers_the_odd_one_is_read_and_the_sum_is_whole() {
     for slice in 0..8 {
         let (from, until) = (slice * 10_000 * MS, (slice + 1) * 10_000 * MS);
         end_slice(&mut replay, until);
-        let chosen = replay.0.choose_sleepers(&sleepers(from));
+        let chosen = replay.aggregator.choose_sleepers(&sleepers(from));
         assert!(slice > 0 || chosen.contains(&500));
         for &tid in &chosen {
             let stack = SleepingStack::default();
-            replay.0.add_reply(Reply::Sleeper { tid, left_at: 5, stack }, until);
+            replay.aggregator.add_reply(Reply::Sleeper { tid, left_at: 5, stack }, until);
         }
         readings.push(chosen.len());
-        replay.0.add_cut_waits(&sleepers(from), until, until);
+        replay.aggregator.add_cut_waits(&sleepers(from), until, until);
         let rows = close(&mut replay).samples;
         let sum: u64 = rows.iter().map(|row| row.sample.period).sum();
         assert!(sum.abs_diff(600 * 10_000 * MS) < MS, "{sum}");

@@ -17,7 +17,7 @@ use super::{Answer, Question, read_message, write_message};
 use crate::lock;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// Keeps one file's memory for the next. That halves the page faults, for about 3 MB.
+/// Keeps the memory of one step in reading a file for the next, which saves page faults.
 const ALLOCATOR_SETTINGS: &str =
     "glibc.malloc.mmap_threshold=4194304:glibc.malloc.trim_threshold=16777216";
 

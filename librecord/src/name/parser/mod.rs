@@ -99,6 +99,9 @@ pub fn serve_parser() -> io::Result<()> {
         drop((file, debug));
         write_message(&mut socket, &serde_json::to_vec(&answer)?)?;
         write_message(&mut socket, &table)?;
+        // Even a small file may have taken tens of megabytes, and several parsers may be idle.
+        drop(table);
+        libperf::heap::trim();
     }
     Ok(())
 }
