@@ -9,7 +9,7 @@ use libstore::SessionDir;
 
 use crate::Outcome;
 use crate::left_on::SERVICE;
-use crate::profilers::{Ours, Profiler, built_tools};
+use crate::profilers::{Ours, Profiler, tools};
 use crate::workload::Busy;
 
 /// Names the folder of a release that writes format 1. Without it only our side is measured.
@@ -25,7 +25,7 @@ pub(crate) fn bytes(directory: &Path) -> Outcome {
 fn compare(work: &str, directory: &Path, start: fn(&Path) -> Outcome<Busy>) -> Outcome {
     let older = env::var_os(FORMAT_1_TOOLS).map(|tools| ("format-1", PathBuf::from(tools)));
     let mut daemons = Vec::new();
-    for (name, tools) in [("format-2", built_tools())].into_iter().chain(older) {
+    for (name, tools) in [("format-2", tools())].into_iter().chain(older) {
         daemons.push((name, Ours::from_tools(tools, directory.join(name), &SERVICE)?));
     }
     let busy = start(directory)?;

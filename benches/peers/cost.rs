@@ -2,11 +2,11 @@
 
 use std::path::Path;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::Outcome;
 use crate::figures::{median, megabytes, runs};
-use crate::processes::{cpu_of, peak_memory, run};
+use crate::processes::{cpu_of, peak_memory, peak_memory_during, run};
 use crate::profilers::{Ours, Perf, Profiler, Recipe};
 use crate::workload::Busy;
 
@@ -64,11 +64,8 @@ fn measure(
     directory: &Path,
     length: Duration,
 ) -> Outcome<[f64; 9]> {
-    let (pid, busy, start) = (profiler.pid(), Busy::start(directory)?, Instant::now());
-    while start.elapsed() < length {
-        peak = peak.max(peak_memory(pid));
-        sleep(Duration::from_millis(50));
-    }
+    let (pid, busy) = (profiler.pid(), Busy::start(directory)?);
+    peak = peak.max(peak_memory_during(pid, length));
     let ((), work) = cpu_of(|| {
         drop(busy);
         Ok(())

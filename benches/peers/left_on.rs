@@ -5,15 +5,15 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
-use serde_json::Value;
+use aya::sys::{Stats, enable_stats};
 
 use crate::Outcome;
 use crate::figures::megabytes;
-use crate::processes::peak_memory;
+use crate::processes::{bpf_seconds, peak_memory, peak_memory_during};
 use crate::profilers::{Ours, Profiler};
 use crate::workload::Busy;
 
-/// The service's settings.
+/// The service's settings, without its CPU budget: no figure is to be bought with a lower rate.
 pub(crate) const SERVICE: [&str; 2] = ["--event=CPU_CLOCK:97hz", "--callgraph=128"];
 const WARM_UP: Duration = Duration::from_secs(20);
 const LENGTH: Duration = Duration::from_secs(60);
@@ -24,48 +24,79 @@ pub(crate) fn start_service(directory: &Path, waits: bool) -> Outcome<Ours> {
 
 pub(crate) fn busy(directory: &Path) -> Outcome {
     Busy::prepare(directory)?;
-    without_and_with_waits(directory, || Busy::start(directory))
+    let ours = start_service(directory, false)?;
+    let _work = Busy::start(directory)?;
+    watch(&ours)
+}
+
+pub(crate) fn cpp_build(directory: &Path) -> Outcome {
+    Busy::prepare(directory)?;
+    let ours = start_service(directory, false)?;
+    let _work = Busy::build_cpp(directory)?;
+    watch(&ours)
 }
 
 pub(crate) fn idle(directory: &Path) -> Outcome {
-    without_and_with_waits(directory, || Ok(()))
+    watch_from_afar(&start_service(directory, false)?)
 }
 
-fn without_and_with_waits<Work>(directory: &Path, start: impl Fn() -> Outcome<Work>) -> Outcome {
-    for waits in [false, true] {
-        println!("--waits={waits}");
-        let (mut ours, work) = (start_service(directory, waits)?, start()?);
-        watch(&ours)?;
-        // Stopping waits for every child.
-        drop(work);
-        ours.stop()?;
-    }
-    Ok(())
+pub(crate) fn idle_with_waits(directory: &Path) -> Outcome {
+    watch_from_afar(&start_service(directory, true)?)
 }
 
-fn watch(ours: &Ours) -> Outcome {
-    let reading = || -> Outcome<(f64, u64, u64)> {
-        let status: Value = serde_json::from_str(&ours.opcontrol(&["--status", "--format=json"])?)?;
+struct Reading {
+    cpu_seconds: f64,
+    bpf_seconds: f64,
+    written: u64,
+    on_disk: u64,
+}
+
+impl Reading {
+    fn of(ours: &Ours) -> Outcome<Self> {
         let io = fs::read_to_string(format!("/proc/{}/io", ours.pid()))?;
         let written = io.lines().find_map(|line| line.strip_prefix("write_bytes: ")?.parse().ok());
-        Ok((
-            status["cpu_seconds"].as_f64().ok_or("no CPU time")?,
-            written.ok_or("no I/O counts")?,
-            ours.disk().0,
-        ))
-    };
-    sleep(WARM_UP);
-    let before = reading()?;
-    sleep(LENGTH);
-    let after = reading()?;
-    println!("CPU: {:.3}% of one", 100.0 * (after.0 - before.0) / LENGTH.as_secs_f64());
-    println!("peak memory: {:.1} MB", megabytes(peak_memory(ours.pid())));
+        Ok(Self {
+            cpu_seconds: ours.cpu_seconds()?,
+            bpf_seconds: bpf_seconds(ours.pid())?,
+            written: written.ok_or("no I/O counts")?,
+            on_disk: ours.disk().0,
+        })
+    }
+}
+
+/// Prints what a minute costs once it has warmed up, and what the profile lacks.
+pub(crate) fn watch(ours: &Ours) -> Outcome {
+    measure(ours, |length| peak_memory_during(ours.pid(), length))
+}
+
+/// The same, with so few looks at its memory that the machine stays idle.
+fn watch_from_afar(ours: &Ours) -> Outcome {
+    measure(ours, |length| {
+        sleep(length);
+        peak_memory(ours.pid())
+    })
+}
+
+fn measure(ours: &Ours, peak_during: impl Fn(Duration) -> u64) -> Outcome {
+    // The programs' time is charged to whatever they interrupt, and is counted only on request.
+    let _counting = enable_stats(Stats::RunTime)?;
+    let warming = peak_during(WARM_UP);
+    let before = Reading::of(ours)?;
+    let peak = peak_during(LENGTH).max(warming);
+    let after = Reading::of(ours)?;
+    let percent = |seconds: f64| 100.0 * seconds / LENGTH.as_secs_f64();
+    println!(
+        "CPU: {:.3}% of one, and {:.3}% in BPF programs",
+        percent(after.cpu_seconds - before.cpu_seconds),
+        percent(after.bpf_seconds - before.bpf_seconds)
+    );
+    println!("peak memory: {:.1} MB", megabytes(peak));
     println!(
         "in a minute: {} kB written, {} kB more on disk",
-        (after.1 - before.1) / 1000,
-        after.2.saturating_sub(before.2) / 1000
+        (after.written - before.written) / 1000,
+        after.on_disk.saturating_sub(before.on_disk) / 1000
     );
-    Ok(())
+    ours.check_profile()
 }
 
 pub(crate) fn fast(directory: &Path) -> Outcome {

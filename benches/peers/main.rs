@@ -3,17 +3,20 @@
 
 #![allow(clippy::print_stdout, reason = "a benchmark's product is what it prints")]
 
+mod burst;
 mod bytes;
 mod cost;
 mod figures;
 mod hooks;
 mod import;
 mod left_on;
+mod mappings;
 mod month;
 mod processes;
 mod profilers;
 mod python;
 mod real_programs;
+mod services;
 mod shipping;
 mod slowdown;
 mod soak;
@@ -24,7 +27,7 @@ mod workload;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&std::path::Path) -> Outcome);
 
-const SECTIONS: [Section; 15] = [
+const SECTIONS: [Section; 20] = [
     ("flat", cost::flat),
     ("dwarf", cost::dwarf),
     ("whole-stacks", stacks::whole_stacks),
@@ -34,8 +37,13 @@ const SECTIONS: [Section; 15] = [
     ("waits", waits::beside_offcputime),
     ("slowdown", slowdown::slowdown),
     ("left-on", left_on::busy),
+    ("cpp-build", left_on::cpp_build),
+    ("services", services::beside_peers),
+    ("burst", burst::burst),
+    ("mappings", mappings::many),
     ("shipping", shipping::shipping),
     ("idle", left_on::idle),
+    ("idle-with-waits", left_on::idle_with_waits),
     ("fast", left_on::fast),
     ("soak", soak::soak),
     ("bytes", bytes::bytes),

@@ -1,14 +1,31 @@
 //! What other processes cost.
 
 use std::fs;
-use std::process::{Command, Output};
-use std::time::Instant;
+use std::process::{Child, Command, Output};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use libperf::procfs;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
 
 use crate::Outcome;
+
+/// It is killed when this is dropped.
+pub(crate) struct Started(pub(crate) Child);
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+/// The CPU seconds of a running process, without its children.
+pub(crate) fn cpu_seconds(pid: u32) -> Outcome<f64> {
+    Ok(Duration::from(clock_getcpuclockid(Pid::from_raw(pid as i32))?.now()?).as_secs_f64())
+}
 
 /// The CPU seconds of the processes that `reap` waits for, with all that they waited for.
 pub(crate) fn cpu_of<T>(reap: impl FnOnce() -> Outcome<T>) -> Outcome<(T, f64)> {
@@ -49,11 +66,10 @@ pub(crate) fn reap_all() {
 }
 
 pub(crate) fn children(pid: u32) -> Vec<u32> {
-    let is_child = |other: &u32| procfs::status_numbers(*other, "PPid") == [u64::from(pid)];
-    let is_ours = |other: &u32| {
-        fs::read(format!("/proc/{other}/comm")).is_ok_and(|name| name.starts_with(b"op"))
-    };
-    procfs::pids().unwrap_or_default().into_iter().filter(is_ours).filter(is_child).collect()
+    let threads = procfs::threads(pid).unwrap_or_default().into_iter();
+    let lists =
+        threads.flat_map(|tid| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")));
+    String::from_iter(lists).split_whitespace().flat_map(str::parse).collect()
 }
 
 /// A line of `/proc/PID/status`, in bytes.
@@ -61,8 +77,27 @@ pub(crate) fn memory(pid: u32, key: &str) -> u64 {
     procfs::status_numbers(pid, key).first().map_or(0, |kib| kib << 10)
 }
 
-/// A process's resident memory and its children's private memory, or else its own peak.
+/// What a process has beside its own resident memory: its children's private memory, and its BPF
+/// programs and maps.
+fn other_memory(pid: u32) -> u64 {
+    let private = children(pid).into_iter().map(|child| memory(child, "RssAnon"));
+    private.chain(descriptor_numbers(pid, "memlock:").unwrap_or_default()).sum()
+}
+
+pub(crate) fn current_memory(pid: u32) -> u64 {
+    memory(pid, "VmRSS") + other_memory(pid)
+}
+
+/// The same, or else its own peak.
 pub(crate) fn peak_memory(pid: u32) -> u64 {
-    let private: u64 = children(pid).into_iter().map(|child| memory(child, "RssAnon")).sum();
-    (memory(pid, "VmRSS") + private).max(memory(pid, "VmHWM"))
+    current_memory(pid).max(memory(pid, "VmHWM"))
+}
+
+pub(crate) fn peak_memory_during(pid: u32, length: Duration) -> u64 {
+    let (start, mut peak) = (Instant::now(), 0);
+    while start.elapsed() < length {
+        peak = peak.max(peak_memory(pid));
+        sleep(Duration::from_millis(50));
+    }
+    peak
 }

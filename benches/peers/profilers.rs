@@ -43,14 +43,15 @@ pub(crate) struct Ours {
     pub(crate) peak_at_start: u64,
 }
 
-/// The folder of the tools that were built with this benchmark.
-pub(crate) fn built_tools() -> PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_opcontrol")).with_file_name("")
+/// The folder that `OPROFILE_BENCH_TOOLS` names, else that of the tools built with this benchmark.
+pub(crate) fn tools() -> PathBuf {
+    let built = || Path::new(env!("CARGO_BIN_EXE_opcontrol")).with_file_name("");
+    std::env::var_os("OPROFILE_BENCH_TOOLS").map_or_else(built, PathBuf::from)
 }
 
 impl Ours {
     pub(crate) fn with(directory: &Path, settings: &[&str]) -> Outcome<Self> {
-        Self::from_tools(built_tools(), directory.join("session"), settings)
+        Self::from_tools(tools(), directory.join("session"), settings)
     }
 
     pub(crate) fn from_tools(tools: PathBuf, session: PathBuf, settings: &[&str]) -> Outcome<Self> {
@@ -89,14 +90,24 @@ impl Ours {
         Ok(run(self.tool("opcontrol").args(arguments))?.0)
     }
 
-    /// Those of the daemon and its parsers so far.
+    /// Those of the daemon and its parsers so far. Running `opcontrol` would give it more to read.
     pub(crate) fn cpu_seconds(&self) -> Outcome<f64> {
-        let status: Value = serde_json::from_str(&self.opcontrol(&["--status", "--format=json"])?)?;
-        Ok(status["cpu_seconds"].as_f64().ok_or("no CPU time")?)
+        let full = oprofiled::control::status(&SessionDir::new(&self.session))?;
+        Ok(full.ok_or("the daemon has gone")?.status.cpu_seconds)
     }
 
     pub(crate) fn opreport(&self, arguments: &[&str]) -> Outcome<String> {
         Ok(run(self.tool("opreport").args(arguments))?.0)
+    }
+
+    /// Prints what the profile so far lacks, and fails if it has lost samples.
+    pub(crate) fn check_profile(&self) -> Outcome {
+        self.opcontrol(&["--dump"])?;
+        let report = self.opreport(&["-l", "--total", "--format=json"]);
+        let report = report.or_else(|_| self.opreport(&["-l", "--format=json"]))?;
+        let figures = &serde_json::from_str::<Value>(&report)?["completeness"];
+        println!("{figures}");
+        Ok((figures["lost"] == 0).then_some(()).ok_or("samples were lost")?)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use aya::sys::{Stats, enable_stats};
 use crate::Outcome;
 use crate::figures::{median, runs};
 use crate::left_on::SERVICE;
-use crate::processes::{bpf_seconds, cpu_of, run};
+use crate::processes::{Started, bpf_seconds, cpu_of, run};
 use crate::profilers::{Ours, Profiler};
 
 const WARM_UP: Duration = Duration::from_secs(12);
@@ -35,14 +35,6 @@ for depth in range(1, 28): exec(f'def step{depth}(): step{depth - 1}()')
 while True: step27()
 ";
 
-struct Python(Child);
-
-impl Drop for Python {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
-}
-
 /// The samples of each of [`FUNCTIONS`].
 #[derive(Default)]
 struct Counts(BTreeMap<&'static str, f64>);
@@ -61,7 +53,7 @@ impl Counts {
 }
 
 pub(crate) fn beside_py_spy(directory: &Path) -> Outcome {
-    let python = Python(Command::new("/usr/bin/python3").args(["-c", WORK]).spawn()?);
+    let python = Started(Command::new("/usr/bin/python3").args(["-c", WORK]).spawn()?);
     let pid = python.0.id();
     // The program's time is charged to whatever it interrupts, and is counted only on request.
     let _counting = enable_stats(Stats::RunTime)?;

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::Outcome;
 use crate::processes::run;
-use crate::profilers::built_tools;
+use crate::profilers::tools;
 use crate::stacks::share;
 
 const BUILD: &str = "musl-gcc -O2 $0/contexts.c -o musl
@@ -54,7 +54,7 @@ pub(crate) fn whole_stacks(directory: &Path) -> Outcome {
 
 fn ours(directory: &Path, script: &str) -> Outcome<f64> {
     let tool = |name| {
-        let mut tool = Command::new(built_tools().join(name));
+        let mut tool = Command::new(tools().join(name));
         tool.current_dir(directory).args(["--session-dir", "session"]);
         tool
     };

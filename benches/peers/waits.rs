@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use crate::Outcome;
 use crate::figures::{runs, with_interval};
 use crate::hooks::{Hooks, slowdowns};
 use crate::left_on::start_service;
-use crate::processes::run;
+use crate::processes::{Started, run};
 use crate::profilers::Profiler;
 
 const WITHOUT_WAITS: &str = "the service without waits";
@@ -32,15 +32,6 @@ const PLAIN: Load = Load { flags: &[], synchronous_commit: "on" };
 /// Commits do not wait for the disk, so that the CPUs are what limits it.
 const SATURATING: Load = Load { flags: &["--client=4", "--jobs=2"], synchronous_commit: "off" };
 
-/// It is killed when this is dropped.
-struct Started(Child);
-
-impl Drop for Started {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
-}
-
 pub(crate) fn beside_offcputime(directory: &Path) -> Outcome {
     compare_on_pipe(directory, runs(12))?;
 
@@ -54,7 +45,7 @@ pub(crate) fn beside_offcputime(directory: &Path) -> Outcome {
     Pgbench { directory, server: &server, load: SATURATING }.account_daemon()
 }
 
-fn start_offcputime() -> Outcome<Started> {
+pub(crate) fn start_offcputime() -> Outcome<Started> {
     let tool = Started(Command::new("/usr/sbin/offcputime").stdout(Stdio::null()).spawn()?);
     sleep(Duration::from_millis(500));
     Ok(tool)

@@ -1,4 +1,5 @@
-//! A busy host, with a compiler on one CPU and python3 and xz on the other; and a C++ build.
+//! A busy host, with a compiler on one CPU and python3 and xz on the other; a C++ build; and
+//! a storm of large and of brief programs.
 
 use std::fmt::Write;
 use std::fs;
@@ -22,6 +23,22 @@ const CPP_BUILD: &str = "
             -MD -MF unit$first.d -c unit.cpp -o unit$first.o; do n=$((n + 2)); done) &
     done
     wait";
+/// Chromium runs as root only without its sandbox, and gets no network but a page of its own.
+const STORM: &str = "
+    while rustc -O --edition=2024 --crate-type=lib unit.rs; do :; done &
+    while chromium --headless --no-sandbox --disable-gpu --disable-quic --no-first-run \
+        --disable-background-networking --disable-component-update --disable-sync \
+        --host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir=chromium \
+        --screenshot=page.png page.html >/dev/null 2>&1; do :; done &
+    while /bin/true; do :; done &
+    while (:); do :; done";
+const RUST: &str = "pub fn count(text: &str) -> String {
+    let mut words = std::collections::BTreeMap::<String, Vec<usize>>::new();
+    text.split(' ').enumerate().for_each(|(at, word)| words.entry(word.into()).or_default().push(at));
+    format!(\"{:?}\", std::collections::HashMap::<_, _>::from_iter(words))
+}";
+const PAGE: &str = "<body><script>for (let n = 0; n < 20000; n++)
+    document.body.appendChild(document.createElement('p')).textContent = n ** 0.5</script>";
 const PYTHON: &str = "import json, re
 for n in range(60):
     rows = [{'id': i, 'name': 'row %d' % (i * 7919 % 5003)} for i in range(5000)]
@@ -45,6 +62,8 @@ impl Busy {
         }
         fs::write(directory.join("unit.c"), unit)?;
         fs::write(directory.join("unit.cpp"), include_str!("unit.cpp"))?;
+        fs::write(directory.join("unit.rs"), RUST)?;
+        fs::write(directory.join("page.html"), PAGE)?;
         fs::write(directory.join("work.py"), PYTHON)?;
         let text: String = (0..150_000u64).map(|n| format!("{} ", n * n % 1_000_003)).collect();
         Ok(fs::write(directory.join("text"), text)?)
@@ -56,6 +75,10 @@ impl Busy {
 
     pub(crate) fn build_cpp(directory: &Path) -> Outcome<Self> {
         Self::running(CPP_BUILD, directory)
+    }
+
+    pub(crate) fn storm(directory: &Path) -> Outcome<Self> {
+        Self::running(STORM, directory)
     }
 
     fn running(script: &str, directory: &Path) -> Outcome<Self> {
