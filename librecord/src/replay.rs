@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use libcontrol::settings::Separate;
 use libimage::{UnwindSections, UnwindTable, jit};
@@ -17,8 +17,8 @@ use crate::name::{JitLayout, Placement, place_jit_frames, seal};
 /// A recorder for one clock event. The times of its records are times of day.
 pub struct Replay {
     pub(crate) aggregator: Aggregator,
-    /// Each file is read once, as it is by the daemon.
-    tables: FxHashMap<Arc<Path>, Option<Arc<UnwindTable>>>,
+    /// As in the daemon, a table that is in memory is not read again.
+    tables: FxHashMap<(Arc<Path>, ImageKey), Weak<UnwindTable>>,
 }
 
 impl Replay {
@@ -85,8 +85,9 @@ impl Replay {
         let mut tables = 0;
         for request in self.aggregator.take_questions().requests {
             if let Request::Unwind(code, _) = request {
-                let known = self.tables.entry(code.label.clone());
-                let table = known.or_insert_with(|| unwind_table(&code.label)).clone();
+                let known = self.tables.entry((code.label.clone(), code.key.clone())).or_default();
+                let table = known.upgrade().or_else(|| unwind_table(&code.label));
+                *known = table.as_ref().map(Arc::downgrade).unwrap_or_default();
                 let bias = code.mapped_file().map_or(0, |(_, bias)| bias);
                 self.aggregator.add_reply(Reply::Unwind { code: code.id, table, bias }, now);
                 tables += 1;

@@ -1,4 +1,4 @@
-//! Tools that drive counters: opcontrol, ophelp, operf and ocount.
+//! Tools that drive counters: opcontrol, ophelp, operf, ocount and op-check-perfevents.
 
 pub mod check_perfevents;
 pub mod event_check;

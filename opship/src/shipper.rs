@@ -27,7 +27,8 @@ use crate::metrics::Metrics;
 
 const MINUTE: Time = 60 * SECOND;
 /// A daemon that has written nothing for this long has stopped, and its last minute will not fill.
-const STOPPED_AFTER: Time = 25 * SECOND;
+/// On a quiet machine, a slice may last for all the rest of a minute.
+const STOPPED_AFTER: Time = 75 * SECOND;
 /// Files have the time of a coarser clock than ours.
 const CLOCK_SLACK: Time = 2 * SECOND;
 

@@ -26,7 +26,7 @@ use daemon::Daemon;
 use librecord::{Log, Profiler};
 use socket::Socket;
 
-/// Freed memory is given back this often.
+/// Freed memory is given back at the first check after this long.
 const TRIM_INTERVAL: Duration = Duration::from_secs(9);
 
 /// Sample all processes into a session directory. `opcontrol` or systemd starts this.

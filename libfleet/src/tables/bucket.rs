@@ -1,7 +1,8 @@
 //! Buckets: periods of ten minutes, numbered from 1970. An upload is filed under that of its start.
 
-use libstore::{SECOND, Time};
 use std::ops::Range;
+
+use libstore::{SECOND, Time};
 
 pub(crate) const LENGTH: Time = 600 * SECOND;
 pub(crate) const IN_AN_HOUR: u32 = 6;

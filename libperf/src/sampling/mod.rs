@@ -24,6 +24,7 @@ mod stream;
 mod task_counts;
 mod usage;
 pub mod waits;
+mod wakeups;
 
 pub use capture::{CaptureError, Capturing, Instructions, try_capturing};
 pub use changes::decode_change;
@@ -37,9 +38,10 @@ pub use record::{
     Address, Attachments, Backing, Change, Mapping, Mode, Name, Sample, Task, UserStack,
 };
 pub(crate) use ring::{page_size, redirect};
-pub use sampler::{News, Sampler, Waker};
+pub use sampler::Sampler;
 pub use stream::Batch;
 pub use usage::{Throttling, Usage};
+pub use wakeups::{News, Waker};
 
 pub use record::mapped_path;
 

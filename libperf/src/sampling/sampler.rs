@@ -1,13 +1,8 @@
 //! A plan's counters on all CPUs, as CPUs come and go.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::os::fd::AsFd;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
-use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::resource::Resource;
 
 use super::capture::{CaptureError, Instructions, Program};
@@ -21,37 +16,10 @@ use super::ring_sizes::{self, RingSizes};
 use super::stream::{Batch, Stream};
 use super::usage::Ledger;
 use super::waits::{WaitPlan, WaitProgram, WaitRing};
+use super::wakeups::{News, Waker, Wakeups};
 use crate::negotiate::kvm_lends_out_the_pmu;
 use crate::open::raise_limit;
 use crate::procfs;
-
-/// What a descriptor that is waited for belongs to.
-const WAKER: u64 = 1;
-const SAMPLES: u64 = 2;
-const CHANGES: u64 = 4;
-
-/// What there is after a wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum News {
-    /// Only samples that can stay in their rings.
-    Nothing,
-    /// Changes, too.
-    Changes,
-    /// A ring of samples is filling up, or the waker was used.
-    Urgent,
-}
-
-/// Ends a [`Sampler::wait`] from another thread.
-#[derive(Clone, Debug)]
-pub struct Waker(Arc<EventFd>);
-
-impl Waker {
-    /// Ends the current wait, or else the next.
-    pub fn wake(&self) {
-        let _ = self.0.write(1);
-    }
-}
 
 pub(super) struct Cpu {
     changes: Counters,
@@ -75,11 +43,7 @@ pub struct Sampler {
     spares_guests: bool,
     pub(super) ledger: Ledger,
     waits: Option<WaitProgram>,
-    /// Woken by a ring of samples that is filling up.
-    urgent: Epoll,
-    /// Woken by that, and by any change.
-    attentive: Epoll,
-    waker: Waker,
+    wakeups: Wakeups,
 }
 
 impl Sampler {
@@ -130,8 +94,6 @@ impl Sampler {
         let (capture_error, programs) =
             (loaded.as_ref().err().cloned(), loaded.unwrap_or_default());
         let notes = Vec::from_iter(note);
-        let epoll = || Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(io::Error::from);
-        let waker = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let mut sampler = Self {
             cpus: BTreeMap::new(),
             missing: BTreeMap::new(),
@@ -141,13 +103,9 @@ impl Sampler {
             spares_guests: kvm_lends_out_the_pmu(),
             ledger: Ledger::new(plan.channels().count()),
             waits: None,
-            urgent: epoll()?,
-            attentive: epoll()?,
-            waker: Waker(Arc::new(waker.map_err(io::Error::from)?)),
+            wakeups: Wakeups::new()?,
             opener: Opener { plan, features, threads, sizes, notes, programs, capture_error },
         };
-        watch(&sampler.urgent, &*sampler.waker.0, WAKER)?;
-        watch(&sampler.attentive, &*sampler.waker.0, WAKER)?;
         sampler.open_all(&online)?;
         Ok(sampler)
     }
@@ -173,7 +131,7 @@ impl Sampler {
 
     fn open_cpu(&mut self, cpu: u32) -> Result<(), SamplingError> {
         let changes = self.opener.changes(cpu)?;
-        watch(&self.attentive, descriptor(&changes.members[0]), CHANGES)?;
+        self.wakeups.watch_changes(descriptor(&changes.members[0]))?;
         let streams = self.open_streams(cpu)?;
         let change_reader = ChangeReader::new(self.opener.features.build_ids);
         let waits = self.open_wait_rings(cpu)?;
@@ -185,8 +143,7 @@ impl Sampler {
         let Some(program) = &mut self.waits else { return Ok(Vec::new()) };
         let rings = program.open_rings(&self.opener, cpu)?;
         for ring in &rings {
-            watch(&self.urgent, ring.descriptor(), SAMPLES)?;
-            watch(&self.attentive, ring.descriptor(), SAMPLES)?;
+            self.wakeups.watch_samples(ring.descriptor())?;
         }
         Ok(rings)
     }
@@ -223,8 +180,7 @@ impl Sampler {
             for stacks in plan.kinds_of_counter() {
                 let mut stream =
                     Stream::new(index, channel, self.opener.samples(index, channel, stacks, cpu)?);
-                watch(&self.urgent, descriptor(&stream.counters.members[0]), SAMPLES)?;
-                watch(&self.attentive, descriptor(&stream.counters.members[0]), SAMPLES)?;
+                self.wakeups.watch_samples(descriptor(&stream.counters.members[0]))?;
                 stream.is_in_use = stacks == self.stacks;
                 if self.rate_divisor > 1 {
                     stream.divide_rate(self.rate_divisor);
@@ -282,7 +238,7 @@ impl Sampler {
 
     /// A handle that ends a wait.
     pub fn waker(&self) -> Waker {
-        self.waker.clone()
+        self.wakeups.waker.clone()
     }
 
     /// Starts or stops sampling. A command's counters start by themselves, at its exec.
@@ -298,26 +254,13 @@ impl Sampler {
     /// Waits until a ring of samples needs draining, the waker is used or `timeout` passes, or
     /// with `for_changes` until there is one.
     pub fn wait(&self, timeout: Duration, for_changes: bool) {
-        let epoll = if for_changes { &self.attentive } else { &self.urgent };
-        wait_on(epoll, timeout);
+        self.wakeups.wait(timeout, for_changes);
     }
 
     /// Like [`Self::wait`], and says what there is. It does not end for changes that have been read.
     pub fn wait_for_news(&self, timeout: Duration, for_changes: bool) -> News {
-        let epoll = if for_changes { &self.attentive } else { &self.urgent };
         let has_changes = || self.cpus.values().any(|cpu| !cpu.changes.ring.unread()[0].is_empty());
-        let began = Instant::now();
-        loop {
-            let tags = wait_on(epoll, timeout.saturating_sub(began.elapsed()));
-            // Once it is read, it no longer ends a wait on the other set.
-            if tags & WAKER != 0 && self.waker.0.read().is_ok() || tags & SAMPLES != 0 {
-                return News::Urgent;
-            } else if has_changes() {
-                return News::Changes;
-            } else if tags == 0 {
-                return News::Nothing;
-            }
-        }
+        self.wakeups.wait_for_news(timeout, for_changes, has_changes)
     }
 
     /// Adds every CPU's new changes to `changes`, in no order.
@@ -421,18 +364,4 @@ impl Sampler {
         }
         outcome
     }
-}
-
-/// Edge-triggered, since the counter of a task that has ended is ready for ever.
-fn watch(epoll: &Epoll, descriptor: impl AsFd, tag: u64) -> io::Result<()> {
-    Ok(epoll.add(descriptor, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, tag))?)
-}
-
-/// Gives the tags of what has become ready.
-fn wait_on(epoll: &Epoll, timeout: Duration) -> u64 {
-    let timeout = EpollTimeout::try_from(timeout.as_millis() + 1).unwrap_or(EpollTimeout::MAX);
-    let mut events = [EpollEvent::empty(); 64];
-    // An interrupted wait is as good as a finished one: the caller drains and comes back.
-    let ready = epoll.wait(&mut events, timeout).unwrap_or(0);
-    events[..ready].iter().fold(0, |tags, event| tags | event.data())
 }

@@ -324,21 +324,26 @@ fn programs_with_slow_tables_leave_room_for_anothers_waiting_stacks() {
 }
 
 /// Samples `count` files at `path` in turn, and gives how many tables the last and then the first
-/// need read again.
-fn tables_read_again(path: &Path, count: u32) -> [usize; 2] {
+/// need read again after a `pause`.
+fn tables_read_again(path: &Path, count: u32, pause: u64) -> [usize; 2] {
     let mut replay = Replay::new(9);
-    let mut visit = |pid: u32, time, is_new: bool| {
+    let visit = |replay: &mut Replay, pid: u32, time, is_new: bool| {
         let backing = Backing::BuildId(pid.to_le_bytes().into());
         let file = Mapping { backing, path: path.into(), ..mapping("", 0x1000) };
         let user_stack = Some(UserStack { ip: 0x1000, bytes: &[0; 64], ..UserStack::default() });
         let sample = Sample { user_stack, ..sample(time, pid, 0x1000) };
         let changes = Vec::from_iter(is_new.then_some((time, Change::Map(task(pid), file))));
-        advance(&mut replay, changes, &[sample], time + 1);
-        settle(&mut replay, time + 1)
+        advance(replay, changes, &[sample], time + 1);
+        settle(replay, time + 1)
     };
     let step = SECOND / 20;
-    (1..=count).for_each(|pid| assert_eq!(visit(pid, u64::from(pid) * step, true), 1));
-    [count, 1].map(|pid| visit(pid, u64::from(count + 1) * step, false))
+    (1..=count).for_each(|pid| assert_eq!(visit(&mut replay, pid, u64::from(pid) * step, true), 1));
+    let later = u64::from(count + 1) * step + pause;
+    advance(&mut replay, Vec::new(), &[], later);
+    if pause > 0 {
+        replay.aggregator.tidy();
+    }
+    [count, 1].map(|pid| visit(&mut replay, pid, later, false))
 }
 
 #[test]
@@ -346,9 +351,11 @@ fn the_tables_that_went_unused_longest_make_room_and_are_read_again() {
     let program = Program::run();
     let is_libc = |path: &&Path| path.to_string_lossy().contains("/libc");
     let libc = program.files.iter().map(|file| &*file.path).find(is_libc).unwrap();
-    assert_eq!(tables_read_again(libc, 20), [0, 0]);
-    assert_eq!(tables_read_again(libc, 400), [0, 1], "the bound on memory");
-    assert_eq!(tables_read_again(Path::new("/no/such/file"), 3000), [0, 1], "that on entries");
+    assert_eq!(tables_read_again(libc, 20, 0), [0, 0]);
+    assert_eq!(tables_read_again(libc, 80, 10 * SECOND), [0, 0]);
+    assert_eq!(tables_read_again(libc, 80, 30 * SECOND), [0, 1], "the bound on those at rest");
+    assert_eq!(tables_read_again(libc, 400, 0), [0, 1], "the bound on memory");
+    assert_eq!(tables_read_again(Path::new("/no/such/file"), 3000, 0), [0, 1], "that on entries");
 }
 
 /// A jitdump's header, to which [`record`]s are added.

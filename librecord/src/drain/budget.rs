@@ -16,6 +16,8 @@ const TOLERATED_DEBT: f64 = 10.0;
 const LARGEST_DEBT: f64 = 30.0;
 /// For each CPU, in a second. Fewer samples would cost the profile much, and save next to nothing.
 const FEWEST_SAMPLES: f64 = 5.0;
+/// A change drops the unfinished period of each CPU, which must stay small beside a burst of events.
+const LARGEST_DIVISOR: u32 = 1024;
 
 /// The recorder's totals at one time.
 #[derive(Clone, Copy)]
@@ -58,8 +60,8 @@ impl Budget {
         let divisor = if self.debt == 0.0 || spare < 0.5 {
             self.divisor.div_ceil(2)
         } else if used > allowance && self.debt > TOLERATED_DEBT * allowance {
-            let factor = (used / allowance).ceil().min(spare).max(1.0);
-            (f64::from(self.divisor) * factor) as u32
+            let factor = (used / allowance).ceil().min(spare.floor()).max(1.0);
+            self.divisor.saturating_mul(factor as u32).min(LARGEST_DIVISOR)
         } else {
             self.divisor
         };

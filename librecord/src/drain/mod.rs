@@ -5,6 +5,7 @@ mod budget;
 mod cgroups;
 mod devices;
 mod events;
+mod headings;
 mod hidden_samples;
 mod lookups;
 mod machine;

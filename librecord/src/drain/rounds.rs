@@ -5,15 +5,14 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 use libperf::procfs;
-use libperf::sampling::{Change, News, Sampler, Target, Throttling, now};
-use libstore::{Account, Cause, Caveat, DetailedSlice, EventId, Loss};
+use libperf::sampling::{Change, News, Sampler, Target, now};
+use libstore::{Caveat, DetailedSlice};
 
 use super::budget::{Budget, Use};
 use super::devices::DeviceEvents;
-use super::hidden_samples::HiddenSamples;
+use super::headings::{Headings, last_caveats};
 use super::lookups::{self, Lookups};
 use super::overload::Overload;
-use super::period_check;
 use super::quiet::Quiet;
 use super::slice_clock::{SliceClock, read_clocks};
 use super::waits::Waits;
@@ -62,12 +61,10 @@ pub(super) struct Rounds {
     namer: Namer,
     replies: Receiver<Reply>,
     writer: WriteQueue,
-    /// What all slices have in common.
-    heading: DetailedSlice,
+    headings: Headings,
     waits: Option<Waits>,
     overload: Option<Overload>,
     budget: Option<Budget>,
-    hidden_samples: HiddenSamples,
     /// `None` while nothing is sampled.
     clock: Option<SliceClock>,
     /// All that happened before this time has been recorded.
@@ -109,11 +106,10 @@ impl Rounds {
             namer,
             replies,
             writer,
-            heading,
+            headings: Headings::new(heading),
             waits,
             overload,
             budget,
-            hidden_samples: HiddenSamples::default(),
             clock: None,
             horizon: 0,
             answered_through: 0,
@@ -341,10 +337,7 @@ impl Rounds {
     /// The last slice also holds the caveats of the recording as a whole.
     fn end_last_slice(&mut self) -> u64 {
         let mut heading = self.take_heading();
-        let follows_tasks = self.sampler.target() != Target::System;
-        for (event, periods) in self.sampler.periods() {
-            heading.details.caveats.extend(period_check::caveats(event, periods, follows_tasks));
-        }
+        heading.details.caveats.extend(last_caveats(&self.sampler));
         self.clock = None;
         self.aggregator.end_slice(heading)
     }
@@ -352,36 +345,13 @@ impl Rounds {
     /// The open slice's times, and what the counters say of them.
     fn take_heading(&mut self) -> DetailedSlice {
         self.namer.forget_symbol_bytes();
-        let mut slice = self.heading.clone();
         let times = self.clock.as_mut().map(|clock| clock.cut(self.horizon)).unwrap_or_default();
-        (slice.start, slice.end) = (times.start, times.end);
-        slice.host.cpus = self.sampler.cpu_count() as u32;
-        for (usage, event) in self.sampler.take_usage().into_iter().zip((0..).map(EventId)) {
-            let libperf::sampling::Usage { enabled, running, throttled, uncounted, lost } = usage;
-            slice.accounts.push(Account { event, enabled, running, throttled, uncounted });
-            let loss = Loss { event: Some(event), cause: Cause::RingOverflow, samples: lost };
-            slice.losses.extend((lost > 0).then_some(loss));
-        }
+        let lowered = self.budget.as_mut().and_then(|budget| budget.take_caveat(self.horizon));
+        let mut slice = self.headings.next(&mut self.sampler, times, lowered);
         if let Some(waits) = &mut self.waits {
             Waits::count_running(&mut self.sampler, &mut self.aggregator);
             waits.describe(&mut self.sampler, &mut slice);
         }
-        let caveats = &mut slice.details.caveats;
-        for Throttling { event, cpu, usage, .. } in self.sampler.take_throttling() {
-            let (throttled, running) = (usage.throttled, usage.running);
-            caveats.add(Caveat::Throttled { event, cpu, throttled, running });
-        }
-        let is_system = self.sampler.target() == Target::System;
-        match self.budget.as_mut().and_then(|budget| budget.take_caveat(self.horizon)) {
-            Some(lowered) => caveats.add(lowered),
-            // Long unfinished periods would look like hidden samples.
-            None if self.sampler.has_captures() && is_system => {
-                caveats.extend(self.hidden_samples.since_last(self.sampler.periods()));
-            }
-            None => {}
-        }
-        let at_zero = self.sampler.events_at_zero().into_iter();
-        caveats.extend(at_zero.map(|event| Caveat::StayedAtZero { event }));
         slice
     }
 

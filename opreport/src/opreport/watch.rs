@@ -23,8 +23,8 @@ const FLEET_POLL: Duration = Duration::from_secs(10);
 /// Each dump costs the daemon a slice and a flush of the disk.
 const REFRESH: Duration = Duration::from_secs(2);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
-const UNHURRIED: &str =
-    "only root and the group oprofile may ask the daemon to dump, so this changes every 10 s";
+const UNHURRIED: &str = "only root and the group oprofile may ask the daemon to dump, so this changes every 10 s, \
+     or every minute while the machine is quiet";
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 /// Follows the latest seconds of a source.
