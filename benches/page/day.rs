@@ -1,13 +1,14 @@
-//! A made-up day of a busy host, with stacks, processes, two events and waits.
+//! A made-up day of a busy host, with stacks and processes.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::Path;
 
 use libimage::SymbolTable;
 use libstore::{
     Account, CallTree, Context, ContextId, DetailedSlice, Event, EventId, Frame, Image, ImageId,
     ImageKey, ImageKind, Process, ProcessId, Retention, SECOND, Sample, Sampling, SessionDir,
-    Slice, Stack, ThreadState, Unit, Writer,
+    Slice, Stack, ThreadState, Ticks, Unit, Writer,
 };
 
 use crate::Result;
@@ -25,6 +26,33 @@ const WORKERS: u64 = 16;
 const COMMAND_LINE_BYTES: usize = 4000;
 /// For this minute, the last program takes a third of the machine.
 const SPIKE: i64 = 3 * 60 + 12;
+/// Where stacks recur, each program has so many, and a day meets about a million in all.
+const STACKS: u64 = 30_000;
+
+/// What a day's samples are like.
+#[derive(Clone, Copy)]
+pub(crate) enum Day {
+    /// Two events and waits, in slices of a minute. Each has so many rows of several samples, and
+    /// hardly two of their stacks are alike.
+    Merged { rows: u64 },
+    /// One busy CPU, as the daemon writes it: in slices of ten seconds, where each sample has its
+    /// own second. Stacks recur, by Zipf's law.
+    #[allow(dead_code, reason = "only the benchmark of reports has it")]
+    Recorded,
+}
+
+/// Some samples of one process with one stack.
+struct Row {
+    program: u64,
+    worker: u64,
+    /// From the root.
+    frames: Vec<Frame>,
+    event: u32,
+    count: u64,
+    /// That of each sample.
+    period: u64,
+    tick: u32,
+}
 
 struct Dice(u64);
 
@@ -50,6 +78,34 @@ impl Dice {
             function = (function * 31 + callee * 977 + 1) % FUNCTIONS;
         }
         frames
+    }
+
+    fn program(&mut self, minute: i64) -> u64 {
+        let is_spike = minute == SPIKE && self.uniform() < 0.33;
+        if is_spike { PROGRAMS - 1 } else { self.popular(PROGRAMS) }
+    }
+
+    fn merged_row(&mut self, minute: i64, row: u64) -> Row {
+        let program = self.program(minute);
+        let mut frames = self.stack(program);
+        let count = 1 + self.popular(60);
+        let (event, period) = match row % 4 {
+            0 | 1 => (0, SECOND as u64 / RATE),
+            2 => (1, 1 + self.popular(5000)),
+            _ => (2, 1000 * (1 + self.popular(500_000))),
+        };
+        let waiting =
+            Frame { image: ImageId(PROGRAMS as u32), offset: ThreadState::Sleeping as u64 };
+        frames.extend((event == 2).then_some(waiting));
+        Row { program, worker: row / 4 % WORKERS, frames, event, count, period, tick: 0 }
+    }
+
+    fn recorded_row(&mut self, minute: i64, row: u64) -> Row {
+        let program = self.program(minute);
+        let seed = fastrand::Rng::with_seed(program * STACKS + self.popular(STACKS)).u64(..);
+        let (frames, period) = (Self(seed).stack(program), SECOND as u64 / RATE);
+        let (worker, tick) = (row % WORKERS, (row / RATE) as u32);
+        Row { program, worker, frames, event: 0, count: 1, period, tick }
     }
 }
 
@@ -99,21 +155,10 @@ fn events() -> Vec<Event> {
     vec![sampled("CPU_CLOCK", true), sampled("PAGE_FAULTS", false), blocked]
 }
 
-fn slice(dice: &mut Dice, minute: i64, rows: u64) -> DetailedSlice {
-    let (mut calls, mut samples, mut owners) = (CallTree::default(), Vec::new(), Vec::new());
-    for row in 0..rows {
-        let is_spike = minute == SPIKE && dice.uniform() < 0.33;
-        let program = if is_spike { PROGRAMS - 1 } else { dice.popular(PROGRAMS) };
-        let mut frames = dice.stack(program);
-        let count = 1 + dice.popular(60);
-        let (event, period) = match row % 4 {
-            0 | 1 => (0, SECOND as u64 / RATE),
-            2 => (1, 1 + dice.popular(5000)),
-            _ => (2, 1000 * (1 + dice.popular(500_000))),
-        };
-        let waiting =
-            Frame { image: ImageId(PROGRAMS as u32), offset: ThreadState::Sleeping as u64 };
-        frames.extend((event == 2).then_some(waiting));
+/// The `seconds` count from the day's start. It has the first so many of [`events`].
+fn slice(seconds: Range<i64>, event_count: u32, rows: &[Row]) -> DetailedSlice {
+    let (mut calls, mut samples) = (CallTree::default(), Vec::new());
+    for &Row { program, ref frames, event, count, period, .. } in rows {
         let Some((&leaf, callers)) = frames.split_last() else { continue };
         samples.push(Sample {
             event: EventId(event),
@@ -124,7 +169,6 @@ fn slice(dice: &mut Dice, minute: i64, rows: u64) -> DetailedSlice {
             count,
             period: count * period,
         });
-        owners.push((program, if program < SERVICES { row / 4 % WORKERS } else { 0 }));
     }
     let context = |program| Context {
         application: path(program).into(),
@@ -132,8 +176,8 @@ fn slice(dice: &mut Dice, minute: i64, rows: u64) -> DetailedSlice {
         ..Context::default()
     };
     let mut slice = Slice {
-        start: (START + minute * 60) * SECOND,
-        end: (START + minute * 60 + 60) * SECOND,
+        start: (START + seconds.start) * SECOND,
+        end: (START + seconds.end) * SECOND,
         samples,
         calls: calls.into_calls(),
         events: events(),
@@ -143,26 +187,44 @@ fn slice(dice: &mut Dice, minute: i64, rows: u64) -> DetailedSlice {
     };
     slice.host.name = "busy".into();
     let account = |event| Account { event: EventId(event), ..Account::default() };
-    slice.accounts = (0..3).map(account).collect();
+    slice.accounts = (0..event_count).map(account).collect();
     let mut slice = DetailedSlice::from(slice);
     slice.events[2].1 = Unit::Nanoseconds;
+    slice.events.truncate(event_count as usize);
     let mut ids = HashMap::new();
-    for (row, (program, worker)) in slice.samples.iter_mut().zip(owners) {
+    for (row, &Row { program, worker, tick, .. }) in slice.samples.iter_mut().zip(rows) {
+        let worker = if program < SERVICES { worker } else { 0 };
+        row.tick = tick;
         row.process = Some(*ids.entry((program, worker)).or_insert_with(|| {
-            slice.processes.push(process(program, worker, minute));
+            slice.processes.push(process(program, worker, seconds.start / 60));
             ProcessId::at(slice.processes.len() - 1)
         }));
     }
     slice
 }
 
-/// Writes the day with so many `rows`, each a stack of a process, in every minute.
-pub(crate) fn write(session: &Path, rows: u64) -> Result {
+/// Gives the samples of `CPU_CLOCK` in each program.
+pub(crate) fn write(session: &Path, day: Day) -> Result<Vec<u64>> {
     let mut writer = Writer::open(&SessionDir::new(session).current(), Retention::default())?;
     let (mut dice, symbols) = (Dice(1), symbols());
     (0..PROGRAMS).try_for_each(|program| writer.save_symbols(&image(program).key, 1, &symbols))?;
-    for minute in 0..MINUTES {
-        writer.append_detailed(slice(&mut dice, minute, rows))?;
+    let (length, event_count) = if let Day::Recorded = day { (10, 1) } else { (60, 3) };
+    let mut samples = vec![0; PROGRAMS as usize];
+    for start in (0..MINUTES * 60).step_by(length as usize) {
+        let minute = start / 60;
+        let rows: Vec<Row> = match day {
+            Day::Merged { rows } => (0..rows).map(|row| dice.merged_row(minute, row)).collect(),
+            Day::Recorded => (0..10 * RATE).map(|row| dice.recorded_row(minute, row)).collect(),
+        };
+        for row in rows.iter().filter(|row| row.event == 0) {
+            samples[row.program as usize] += row.count;
+        }
+        let mut slice = slice(start..start + length, event_count, &rows);
+        if let Day::Recorded = day {
+            slice.details.ticks = Ticks::new(slice.start, SECOND);
+        }
+        writer.append_detailed(slice)?;
     }
-    Ok(writer.sync()?)
+    writer.sync()?;
+    Ok(samples)
 }

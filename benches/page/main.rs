@@ -59,7 +59,7 @@ const CLICKS: [(&str, Action); 15] = [
 ];
 
 fn make_page(out: &mut impl Write, session: &Path, rows: u64) -> Result<PathBuf> {
-    day::write(session, rows)?;
+    day::write(session, day::Day::Merged { rows })?;
     let (page, began) = (session.join("day.html"), Instant::now());
     let mut opreport = Command::new(env!("CARGO_BIN_EXE_opreport"));
     opreport.args(["--format=html", "--session-dir"]).arg(session).arg("-o").arg(&page);

@@ -1,27 +1,18 @@
-//! A made-up month: what reports on it cost, and what keeping it under a cap costs.
-//!
-//! `cargo bench --bench history [-- reports | retention]`
+//! A made-up machine without stacks, and its history.
 
-use std::error::Error;
-use std::io::{self, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant, UNIX_EPOCH};
-use std::{env, fs};
 
 use libimage::SymbolTable;
 use libstore::{
     Context, ContextId, DetailedSlice, Event, EventId, Frame, Image, ImageId, ImageKey, ImageKind,
     Process, ProcessId, Retention, SECOND, Sample, Sampling, SessionDir, Slice, Stack, Ticks,
-    Writer, disk_usage,
+    Writer,
 };
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+use crate::Result;
 
-const DAY: i64 = 86_400;
-const RATE: u64 = 97;
+pub(crate) const DAY: i64 = 86_400;
+pub(crate) const RATE: u64 = 97;
 const BINARIES: u32 = 500;
 const FUNCTIONS: u32 = 2000;
 /// Most of a binary's functions never run long enough to be sampled.
@@ -31,20 +22,18 @@ const FUNCTION_BYTES: u64 = 256;
 const SHARED: u32 = 3;
 /// So many programs are services, which run all the time. Each other one starts anew every hour.
 const SERVICES: u32 = 40;
-const HOUR: i64 = 3600;
-const RUNS: usize = 3;
-const MIB: f64 = (1 << 20) as f64;
+pub(crate) const HOUR: i64 = 3600;
 
 /// One busy CPU, on which binaries, and functions within them, are popular by Zipf's law.
-struct Machine {
+pub(crate) struct Machine {
     state: u64,
-    images: Vec<Image>,
+    pub(crate) images: Vec<Image>,
     contexts: Vec<Context>,
-    symbols: Vec<u8>,
+    pub(crate) symbols: Vec<u8>,
 }
 
 impl Machine {
-    fn new(binaries: u32) -> Self {
+    pub(crate) fn new(binaries: u32) -> Self {
         let path = |index| format!("/usr/bin/program{index}");
         let image = |index: u32| Image {
             key: ImageKey::BuildId(index.to_le_bytes().repeat(5)),
@@ -91,7 +80,7 @@ impl Machine {
     }
 
     /// A slice as the daemon writes it: each sample has its process and its second.
-    fn slice(&mut self, start: i64, seconds: i64) -> DetailedSlice {
+    pub(crate) fn slice(&mut self, start: i64, seconds: i64) -> DetailedSlice {
         let mut slice = DetailedSlice::from(self.leaves(start, seconds));
         slice.details.ticks = Ticks::new(slice.start, SECOND);
         let mut ids = vec![None; self.contexts.len()];
@@ -156,14 +145,15 @@ fn clock() -> Event {
 }
 
 /// Writes the slices that retention would have left of the `days` up to `end`, scaled alike.
-fn write_history(session: &Path, days: i64, end: i64) -> Result {
+/// Gives the samples in each binary.
+pub(crate) fn write_history(session: &Path, days: i64, end: i64) -> Result<Vec<u64>> {
     let mut writer = Writer::open(&SessionDir::new(session).current(), Retention::default())?;
     let mut machine = Machine::new(BINARIES);
     machine
         .images
         .iter()
         .try_for_each(|image| writer.save_symbols(&image.key, 1, &machine.symbols))?;
-    let mut age = days * DAY;
+    let (mut age, mut samples) = (days * DAY, vec![0; BINARIES as usize]);
     while age > 0 {
         let seconds = match age * 30 / days {
             ..=DAY => 10,
@@ -176,120 +166,10 @@ fn write_history(session: &Path, days: i64, end: i64) -> Result {
             slice.details.ticks = Ticks::NONE;
             slice.samples.iter_mut().for_each(|row| row.tick = 0);
         }
+        slice.samples.iter().for_each(|row| samples[row.sample.leaf.image.0 as usize] += 1);
         writer.append_detailed(slice)?;
         age -= seconds;
     }
-    Ok(writer.sync()?)
-}
-
-/// Runs in a fresh process, because a child's peak memory starts from its parent's.
-fn measure_one(arguments: &[String]) -> Result {
-    let began = Instant::now();
-    let mut opreport = Command::new(env!("CARGO_BIN_EXE_opreport"));
-    if !opreport.args(arguments).stdout(Stdio::null()).status()?.success() {
-        return Err("opreport failed".into());
-    }
-    let (seconds, usage) = (began.elapsed().as_secs_f64(), getrusage(UsageWho::RUSAGE_CHILDREN)?);
-    let cpu = (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6;
-    Ok(writeln!(io::stdout(), "{seconds} {cpu} {}", usage.max_rss() as f64 / 1024.0)?)
-}
-
-/// The median wall time, CPU time and peak memory.
-fn measure(session: &Path, arguments: &[&str]) -> Result<[f64; 3]> {
-    let mut figures: [Vec<f64>; 3] = Default::default();
-    for _ in 0..RUNS {
-        let mut helper = Command::new(env::current_exe()?);
-        helper
-            .args(["measure", "--session-dir"])
-            .arg(session)
-            .args(arguments)
-            .stderr(Stdio::inherit());
-        let line = String::from_utf8(helper.output()?.stdout)?;
-        let mut words = line.split_whitespace();
-        for list in &mut figures {
-            list.push(words.next().ok_or("the report failed")?.parse()?);
-        }
-    }
-    Ok(figures.map(|mut list| *list.select_nth_unstable_by(RUNS / 2, f64::total_cmp).1))
-}
-
-fn reports(out: &mut impl Write) -> Result {
-    let end = UNIX_EPOCH.elapsed()?.as_secs() as i64 / 600 * 600;
-    let hour = format!("--since=@{}", end - HOUR);
-    let half_day = format!("--since=@{}", end - 12 * HOUR);
-    let reports: [(&str, &[&str]); 8] = [
-        ("summary", &[]),
-        ("last hour by symbol", &["-l", &hour]),
-        ("one binary by symbol", &["-l", "program100"]),
-        ("everything by symbol", &["-l"]),
-        ("last hour by process", &["--by=process", &hour]),
-        ("last hour by the second", &["--step=1s", &hour]),
-        ("one command line by symbol", &["-l", "cmdline:program100"]),
-        ("spikes of the last 12 hours", &["--spikes", "--quiet", &half_day]),
-    ];
-    writeln!(
-        out,
-        "| Days | Store, MiB | Report | Seconds | CPU seconds | Peak MiB |\n| ---: | ---: | --- | ---: | ---: | ---: |"
-    )?;
-    for days in [3, 30] {
-        let session = tempfile::tempdir()?;
-        write_history(session.path(), days, end)?;
-        let size = disk_usage(session.path()) as f64 / MIB;
-        for (name, arguments) in reports {
-            let [seconds, cpu, memory] = measure(session.path(), arguments)?;
-            writeln!(
-                out,
-                "| {days} | {size:.0} | {name} | {seconds:.3} | {cpu:.3} | {memory:.0} |"
-            )?;
-        }
-    }
-    Ok(())
-}
-
-/// Thirty days in slices of a minute, with a binary upgraded every hour.
-fn retention(out: &mut impl Write) -> Result {
-    const CAP: u64 = 64 << 20;
-    let session = tempfile::tempdir()?;
-    let limits =
-        Retention { max_age: Some(Duration::from_secs(30 * DAY as u64)), max_bytes: Some(CAP) };
-    let mut writer = Writer::open(&SessionDir::new(session.path()).current(), limits)?;
-    let (mut machine, mut most_disk) = (Machine::new(8), 0);
-    writeln!(
-        out,
-        "| Day | Resident MiB | Descriptors | Most disk so far, MiB of {} |\n| ---: | ---: | ---: | ---: |",
-        CAP >> 20
-    )?;
-    for now in (60..=30 * DAY).step_by(60) {
-        writer.append_detailed(machine.slice(now - 60, 60))?;
-        if now % 3600 == 0 {
-            let upgraded = &mut machine.images[(now / 3600 % 8) as usize];
-            upgraded.key = ImageKey::BuildId(now.to_le_bytes().into());
-            writer.save_symbols(&upgraded.key, 1, &machine.symbols)?;
-            writer.sync()?;
-            most_disk = most_disk.max(disk_usage(session.path()));
-            while writer.maintain(now * SECOND)? {}
-        }
-        if now % (5 * DAY) == 0 {
-            let status = fs::read_to_string("/proc/self/status")?;
-            let resident =
-                status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
-            let resident = resident.ok_or("no VmRSS")?.trim().parse::<f64>()? / 1024.0;
-            let (descriptors, disk) =
-                (fs::read_dir("/proc/self/fd")?.count(), most_disk as f64 / MIB);
-            writeln!(out, "| {} | {resident:.1} | {descriptors} | {disk:.1} |", now / DAY)?;
-        }
-    }
-    if most_disk > CAP { Err("the store passed its cap".into()) } else { Ok(()) }
-}
-
-fn main() -> Result {
-    let words: Vec<String> = env::args().skip(1).filter(|word| word != "--bench").collect();
-    let out = &mut io::stdout();
-    match words.first().map(String::as_str) {
-        Some("measure") => measure_one(&words[1..]),
-        Some("reports") => reports(out),
-        Some("retention") => retention(out),
-        Some(_) => Err("name `reports`, `retention` or nothing".into()),
-        None => retention(out).and_then(|()| Ok(writeln!(out)?)).and_then(|()| reports(out)),
-    }
+    writer.sync()?;
+    Ok(samples)
 }
