@@ -27,7 +27,9 @@ pub fn requests(
         let profile =
             source::load(&ExcerptSource { snapshot, excerpts, symbols }, &query, &mut |_| {})?;
         if !profile.samples.is_empty() {
-            requests.push(otlp::message(&profile, Some(origin)).encode_to_vec());
+            let mut request = Vec::new();
+            otlp::write(&mut request, &profile, Some(origin))?;
+            requests.push(request);
         }
     }
     Ok(requests)

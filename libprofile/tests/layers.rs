@@ -6,6 +6,8 @@
 fn each_folder_uses_only_those_before_it() {
     let layers = [
         "escape",
+        "lists",
+        "parallel",
         "error",
         "select",
         "model",

@@ -80,28 +80,40 @@ impl Snapshot {
         add: impl Fn(&mut Sum, &SliceEntry, &Block) + Sync,
         mut take: impl FnMut(ImageId, Sum),
     ) -> Result<u64, Error> {
-        let mut images = self.blocks_by_image(slices_of(&self.parts), wanted);
-        let threads =
-            thread::available_parallelism().map_or(1, |cores| MOST_THREADS.min(2 * cores.get()));
-        let add_up = &|blocks: Vec<Placed<'_>>| {
+        let add_up = |(image, blocks): (ImageId, Vec<Placed<'_>>)| {
             let mut sum = Sum::default();
             self.read_image(&blocks, callers, |slice, block| add(&mut sum, slice, block))
-                .map(|damaged| (sum, damaged))
+                .map(|lost| (image, sum, lost))
         };
+        let (images, mut damaged) =
+            (self.blocks_by_image(slices_of(&self.parts), wanted), self.damaged);
+        self.work_on_threads(images, add_up, |(image, sum, lost)| {
+            damaged = damaged.saturating_add(lost);
+            if self.dictionary.image(image) {
+                take(image, sum);
+            }
+        })?;
+        Ok(damaged)
+    }
+
+    /// Does several `jobs` at a time, and passes their results to `take` in order.
+    pub(crate) fn work_on_threads<Job: Send, Done: Send>(
+        &self,
+        mut jobs: impl Iterator<Item = Job>,
+        work: impl Fn(Job) -> Result<Done, Error> + Sync,
+        mut take: impl FnMut(Done),
+    ) -> Result<(), Error> {
+        let threads =
+            thread::available_parallelism().map_or(1, |cores| MOST_THREADS.min(2 * cores.get()));
         thread::scope(|scope| {
-            let (mut running, mut damaged) = (VecDeque::new(), self.damaged);
+            let (mut running, work) = (VecDeque::new(), &work);
             loop {
-                for (image, blocks) in images.by_ref().take(threads - running.len()) {
-                    let thread = thread::Builder::new().spawn_scoped(scope, move || add_up(blocks));
-                    running.push_back((image, thread.at(&self.store)?));
+                for job in jobs.by_ref().take(threads - running.len()) {
+                    let thread = thread::Builder::new().spawn_scoped(scope, move || work(job));
+                    running.push_back(thread.at(&self.store)?);
                 }
-                let Some((image, thread)) = running.pop_front() else { return Ok(damaged) };
-                let (sum, lost) =
-                    thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
-                damaged = damaged.saturating_add(lost);
-                if self.dictionary.image(image) {
-                    take(image, sum);
-                }
+                let Some(thread) = running.pop_front() else { return Ok(()) };
+                take(thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?);
             }
         })
     }

@@ -1,6 +1,7 @@
 //! Reading samples with their stacks, processes and ticks.
 
 use std::iter::repeat;
+use std::sync::Arc;
 
 use crate::block::{Known, Level};
 use crate::block_reader::BlockReader;
@@ -52,15 +53,27 @@ pub struct DetailedBlock<'a> {
     pub shared: &'a SharedTable,
 }
 
+/// A block's slice and image, and the table that it refers to.
+pub(crate) type Source<'slice, 'table> = (&'slice SliceEntry, ImageId, &'table Arc<SharedTable>);
+
+impl<'a> DetailedBlock<'a> {
+    pub(crate) fn new(
+        (slice, image, shared): Source<'a, 'a>,
+        samples: &'a [DetailedSample],
+    ) -> Self {
+        Self { slice: &slice.info, details: &slice.details, image, samples, shared }
+    }
+}
+
 impl Snapshot {
     /// Visits the blocks of the `wanted` images, slice by slice in the order written.
     pub fn scan_detailed(
         &self,
         needs: Needs,
         wanted: impl FnMut(ImageId) -> bool,
-        visit: impl FnMut(&DetailedBlock<'_>),
+        mut visit: impl FnMut(&DetailedBlock<'_>),
     ) -> Result<Damage, Error> {
-        let mut scan = Scan::new(self, needs, visit);
+        let mut scan = Scan::new(self, needs, |it, rows| visit(&DetailedBlock::new(it, rows)));
         scan.by_slice(wanted)?;
         Ok(scan.damage)
     }
@@ -70,16 +83,48 @@ impl Snapshot {
     pub fn scan_detailed_in_any_order(
         &self,
         needs: Needs,
-        mut wanted: impl FnMut(ImageId) -> bool,
-        visit: impl FnMut(&DetailedBlock<'_>),
+        wanted: impl FnMut(ImageId) -> bool,
+        mut visit: impl FnMut(&DetailedBlock<'_>),
     ) -> Result<Damage, Error> {
-        let mut scan = Scan::new(self, needs, visit);
-        let table = |&(part, slice): &(&Part, &SliceEntry)| TablePlace::of(part, slice);
-        for slices in slices_of(&self.parts).chunk_by(|a, b| table(a) == table(b)) {
-            scan.by_image(slices, &mut wanted)?;
-        }
-        Ok(scan.damage)
+        Scan::new(self, needs, |it, rows| visit(&DetailedBlock::new(it, rows))).in_any_order(wanted)
     }
+
+    /// Adds up the blocks of each of those runs, several runs at a time on as many threads, and
+    /// passes the sums to `take` in order.
+    pub fn sum_detailed<Sum: Send>(
+        &self,
+        needs: Needs,
+        wanted: impl Fn(ImageId) -> bool + Sync,
+        empty: impl Fn() -> Sum + Sync,
+        add: impl Fn(&mut Sum, &DetailedBlock<'_>) + Sync,
+        mut take: impl FnMut(Sum),
+    ) -> Result<Damage, Error> {
+        let add_up = |run| {
+            let mut sum = empty();
+            let mut scan =
+                Scan::new(self, needs, |it, rows| add(&mut sum, &DetailedBlock::new(it, rows)));
+            scan.damage = Damage::default();
+            scan.by_image(run, &wanted)?;
+            let damage = scan.damage;
+            Ok((sum, damage))
+        };
+        let mut all = Damage { samples: self.damaged, ..Damage::default() };
+        self.work_on_threads(runs(&slices_of(&self.parts)), add_up, |(sum, damage)| {
+            all.samples = all.samples.saturating_add(damage.samples);
+            all.stacks = all.stacks.saturating_add(damage.stacks);
+            all.processes = all.processes.saturating_add(damage.processes);
+            take(sum);
+        })?;
+        Ok(all)
+    }
+}
+
+/// The slices that share a table.
+fn runs<'s, 'a>(
+    slices: &'s [(&'a Part, &'a SliceEntry)],
+) -> impl Iterator<Item = &'s [(&'a Part, &'a SliceEntry)]> {
+    let table = |&(part, slice): &(&Part, &SliceEntry)| TablePlace::of(part, slice);
+    slices.chunk_by(move |a, b| table(a) == table(b))
 }
 
 /// Where a shared table is stored.
@@ -95,21 +140,31 @@ impl TablePlace {
     }
 }
 
-struct Scan<'a, Visit> {
+pub(crate) struct Scan<'a, Visit> {
     snapshot: &'a Snapshot,
     needs: Needs,
     visit: Visit,
     damage: Damage,
     /// What the last block referred to, and where that came from.
-    table: SharedTable,
+    table: Arc<SharedTable>,
     table_place: Option<TablePlace>,
 }
 
-impl<'a, Visit: FnMut(&DetailedBlock<'_>)> Scan<'a, Visit> {
-    fn new(snapshot: &'a Snapshot, needs: Needs, visit: Visit) -> Self {
+impl<'a, Visit: FnMut(Source<'a, '_>, &[DetailedSample])> Scan<'a, Visit> {
+    pub(crate) fn new(snapshot: &'a Snapshot, needs: Needs, visit: Visit) -> Self {
         let damage = Damage { samples: snapshot.damaged, ..Damage::default() };
-        let table = SharedTable::of_calls(Vec::new());
+        let table = SharedTable::of_calls(Vec::new()).into();
         Self { snapshot, needs, visit, damage, table, table_place: None }
+    }
+
+    pub(crate) fn in_any_order(
+        mut self,
+        mut wanted: impl FnMut(ImageId) -> bool,
+    ) -> Result<Damage, Error> {
+        for run in runs(&slices_of(&self.snapshot.parts)) {
+            self.by_image(run, &mut wanted)?;
+        }
+        Ok(self.damage)
     }
 
     fn by_slice(&mut self, mut wanted: impl FnMut(ImageId) -> bool) -> Result<(), Error> {
@@ -163,9 +218,9 @@ impl<'a, Visit: FnMut(&DetailedBlock<'_>)> Scan<'a, Visit> {
             }
             let place = TablePlace::of(part, slice);
             if slice.is_format_1 {
-                self.table = reader.take_own_table();
+                self.table = reader.take_own_table().into();
             } else if self.table_place != place && (needs.stacks || needs.processes) {
-                self.table = reader.table(slice.table, contents)?;
+                self.table = reader.table(slice.table, contents)?.into();
             }
             self.table_place = place;
             let (samples, shared) = (reader.last_rows(), &self.table);
@@ -173,8 +228,7 @@ impl<'a, Visit: FnMut(&DetailedBlock<'_>)> Scan<'a, Visit> {
                 needs.leave_out_the_rest(row);
                 self.damage.cut_loose(row, shared);
             }
-            let (info, details, image) = (&slice.info, &slice.details, entry.image);
-            (self.visit)(&DetailedBlock { slice: info, details, image, samples, shared });
+            (self.visit)((slice, entry.image, shared), samples);
         }
         if self.damage != before && !self.snapshot.still_has(&part.epoch) {
             return Err(Error::Changed);

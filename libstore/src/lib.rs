@@ -30,6 +30,7 @@ mod last_epochs;
 mod last_ids;
 mod layout;
 mod model;
+mod read_ahead;
 mod retention;
 mod sample_file;
 mod saved_symbols;

@@ -16,7 +16,7 @@ use crate::view::{CallEdge, Columns, Graph};
 pub(super) fn sheet(profile: &Profile, name: &FunctionName) -> Result<Sheet, Error> {
     let graph = Graph::new(profile, Columns::of(profile)?);
     let blocks = blocks(&graph, name);
-    let all: Weight = profile.samples.iter().map(|&(_, weight)| weight).sum();
+    let all: Weight = profile.samples.iter().map(|(_, weight)| weight).sum();
     let mut sheet = Sheet { headings: vec!["here", "of all"], ..Sheet::default() };
     for &(index, total) in &blocks {
         let node = &graph.nodes[index];
@@ -32,7 +32,7 @@ pub(super) fn sheet(profile: &Profile, name: &FunctionName) -> Result<Sheet, Err
                 ..named
             }
         };
-        let sum = |arcs: &[CallEdge]| arcs.iter().map(|arc| arc.weights[0]).sum::<Weight>();
+        let sum = |arcs: &[CallEdge]| arcs.iter().map(|&arc| graph.weights(arc)[0]).sum::<Weight>();
         let own = node.row.weights[0];
         let (above, below) = (sum(&node.callers), [own, sum(&node.callees)].into_iter().sum());
 
@@ -40,13 +40,17 @@ pub(super) fn sheet(profile: &Profile, name: &FunctionName) -> Result<Sheet, Err
         if blocks.len() > 1 || !centre.tag.is_empty() {
             rows.push(Row::heading(&joined(&[&centre.tag, &centre.place])));
         }
-        rows.extend(node.callers.iter().map(|arc| row("caller", arc.node, arc.weights[0], above)));
+        rows.extend(
+            node.callers.iter().map(|&arc| row("caller", arc.node(), graph.weights(arc)[0], above)),
+        );
         if index == blocks[0].0 {
             sheet.first = rows.len();
         }
         rows.push(Row { id: centre.id, depth: 0, ..row("total", index, total, total) });
         rows.extend((own.value > 0).then(|| row("self", index, own, below)));
-        rows.extend(node.callees.iter().map(|arc| row("callee", arc.node, arc.weights[0], below)));
+        rows.extend(
+            node.callees.iter().map(|&arc| row("callee", arc.node(), graph.weights(arc)[0], below)),
+        );
     }
     if blocks.is_empty() { Err(name.lacks_samples()) } else { Ok(sheet) }
 }
@@ -56,16 +60,17 @@ pub(super) fn sheet(profile: &Profile, name: &FunctionName) -> Result<Sheet, Err
 fn blocks(graph: &Graph, name: &FunctionName) -> Vec<(usize, Weight)> {
     let (profile, symbols) = (graph.profile, name.symbols());
     let is_it = |&id: &FunctionId| {
-        symbols.contains(&profile[id].name) && FunctionName::of(profile, id).path == name.path
+        symbols.iter().any(|it| **it == *profile[id].name)
+            && FunctionName::of(profile, id).path == name.path
     };
     let functions = Vec::from_iter((0..profile.functions.len()).map(FunctionId::at).filter(is_it));
     let mut totals: FxHashMap<_, Weight> = FxHashMap::default();
-    for (sample, weight) in &profile.samples {
+    for (sample, weight) in profile.samples.iter() {
         let labels = &profile[sample.labels];
         let is_on_stack =
-            |&&id: &&FunctionId| profile.stack(sample).any(|at| profile[at].function == id);
+            |&&id: &&FunctionId| profile.stack(&sample).any(|at| profile[at].function == id);
         for &function in functions.iter().filter(is_on_stack) {
-            *totals.entry((labels.owner, labels.wait, Some(function))).or_default() += *weight;
+            *totals.entry((labels.owner, labels.wait, Some(function))).or_default() += weight;
         }
     }
     let keys = graph.nodes.iter().map(|node| node.row.key).enumerate();

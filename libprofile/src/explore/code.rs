@@ -13,7 +13,7 @@ pub(super) fn sheet(
     name: &FunctionName,
 ) -> Result<Sheet, Error> {
     let mut namesakes = Vec::from_iter((0..profile.functions.len()).map(FunctionId::at));
-    namesakes.retain(|&id| recipe.symbols.contains(&profile[id].name));
+    namesakes.retain(|&id| recipe.symbols.iter().any(|it| **it == *profile[id].name));
     let chosen = namesakes.iter().find(|&&id| FunctionName::of(profile, id).path == name.path);
     let chosen = &profile[*chosen.ok_or_else(|| name.lacks_samples())?];
 
@@ -27,7 +27,7 @@ pub(super) fn sheet(
         remarks.push("other functions have this name too, and their samples are included".into());
     }
 
-    let whole: Weight = profile.samples.iter().map(|&(_, weight)| weight).sum();
+    let whole: Weight = profile.samples.iter().map(|(_, weight)| weight).sum();
     let figure = |&weight| Figure::new(Figures::of(profile), weight, whole);
     let (mut rows, mut hottest) = (Vec::new(), None);
     for listing in &listings {

@@ -112,9 +112,9 @@ impl FunctionName {
         Self {
             in_stacks: match &function.script {
                 Some(script) => format!("{name} ({})", profile.short_name(script)),
-                None => name,
+                None => name.to_string(),
             },
-            symbol: function.name.clone(),
+            symbol: function.name.to_string(),
             path: function.script.as_ref().unwrap_or(&image.path).clone(),
             is_runtime: image.runtime.is_some(),
         }

@@ -6,7 +6,7 @@ use super::answer::id_of;
 use super::{Figure, FunctionName, Row, RowKind, Sheet};
 use crate::format::figures::Figures;
 use crate::model::{FunctionId, Profile, percent};
-use crate::view::{Direction, FrameKind, NamedFrame, Stacks};
+use crate::view::{Direction, FrameKind, NamedFrame, Recursion, Stacks};
 
 /// The percentage below which nodes are left out. That bounds their number, and is a column of a
 /// wide terminal in a frame of 2%.
@@ -15,17 +15,15 @@ pub(super) const LEAST_TOP_DOWN: f64 = 0.01;
 pub(super) const LEAST_BOTTOM_UP: f64 = 0.1;
 
 pub(super) fn tree(profile: &Profile, direction: Direction, threshold: f64) -> Sheet {
-    let mut stacks = stacks(profile);
-    stacks.fold_recursion();
-    sheet(profile, &stacks, direction, threshold)
+    sheet(profile, &stacks(profile, Recursion::Folded), direction, threshold)
 }
 
 pub(super) fn flame(profile: &Profile) -> Sheet {
-    sheet(profile, &stacks(profile), Direction::TopDown, LEAST_TOP_DOWN)
+    sheet(profile, &stacks(profile, Recursion::Kept), Direction::TopDown, LEAST_TOP_DOWN)
 }
 
-fn stacks(profile: &Profile) -> Stacks {
-    Stacks::new((profile, &Vec::from_iter(profile.sampled_events().take(1))), None)
+fn stacks(profile: &Profile, recursion: Recursion) -> Stacks<'_> {
+    Stacks::new((profile, &Vec::from_iter(profile.sampled_events().take(1))), None, recursion)
 }
 
 fn sheet(profile: &Profile, stacks: &Stacks, direction: Direction, threshold: f64) -> Sheet {
@@ -39,15 +37,15 @@ fn sheet(profile: &Profile, stacks: &Stacks, direction: Direction, threshold: f6
         ancestors.truncate(node.depth);
         let id = id_of((ancestors.last(), name, image));
         ancestors.push(id);
-        let function = functions.get(&(name.clone(), image.as_str()));
+        let function = functions.get(&(name.to_string(), &**image));
         let function = function.filter(|_| *kind != FrameKind::Label).cloned();
         let names_its_place = *kind == FrameKind::Runtime || name.starts_with('[');
         rows.push(Row {
             id,
             kind: RowKind::of_frame(*kind),
             figures: vec![figure(node.total.new), figure(node.own)],
-            name: name.clone(),
-            place: if names_its_place { String::new() } else { image.clone() },
+            name: name.to_string(),
+            place: if names_its_place { String::new() } else { image.to_string() },
             detail: function.as_ref().map(|function| function.path.clone()).unwrap_or_default(),
             depth: node.depth,
             start: percent(node.start, whole.value),

@@ -3,16 +3,20 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
 use crate::escape::printable;
 use crate::model::{By, FunctionId, LocationId, OwnerId, Profile, Weight};
+use crate::parallel;
+use crate::view::Sums;
 
 const UNKNOWN: &str = "???";
 
-/// For each function and place in it: its own cost, and that of each function called there.
-type Costs = BTreeMap<(FunctionId, LocationId, Option<FunctionId>), Vec<Weight>>;
+/// For each place in a function: its own cost, and that of each function called there.
+type Costs = Sums<(LocationId, Option<FunctionId>)>;
 
 pub(crate) fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let events: Vec<_> = profile.sampled_events().map(|event| &profile[event]).collect();
@@ -28,10 +32,18 @@ pub(crate) fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
         join(events.iter().map(|event| word(&event.name)))
     )?;
 
-    let (mut names, mut current) = (Names::default(), None);
-    for (&(function, location, callee), costs) in &costs(profile) {
+    let costs = costs(profile);
+    let place =
+        |(&(at, callee), costs): (&(LocationId, _), _)| ((profile[at].function, at, callee), costs);
+    let mut costs = Vec::from_iter(costs.iter().map(place));
+    parallel::sort_by(&mut costs, |(a, _), (b, _)| a.cmp(b));
+    let mut names =
+        Names { texts: Default::default(), of_functions: vec![None; profile.functions.len()] };
+    let mut current = None;
+    for ((function, location, callee), costs) in costs {
         if current.replace(function) != Some(function) {
-            writeln!(out, "\n{}", names.declare(profile, function, ["ob", "fl", "fn"]))?;
+            writeln!(out)?;
+            names.write_function(out, profile, function, ["ob", "fl", "fn"])?;
         }
         if let Some(callee) = callee {
             write_call(out, profile, &mut names, callee, costs)?;
@@ -40,16 +52,23 @@ pub(crate) fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
         let home = profile[function].line.as_ref().map(|line| &line.file);
         let line = profile[location].line.as_ref().filter(|line| Some(&line.file) == home);
         let (address, line) = (profile[location].address.0, line.map_or(0, |line| line.number));
-        writeln!(
-            out,
-            "{address:#x} {line} {}",
-            join(costs.iter().map(|&cost| profile.values.of(cost)))
-        )?;
+        write_costs(out, profile, (address, line), costs)?;
     }
     if profile.by == By::Process {
         write_processes(out, profile, &mut names)?;
     }
     writeln!(out, "\ntotals: {totals}")
+}
+
+fn write_costs(
+    out: &mut dyn Write,
+    profile: &Profile,
+    (address, line): (u64, u32),
+    costs: &[Weight],
+) -> io::Result<()> {
+    write!(out, "{address:#x} {line}")?;
+    costs.iter().try_for_each(|&cost| write!(out, " {}", profile.values.of(cost)))?;
+    writeln!(out)
 }
 
 fn write_call(
@@ -63,44 +82,52 @@ fn write_call(
     let count = costs.iter().map(|cost| cost.scaled).fold(1, u64::max);
     let target = &profile[callee];
     let line = target.line.as_ref().map_or(0, |line| line.number);
-    writeln!(out, "{}", names.declare(profile, callee, ["cob", "cfi", "cfn"]))?;
+    names.write_function(out, profile, callee, ["cob", "cfi", "cfn"])?;
     writeln!(out, "calls={count} {:#x} {line}", target.address.0)
 }
 
 fn write_processes(out: &mut dyn Write, profile: &Profile, names: &mut Names) -> io::Result<()> {
     let events: Vec<_> = profile.sampled_events().collect();
     let mut costs: BTreeMap<(OwnerId, FunctionId), Vec<Weight>> = BTreeMap::new();
-    for (sample, weight) in &profile.samples {
+    let outermost = profile.calls.outermost();
+    for (sample, weight) in profile.samples.iter() {
         let Some(owner) = profile[sample.labels].owner else { continue };
-        let outermost = profile[profile.stack(sample).last().unwrap_or(sample.location)].function;
+        let outermost = profile[outermost(&sample)].function;
         let sums = costs
             .entry((owner, outermost))
             .or_insert_with(|| vec![Weight::default(); events.len()]);
-        sums[events.partition_point(|&event| event < sample.event)] += *weight;
+        sums[events.partition_point(|&event| event < sample.event)] += weight;
     }
     for (&(owner, callee), costs) in &costs {
-        let process = [UNKNOWN.into(), UNKNOWN.into(), profile[owner].clone()];
-        writeln!(out, "\n{}", names.number(process, ["ob", "fl", "fn"]))?;
+        let process = [UNKNOWN.into(), UNKNOWN.into(), profile[owner].as_str().into()];
+        writeln!(out)?;
+        names.write(out, process, ["ob", "fl", "fn"])?;
         write_call(out, profile, names, callee, costs)?;
-        writeln!(out, "0x0 0 {}", join(costs.iter().map(|&cost| profile.values.of(cost))))?;
+        write_costs(out, profile, (0, 0), costs)?;
     }
     Ok(())
 }
 
 fn costs(profile: &Profile) -> Costs {
     let events: Vec<_> = profile.sampled_events().collect();
-    let mut costs = Costs::new();
-    for (sample, weight) in &profile.samples {
-        let stack: Vec<_> = profile.stack(sample).map(|at| (profile[at].function, at)).collect();
-        // Only the outermost call of a function is charged, so recursion counts once.
-        let mut entered = IndexSet::from([stack[stack.len() - 1].0]);
-        let calls = stack.windows(2).rev().filter(|pair| entered.insert(pair[0].0));
-        let calls = calls.map(|pair| (pair[1].0, pair[1].1, Some(pair[0].0)));
+    let (mut costs, mut stack) = (Costs::new(events.len()), Vec::new());
+    let function_at = Vec::from_iter(profile.locations.iter().map(|location| location.function));
+    // For each function, the last sample whose stack entered it.
+    let mut entered = vec![0; profile.functions.len()];
+    for (number, (sample, weight)) in (1u32..).zip(profile.samples.iter()) {
         let column = events.partition_point(|&event| event < sample.event);
-        for key in calls.chain([(stack[0].0, stack[0].1, None)]) {
-            costs.entry(key).or_insert_with(|| vec![Weight::default(); events.len()])[column] +=
-                *weight;
+        stack.clear();
+        stack.extend(profile.stack(&sample));
+        let mut caller = None;
+        for &location in stack.iter().rev() {
+            let function = function_at[location.index()];
+            // Only the outermost call of a function is charged, so recursion counts once.
+            let is_outermost = std::mem::replace(&mut entered[function.index()], number) != number;
+            if let Some(caller) = caller.replace(location).filter(|_| is_outermost) {
+                costs.add((caller, Some(function)), column, weight);
+            }
         }
+        costs.add((sample.location, None), column, weight);
     }
     costs
 }
@@ -110,24 +137,48 @@ fn join(words: impl Iterator<Item = impl ToString>) -> String {
 }
 
 /// The numbers given to objects, files and functions, which are spelt out only once.
-#[derive(Default)]
-struct Names([IndexSet<String>; 3]);
+struct Names {
+    texts: [IndexSet<Arc<str>, FxBuildHasher>; 3],
+    /// All three, of each function that has been written.
+    of_functions: Vec<Option<[u32; 3]>>,
+}
 
 impl Names {
-    fn declare(&mut self, profile: &Profile, id: FunctionId, keys: [&str; 3]) -> String {
+    fn write_function(
+        &mut self,
+        out: &mut dyn Write,
+        profile: &Profile,
+        id: FunctionId,
+        keys: [&str; 3],
+    ) -> io::Result<()> {
+        if let Some([object, file, name]) = self.of_functions[id.index()] {
+            let [ob, fl, function] = keys;
+            return writeln!(out, "{ob}=({object})\n{fl}=({file})\n{function}=({name})");
+        }
         let function = &profile[id];
         let file = function.line.as_ref().map_or(UNKNOWN, |line| &line.file);
-        let names = [profile[function.image].path.clone(), file.into(), profile.frame_name(id)];
-        self.number(names, keys)
+        let names =
+            [profile[function.image].path.as_str().into(), file.into(), profile.frame_name(id)];
+        self.of_functions[id.index()] = Some(self.write(out, names, keys)?);
+        Ok(())
     }
 
-    fn number(&mut self, names: [String; 3], keys: [&str; 3]) -> String {
-        let lines = keys.iter().zip(names).zip(&mut self.0).map(|((key, name), known)| match known
-            .insert_full(name)
-        {
-            (index, true) => format!("{key}=({}) {}", index + 1, printable(&known[index])),
-            (index, false) => format!("{key}=({})", index + 1),
-        });
-        lines.collect::<Vec<_>>().join("\n")
+    fn write(
+        &mut self,
+        out: &mut dyn Write,
+        names: [Arc<str>; 3],
+        keys: [&str; 3],
+    ) -> io::Result<[u32; 3]> {
+        let mut numbers = [0; 3];
+        for (kind, (key, name)) in keys.into_iter().zip(names).enumerate() {
+            let (index, is_new) = self.texts[kind].insert_full(name);
+            numbers[kind] = index as u32 + 1;
+            write!(out, "{key}=({})", index + 1)?;
+            if is_new {
+                write!(out, " {}", printable(&self.texts[kind][index]))?;
+            }
+            writeln!(out)?;
+        }
+        Ok(numbers)
     }
 }

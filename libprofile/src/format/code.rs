@@ -1,5 +1,7 @@
 //! What formats with fields for files, lines and build IDs say of a place in the code.
 
+use std::sync::Arc;
+
 use libimage::{Identity, Layout};
 use libstore::ImageKey;
 
@@ -7,7 +9,7 @@ use crate::model::{Image, Line, LocationId, Profile};
 
 /// A function that is running at some place, inlined or not.
 pub(super) struct ActiveFunction<'p> {
-    pub(super) name: String,
+    pub(super) name: Arc<str>,
     /// As the linker sees it, if that is not its name.
     pub(super) symbol: Option<&'p str>,
     pub(super) file: Option<&'p str>,
@@ -20,7 +22,7 @@ pub(super) fn active_functions(profile: &Profile, location: LocationId) -> Vec<A
     let location = &profile[location];
     let number = |line: &Line| Some(line.number).filter(|&number| number > 0);
     let inlined = location.inlined.iter().map(|inlined| ActiveFunction {
-        name: inlined.name.clone(),
+        name: inlined.name.as_str().into(),
         symbol: None,
         file: inlined.line.as_ref().map(|line| &*line.file),
         line: inlined.line.as_ref().and_then(number),
@@ -28,7 +30,7 @@ pub(super) fn active_functions(profile: &Profile, location: LocationId) -> Vec<A
     });
     let (function, name) = (&profile[location.function], profile.frame_name(location.function));
     let outermost = ActiveFunction {
-        symbol: function.symbol.as_deref().filter(|&symbol| symbol != name),
+        symbol: function.symbol.as_deref().filter(|&symbol| *symbol != *name),
         name,
         file: location.line.as_ref().map(|line| &*line.file).or(function.script.as_deref()),
         line: location.line.as_ref().and_then(number),

@@ -11,12 +11,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::figures::{Figures, seconds, unit_name};
+use super::json_list::JsonList;
 use crate::escape::{is_unprintable, label};
 use crate::model::{By, Completeness, Event, Profile, Values, Weight};
 use crate::select::WaitKind;
 use crate::view::{Change, Column, Step, Table, TableRow, names_functions};
 
 const VERSION: u32 = 1;
+const HELD_BYTES: usize = 1 << 16;
 
 /// Null stands for code without a name.
 type SymbolOrNull<'a> = Option<&'a str>;
@@ -27,7 +29,7 @@ struct Report<T> {
     #[serde(flatten)]
     about: Value,
     columns: Vec<Value>,
-    rows: Vec<T>,
+    rows: T,
 }
 
 #[derive(Serialize)]
@@ -111,7 +113,7 @@ pub(crate) fn write_table(out: &mut dyn Write, table: &Table) -> io::Result<()> 
         out,
         table.profile,
         columns.collect(),
-        table.rows.iter().map(|row| json_row(table, row, with_periods)).collect(),
+        table.rows.iter().map(|row| json_row(table, row, with_periods)),
     )
 }
 
@@ -146,21 +148,50 @@ pub(crate) fn write_timeline(
         time(figures, "", &step.weights).for_each(|(name, list)| row[name] = list.into());
         row
     });
-    write(out, profile, columns.collect(), rows.collect())
+    write(out, profile, columns.collect(), rows)
 }
 
 pub(super) fn write(
     out: &mut dyn Write,
     profile: &Profile,
     columns: Vec<Value>,
-    rows: Vec<impl Serialize>,
+    rows: impl IntoIterator<Item: Serialize>,
 ) -> io::Result<()> {
-    let report = Report { version: VERSION, about: about(profile), columns, rows };
-    // JSON's own escapes stop at U+001F, but a terminal acts on many more characters.
-    for line in serde_json::to_string_pretty(&report)?.lines() {
-        writeln!(out, "{}", escaped(line, is_unprintable))?;
+    let report =
+        Report { version: VERSION, about: about(profile), columns, rows: JsonList::of(rows) };
+    let mut lines = SafeLines { out, held: Vec::new() };
+    serde_json::to_writer_pretty(&mut lines, &report)?;
+    writeln!(lines)?;
+    lines.flush()
+}
+
+/// JSON's own escapes stop at U+001F, but a terminal acts on many more characters.
+struct SafeLines<'a> {
+    out: &'a mut dyn Write,
+    held: Vec<u8>,
+}
+
+impl Write for SafeLines<'_> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.held.extend_from_slice(bytes);
+        // So no character is cut.
+        if self.held.len() >= HELD_BYTES && bytes.ends_with(b"\n") {
+            self.flush()?;
+        }
+        Ok(bytes.len())
     }
-    Ok(())
+
+    fn flush(&mut self) -> io::Result<()> {
+        if self.held.iter().fold(true, |all, &byte| all & (byte <= b'~')) {
+            self.out.write_all(&self.held)?;
+        } else {
+            let text = String::from_utf8_lossy(&self.held);
+            self.out.write_all(escaped(&text, |it| it != '\n' && is_unprintable(it)).as_bytes())?;
+        }
+        self.held.clear();
+        Ok(())
+    }
 }
 
 /// JSON text with the `unwanted` characters of its strings written as escapes.

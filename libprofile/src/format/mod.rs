@@ -11,6 +11,7 @@ pub(crate) mod folded;
 pub(crate) mod gmon;
 pub(crate) mod html;
 pub(crate) mod json;
+mod json_list;
 mod measure;
 pub(crate) mod notes;
 mod one_binary;

@@ -26,8 +26,9 @@ pub(super) fn only_image(
             .samples
             .iter()
             .map(|(sample, _)| (sample, profile.function_at(sample.location).image));
-        let kept = sampled
-            .filter(|&(sample, image)| !own_only || profile[image].is_at(profile.owner_of(sample)));
+        let kept = sampled.filter(|&(sample, image)| {
+            !own_only || profile[image].is_at(profile.owner_of(&sample))
+        });
         kept.map(|(_, image)| image).collect()
     };
     let (all, own) = (images(false), images(true));
@@ -67,7 +68,7 @@ pub(super) fn only_image(
 
 fn busiest_paths(profile: &Profile) -> Vec<&str> {
     let mut samples = IndexMap::<&str, u64>::new();
-    for (sample, weight) in &profile.samples {
+    for (sample, weight) in profile.samples.iter() {
         let image = &profile[profile.function_at(sample.location).image];
         *samples.entry(&image.path).or_default() += weight.scaled;
     }

@@ -66,5 +66,5 @@ pub(crate) fn write_json(out: &mut dyn Write, spikes: &Spikes) -> io::Result<()>
         "mean": spikes.mean_rate(),
         "spikes": spikes.found,
     });
-    json::write(out, spikes.profile, vec![column], rows.collect())
+    json::write(out, spikes.profile, vec![column], rows)
 }

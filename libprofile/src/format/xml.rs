@@ -250,7 +250,7 @@ impl<'a, 'p> Writer<'a, 'p> {
             if let Some((graph, node)) = writer.document.graph.zip(node) {
                 let (callers, callees) = (&graph.nodes[node].callers, &graph.nodes[node].callees);
                 let other =
-                    |arc: &'a CallEdge| (&graph.nodes[arc.node].row, &arc.weights[..], false);
+                    |&arc: &CallEdge| (&graph.nodes[arc.node()].row, graph.weights(arc), false);
                 let callees =
                     [(row, &row.weights[..], true)].into_iter().chain(callees.iter().map(other));
                 writer.arcs("callers", row, &callers.iter().map(other).collect::<Vec<_>>())?;

@@ -13,12 +13,13 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::owners::Owners;
 use super::profile::{Call, HostId, Loss};
 use super::runtime_counts::RuntimeCounts;
+use super::sample_list::SampleSums;
 use super::stack_matcher::StackMatcher;
 use super::symbolizer::{SymbolLookup, Symbolizer};
 use super::{
-    Attendance, By, CallId, Clues, Coverage, Demangle, Event, EventId, Grain, ImageFiles, ImageId,
-    Labels, LabelsId, LocationId, Merge, Note, Profile, Query, RecordedSpan, Sample, Tally,
-    Timeline, waits,
+    Attendance, By, CallId, Calls, Clues, Coverage, Demangle, Event, EventId, Grain, ImageFiles,
+    ImageId, Labels, LabelsId, LocationId, Merge, Note, Profile, Query, RecordedSpan, Sample,
+    Tally, Timeline, TreeSet, waits,
 };
 use crate::Error;
 use crate::escape::label;
@@ -38,8 +39,8 @@ pub struct ProfileBuilder<'a> {
     events: IndexMap<(libstore::Event, Unit), Account>,
     owners: Owners,
     pub(super) labels: IndexSet<Labels, FxBuildHasher>,
-    calls: IndexSet<Call, FxBuildHasher>,
-    samples: FxHashMap<Sample, Tally>,
+    calls: TreeSet<Call>,
+    samples: SampleSums,
     pub(super) runtime_counts: RuntimeCounts,
     pub(super) folded_idle: Tally,
     pub(super) heaviest_estimate: u64,
@@ -65,8 +66,8 @@ impl<'a> ProfileBuilder<'a> {
             events: IndexMap::new(),
             owners: Owners::default(),
             labels: IndexSet::default(),
-            calls: IndexSet::default(),
-            samples: FxHashMap::default(),
+            calls: TreeSet::default(),
+            samples: SampleSums::default(),
             runtime_counts: RuntimeCounts::default(),
             folded_idle: Tally::default(),
             heaviest_estimate: 0,
@@ -181,7 +182,7 @@ impl<'a> ProfileBuilder<'a> {
     }
 
     /// As much of a native caller's place as the query keeps apart.
-    pub(super) fn as_caller(&self, location: LocationId) -> LocationId {
+    pub(crate) fn as_caller(&self, location: LocationId) -> LocationId {
         if self.query.hot_lines && !self.query.lines {
             self.symbolizer.whole_function(location)
         } else {
@@ -208,13 +209,14 @@ impl<'a> ProfileBuilder<'a> {
     }
 
     /// The ID of the call at `location` under `caller`.
+    #[inline]
     pub fn call(&mut self, caller: Option<CallId>, location: LocationId) -> CallId {
-        CallId::at(self.calls.insert_full(Call { location, caller }).0)
+        CallId::at(self.calls.insert(caller.map(CallId::index), Call { location, caller }))
     }
 
     /// Adds selected samples.
     pub fn add(&mut self, sample: Sample, tally: Tally) {
-        *self.samples.entry(sample).or_default() += tally;
+        self.samples.add(sample, tally);
     }
 
     /// Adds to the time for which `event` was counted.
@@ -262,10 +264,8 @@ impl<'a> ProfileBuilder<'a> {
         let all = || self.events.keys().map(|(stored, _)| stored);
         let events =
             events.map(|((stored, unit), &account)| Event::new(stored, *unit, account, all()));
+        let (calls, samples) = (Calls(self.calls.into_nodes()), self.samples.finish());
         let (owners, processes) = self.owners.finish();
-        let samples = self.samples.into_iter().filter(|(_, tally)| tally.count > 0);
-        let mut samples: Vec<_> = samples.map(|(sample, tally)| (sample, tally.into())).collect();
-        samples.sort_unstable_by_key(|&(sample, _)| sample);
         let losses =
             self.losses.iter().map(|(&(event, cause), &samples)| Loss { event, cause, samples });
         let mut profile = Profile {
@@ -285,7 +285,7 @@ impl<'a> ProfileBuilder<'a> {
             functions: Vec::new(),
             script_names: FxHashMap::default(),
             locations: Vec::new(),
-            calls: self.calls.into_iter().collect(),
+            calls,
             had_samples: !samples.is_empty(),
             samples,
             losses: losses.collect(),

@@ -70,7 +70,9 @@ impl ProfileBuilder<'_> {
         }
     }
 
-    /// The `outer` frames, followed by a native caller. Only one that is shown is named.
+    /// The `outer` frames, followed by a native caller. Only one that is shown is named:
+    /// `locate` gives its place [as a caller](Self::as_caller).
+    #[inline]
     pub(crate) fn enter_native(
         &mut self,
         outer: Callers,
@@ -83,12 +85,12 @@ impl ProfileBuilder<'_> {
         }
         if !outer.is_compiled_source(kind) {
             let location = locate(self);
-            callers.shown = Some(self.call(outer.shown, self.as_caller(location)));
+            callers.shown = Some(self.call(outer.shown, location));
         } else if let Some((_, caller)) = outer.source.filter(|_| outer.is_python) {
             // `python -X perf` was asked for its own names, so they take the function's place.
             let location = locate(self);
             if self.is_named(location) {
-                callers.shown = Some(self.call(caller, self.as_caller(location)));
+                callers.shown = Some(self.call(caller, location));
             }
         }
         callers

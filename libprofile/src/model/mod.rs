@@ -2,6 +2,7 @@
 
 mod attendance;
 mod builder;
+mod calls;
 mod coverage;
 mod detail_notes;
 mod event;
@@ -21,11 +22,13 @@ mod refusals;
 mod remedies;
 mod rounding;
 mod runtime_counts;
+mod sample_list;
 mod scripts;
 mod source_lines;
 mod stack_matcher;
 mod symbolizer;
 mod timeline;
+mod tree_set;
 mod unnamed;
 pub(crate) mod waits;
 mod weighing;
@@ -33,6 +36,7 @@ mod weight;
 
 pub(crate) use attendance::Attendance;
 pub use builder::ProfileBuilder;
+pub(crate) use calls::Calls;
 pub use coverage::RecordedSpan;
 pub(crate) use coverage::{Coverage, local_time, show_duration};
 pub(crate) use event::Event;
@@ -48,9 +52,11 @@ pub use profile::{CallId, EventId, ImageId, LabelsId, LocationId, Profile, Sampl
 pub(crate) use profile::{Function, FunctionId, Image, Labels, Line, Location, OwnerId, file_name};
 pub use query::{By, Grain, Query};
 pub(crate) use refusals::NO_STACKS;
+pub(crate) use sample_list::SampleList;
 pub(crate) use scripts::is_pseudo_file;
 pub(crate) use timeline::Steps;
 pub use timeline::Timeline;
+pub(crate) use tree_set::TreeSet;
 pub(crate) use waits::Clues;
 pub use weight::{Tally, Values};
 pub(crate) use weight::{Weight, percent};

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
 use super::owners::{UNKNOWN_OWNER, UNKNOWN_PROCESS};
-use super::{By, EventId, Grain, Labels, LabelsId, OwnerId, Profile, Sample, Tally, Weight};
+use super::sample_list::{SampleList, SampleSums};
+use super::{By, EventId, Grain, Labels, LabelsId, OwnerId, Profile, Sample};
 
 /// A part of a profile, and how its samples are filed. CPUs and threads are always summed.
 #[derive(Clone, Debug)]
@@ -27,7 +28,7 @@ pub(crate) struct Narrowing {
 pub(crate) struct Narrowable {
     /// Its samples and labels are those of the latest narrowing.
     profile: Profile,
-    samples: Vec<(Sample, Weight)>,
+    samples: SampleList,
     labels: Vec<Labels>,
     by: By,
     /// For each of `labels`, the owner that is named after its command.
@@ -62,23 +63,21 @@ impl Narrowable {
             (0..self.labels.len())
                 .map(|index| Some(LabelsId::at(labels.insert_full(self.refiled(index, part)?).0))),
         );
-        let mut sums: FxHashMap<Sample, Tally> = FxHashMap::default();
-        for (sample, weight) in &self.samples {
+        let mut sums = SampleSums::default();
+        for (sample, weight) in self.samples.of(part.event) {
             let is_in_time = part.steps.as_ref().is_none_or(|steps| steps.contains(&sample.step));
             if let Some(labels) = new_labels[sample.labels.index()]
-                && sample.event == part.event
                 && is_in_time
             {
                 let step = if part.keeps_steps { sample.step } else { 0 };
-                *sums.entry(Sample { labels, step, ..*sample }).or_default() += weight.raw;
+                sums.add(Sample { labels, step, ..sample }, weight.raw);
             }
         }
 
         let profile = &mut self.profile;
         (profile.by, profile.grain) = (part.by, part.grain);
         profile.labels = labels.into_iter().collect();
-        profile.samples = sums.into_iter().map(|(sample, tally)| (sample, tally.into())).collect();
-        profile.samples.sort_unstable_by_key(|&(sample, _)| sample);
+        profile.samples = sums.finish();
         profile.events.iter_mut().for_each(|event| event.yardstick = None);
         profile.sum_events();
         profile.weigh();

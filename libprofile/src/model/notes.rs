@@ -130,9 +130,9 @@ pub(super) fn shares<K: Ord>(
     class: impl Fn(&Sample) -> Option<K>,
 ) -> BTreeMap<K, f64> {
     let mut sums: BTreeMap<K, f64> = BTreeMap::new();
-    for (sample, weight) in &profile.samples {
-        if let Some(class) = class(sample) {
-            *sums.entry(class).or_default() += profile[sample.event].in_samples(*weight);
+    for (sample, weight) in profile.samples.iter() {
+        if let Some(class) = class(&sample) {
+            *sums.entry(class).or_default() += profile[sample.event].in_samples(weight);
         }
     }
     let whole = sums.values().sum::<f64>().max(f64::MIN_POSITIVE);

@@ -1,18 +1,20 @@
 //! What a profile holds, as plain values. `profile[id]` looks any ID up.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::iter::successors;
+use std::num::NonZeroU32;
 use std::ops::{Index, Range};
+use std::sync::Arc;
 
 use libimage::{FileOffset, LinkAddress, Stripping};
 use libstore::{Cause, Caveats, Host, ImageKind, Process, Stack, Time};
 use rustc_hash::FxHashMap;
 
 use super::runtime_counts::RuntimeCounts;
+use super::sample_list::SampleList;
 use super::stack_matcher::StackCounts;
 use super::unnamed::remainder_name;
 use super::{
-    Attendance, By, Coverage, Event, Frames, Grain, ImageFiles, Note, OwningProcess, Tally,
+    Attendance, By, Calls, Coverage, Event, Frames, Grain, ImageFiles, Note, OwningProcess, Tally,
     Timeline, Values, Weight,
 };
 use crate::select::{Selection, Unrecorded, WaitKind};
@@ -43,9 +45,8 @@ pub struct Profile {
     /// The short names of the runtimes' source files, by path.
     pub(crate) script_names: FxHashMap<String, String>,
     pub(crate) locations: Vec<Location>,
-    /// A call comes after its caller.
-    pub(crate) calls: Vec<Call>,
-    pub(crate) samples: Vec<(Sample, Weight)>,
+    pub(crate) calls: Calls,
+    pub(crate) samples: SampleList,
     /// The samples of the time range that no selection can include.
     pub(crate) losses: Vec<Loss>,
     /// The samples that were left out because something that the selection asks was not recorded.
@@ -79,21 +80,24 @@ macro_rules! ids {
     ($($visibility:vis $id:ident => $list:ident: $item:ty,)*) => {$(
         #[doc = concat!("Refers to one of a profile's ", stringify!($list), ".")]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        $visibility struct $id(u32);
+        $visibility struct $id(NonZeroU32);
 
         impl $id {
+            #[inline]
             pub(crate) fn at(index: usize) -> Self {
-                Self(index as u32)
+                Self(NonZeroU32::MIN.saturating_add(index as u32))
             }
 
+            #[inline]
             pub(crate) fn index(self) -> usize {
-                self.0 as usize
+                self.0.get() as usize - 1
             }
         }
 
         impl Index<$id> for Profile {
             type Output = $item;
 
+            #[inline]
             fn index(&self, id: $id) -> &$item {
                 &self.$list[id.index()]
             }
@@ -209,8 +213,8 @@ pub struct Labels {
 pub(crate) struct Function {
     pub(crate) image: ImageId,
     /// The symbol as the linker sees it; `None` for unnamed code.
-    pub(crate) symbol: Option<String>,
-    pub(crate) name: String,
+    pub(crate) symbol: Option<Arc<str>>,
+    pub(crate) name: Arc<str>,
     pub(crate) offset: FileOffset,
     pub(crate) address: LinkAddress,
     pub(crate) size: u64,
@@ -282,9 +286,9 @@ impl Profile {
     }
 
     /// A sample's stack, from its leaf outwards.
-    pub(crate) fn stack(&self, sample: &Sample) -> impl Iterator<Item = LocationId> {
-        let calls = successors(sample.caller, |&call| self[call].caller);
-        [sample.location].into_iter().chain(calls.map(|call| self[call].location))
+    #[inline]
+    pub(crate) fn stack(&self, sample: &Sample) -> impl Iterator<Item = LocationId> + use<'_> {
+        self.calls.stack(sample)
     }
 
     /// The machines' names, each once.
@@ -312,23 +316,23 @@ impl Profile {
     }
 
     /// The name of a frame in a stack, where no column says which image unnamed code is in.
-    pub(crate) fn frame_name(&self, function: FunctionId) -> String {
+    pub(crate) fn frame_name(&self, function: FunctionId) -> Arc<str> {
         let function = &self[function];
         if function.is_remainder() {
-            remainder_name(&self[function.image])
+            remainder_name(&self[function.image]).into()
         } else {
             function.name.clone()
         }
     }
 
     /// The same where no field holds a file or a line, which a runtime's frames need.
-    pub(crate) fn frame_name_at(&self, location: LocationId) -> String {
+    pub(crate) fn frame_name_at(&self, location: LocationId) -> Arc<str> {
         let Location { function, line, .. } = &self[location];
         let name = self.frame_name(*function);
         let script = self[*function].script.as_ref().map(|path| self.short_name(path));
         match (script, line.as_ref().filter(|line| self.shows_lines && line.number > 0)) {
-            (Some(script), Some(line)) => format!("{name} ({script}:{})", line.number),
-            (Some(script), None) => format!("{name} ({script})"),
+            (Some(script), Some(line)) => format!("{name} ({script}:{})", line.number).into(),
+            (Some(script), None) => format!("{name} ({script})").into(),
             (None, _) => name,
         }
     }
@@ -337,13 +341,13 @@ impl Profile {
     pub(crate) fn retain_functions(&mut self, wanted: impl Fn(&Function) -> bool) {
         let wanted: Vec<bool> = self.functions.iter().map(wanted).collect();
         let function = |sample: &Sample| self.locations[sample.location.index()].function;
-        self.samples.retain(|(sample, _)| wanted[function(sample).index()]);
+        self.samples.retain(|sample| wanted[function(sample).index()]);
         self.sum_events();
     }
 
     pub(super) fn sum_events(&mut self) {
         self.events.iter_mut().for_each(|event| event.total = Weight::default());
-        for &(sample, weight) in &self.samples {
+        for (sample, weight) in self.samples.iter() {
             self.events[sample.event.index()].total += weight;
         }
     }

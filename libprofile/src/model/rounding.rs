@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::profile::Call;
 use super::{EventId, Image, Labels, LocationId, Profile, Sample, Tally, Weight};
+use crate::parallel;
 
 const LEVELS: usize = 4;
 
@@ -34,14 +35,14 @@ impl Portion {
             (0..profile.locations.len()).map(|at| place(profile, LocationId::at(at), &images));
         let places = Vec::from_iter(places);
         let mut stacks: Vec<u64> = Vec::with_capacity(profile.calls.len());
-        for Call { location, caller } in &profile.calls {
+        for Call { location, caller } in profile.calls.iter() {
             let [.., instruction] = places[location.index()];
             stacks.push(mix(caller.map_or(0, |caller| stacks[caller.index()]), instruction));
         }
         let labels = Vec::from_iter(profile.labels.iter().map(|it| hash_of(profile, it, &places)));
 
-        let rows = profile.samples.iter().enumerate().filter(|(_, (it, _))| it.event == event);
-        let portion = |(row, (sample, weight)): (usize, &(Sample, Weight))| {
+        let rows = profile.samples.rows_of(event).zip(profile.samples.of(event));
+        let portion = |(row, (sample, weight)): (usize, (Sample, Weight))| {
             let [image, function, instruction] = places[sample.location.index()];
             let callers = sample.caller.map_or(0, |caller| stacks[caller.index()]);
             let rest =
@@ -59,7 +60,7 @@ fn place(profile: &Profile, location: LocationId, images: &[u64]) -> [u64; 3] {
     let image = images[function.image.index()];
     let (function, instruction) = if profile[function.image].runtime.is_some() {
         // A runtime's frames have no offsets.
-        let function = [&function.name].into_iter().chain(&function.script).fold(image, mix_text);
+        let function = function.script.iter().fold(mix_text(image, &*function.name), mix_text);
         (function, profile[location].line.as_ref().map_or(0, |line| line.number.into()))
     } else {
         let start = if function.is_remainder() { u64::MAX } else { function.offset.0 };
@@ -90,7 +91,7 @@ fn mix(seed: u64, number: u64) -> u64 {
 /// Gives each portion its period over the mean one of `yardstick`. The periods must sum to less
 /// than 2⁶⁴, and the yardstick's to more than 0.
 pub(super) fn scale(portions: &mut [Portion], yardstick: Tally) {
-    portions.sort_unstable_by_key(|portion| portion.place);
+    parallel::sort_by(portions, |a, b| (a.place, a.row).cmp(&(b.place, b.row)));
     let scale = Scale { count: yardstick.count.into(), period: yardstick.period.into() };
     let total = (scale.due(portions) + scale.period / 2) / scale.period;
     scale.deal(portions, total, 0, 0);

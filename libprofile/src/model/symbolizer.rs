@@ -2,10 +2,11 @@
 //! in which it leaves something unnamed.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use libimage::{FileOffset, LinkAddress, SymbolTable};
 use libstore::{ImageKey, ImageKind, SourceFrame};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::profile::{
     Function, FunctionId, Image, ImageId, Line, Location, LocationId, NO_SYMBOLS,
@@ -29,6 +30,7 @@ pub(super) struct Symbolizer<'a> {
     states: Vec<ImageState>,
     functions: Vec<Function>,
     locations: Vec<Location>,
+    names: Names,
     /// By runtime and label.
     source_images: FxHashMap<(String, String), ImageId>,
     /// By their frames without a line.
@@ -36,6 +38,20 @@ pub(super) struct Symbolizer<'a> {
     /// By name and file, the first of a runtime's functions that was met, and where it begins.
     first_namesakes: FxHashMap<(String, String), (FunctionId, u32)>,
     source_locations: FxHashMap<(FunctionId, u32), LocationId>,
+}
+
+/// Each text once. Builds of one program have the same names, and a C symbol is its own name.
+#[derive(Default)]
+struct Names(FxHashSet<Arc<str>>);
+
+impl Names {
+    fn share(&mut self, text: &str) -> Arc<str> {
+        self.0.get(text).cloned().unwrap_or_else(|| {
+            let shared = Arc::<str>::from(text);
+            self.0.insert(shared.clone());
+            shared
+        })
+    }
 }
 
 #[derive(Default)]
@@ -60,6 +76,7 @@ impl<'a> Symbolizer<'a> {
             states: Vec::new(),
             functions: Vec::new(),
             locations: Vec::new(),
+            names: Names::default(),
             source_images: FxHashMap::default(),
             source_functions: FxHashMap::default(),
             first_namesakes: FxHashMap::default(),
@@ -126,8 +143,8 @@ impl<'a> Symbolizer<'a> {
         let start = |file| Line { file, number: frame.start_line };
         self.functions.push(Function {
             image,
-            symbol: Some(frame.function.clone()),
-            name: frame.function.clone(),
+            symbol: Some(self.names.share(&frame.function)),
+            name: self.names.share(&frame.function),
             offset: FileOffset::default(),
             address: LinkAddress::default(),
             size: 0,
@@ -167,7 +184,7 @@ impl<'a> Symbolizer<'a> {
         let first = *self.first_namesakes.entry(key).or_insert((function, frame.start_line));
         if first.0 != function {
             for (function, line) in [first, (function, frame.start_line)] {
-                let name = format!("{}:{line}", frame.function);
+                let name = self.names.share(&format!("{}:{line}", frame.function));
                 let function = &mut self.functions[function.index()];
                 (function.symbol, function.name) = (Some(name.clone()), name);
             }
@@ -242,7 +259,13 @@ impl<'a> Symbolizer<'a> {
         let (function, whole) = *functions.entry(key).or_insert_with(|| {
             let id = FunctionId::at(self.functions.len());
             let address = start.map(address).unwrap_or_default();
-            self.functions.push(function((image, shown), extent, address, self.query));
+            self.functions.push(function(
+                (image, shown),
+                extent,
+                address,
+                self.query,
+                &mut self.names,
+            ));
             (id, add_location(id, start.unwrap_or_default()))
         });
         match grain {
@@ -306,6 +329,7 @@ fn function(
     extent: Option<Extent>,
     address: LinkAddress,
     query: &Query,
+    names: &mut Names,
 ) -> Function {
     let name = match extent {
         Some(Extent { symbol: Some(symbol), table, .. }) => {
@@ -316,8 +340,8 @@ fn function(
     };
     Function {
         image: id,
-        symbol: extent.and_then(|extent| extent.symbol).map(Into::into),
-        name,
+        symbol: extent.and_then(|extent| extent.symbol).map(|symbol| names.share(symbol)),
+        name: names.share(&name),
         offset: extent.map(|extent| extent.start).unwrap_or_default(),
         address,
         size: extent.map_or(0, |extent| extent.size),

@@ -3,6 +3,8 @@
 //! Views match functions by name, but an address means something only within one build. So where
 //! the functions of two builds would read the same, their builds are named too.
 
+use std::sync::Arc;
+
 use libimage::LinkAddress;
 use libstore::ImageKey;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -28,10 +30,10 @@ pub(super) fn is_function_name(name: &str) -> bool {
     name.starts_with('[') && name.ends_with(']') && name.contains("+0x")
 }
 
-fn name_with_build(image: &Image, start: LinkAddress) -> String {
+fn name_with_build(image: &Image, start: LinkAddress) -> Arc<str> {
     let (name, build) = (function_name(image, start), image.stored.key.to_string());
     let build = &build[build.len().saturating_sub(8)..];
-    format!("{} {build}]", name.trim_end_matches(']'))
+    format!("{} {build}]", name.trim_end_matches(']')).into()
 }
 
 impl Function {
@@ -52,7 +54,7 @@ impl Profile {
     }
 
     pub(super) fn tell_unnamed_builds_apart(&mut self) {
-        let mut counts: FxHashMap<String, usize> = FxHashMap::default();
+        let mut counts: FxHashMap<Arc<str>, usize> = FxHashMap::default();
         for function in self.unnamed_functions() {
             *counts.entry(function.name.clone()).or_default() += 1;
         }

@@ -47,7 +47,7 @@ impl Profile {
     fn periods_vary(&self, id: EventId) -> bool {
         let event = &self[id];
         let has_mean = |raw: Tally| raw.count.checked_mul(event.period()) == Some(raw.period);
-        let mut own = self.samples.iter().filter(|(sample, _)| sample.event == id);
+        let mut own = self.samples.of(id);
         match event.stored.sampling {
             Sampling::Period(_) => false,
             // The kernel turns a clock's rate into a fixed period.
@@ -60,10 +60,7 @@ impl Profile {
     fn weigh_by_period(&mut self, event: EventId, yardstick: Tally) {
         let mut portions = Portion::all(self, event);
         rounding::scale(&mut portions, yardstick);
-        for Portion { row, period, scaled, .. } in portions {
-            let weight = &mut self.samples[row].1;
-            (weight.value, weight.scaled) = (period, scaled);
-        }
+        self.samples.weigh(event, portions.iter().map(|portion| (portion.row, portion.scaled)));
         self.events[event.index()].yardstick = Some(yardstick);
         self.sum_events();
     }

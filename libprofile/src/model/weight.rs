@@ -20,12 +20,14 @@ pub struct Tally {
 
 impl Tally {
     /// A stored row. It keeps only the sum of its periods, so they are taken to be equal.
+    #[inline]
     pub fn new(count: u64, period: u64) -> Self {
         Self::resting_on(count as f64, count, period)
     }
 
     /// A row of a slice that may have been thinned. Which rows were left as they were is not
     /// stored, so each is taken to rest on as few samples as it may.
+    #[inline]
     pub fn thinned(count: u64, period: u64, thinning: Option<Thinning>) -> Self {
         match thinning.filter(|_| count > 0) {
             None => Self::new(count, period),
@@ -40,8 +42,15 @@ impl Tally {
         Self { count, period, kept, squares }
     }
 
+    #[inline]
     fn resting_on(kept: f64, count: u64, period: u64) -> Self {
         Self { count, period, kept, squares: (period as f64).powi(2) / kept.max(1.0) }
+    }
+
+    /// Whether its count and its period say all about it.
+    #[inline]
+    pub(super) fn is_even(self) -> bool {
+        self == Self::new(self.count, self.period)
     }
 
     /// These samples apart from `some` of them.
@@ -65,6 +74,7 @@ impl Tally {
 }
 
 impl AddAssign for Tally {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.count = self.count.saturating_add(other.count);
         self.period = self.period.saturating_add(other.period);
@@ -93,12 +103,14 @@ impl Weight {
 
 impl From<Tally> for Weight {
     /// As if every sample weighed the same.
+    #[inline]
     fn from(raw: Tally) -> Self {
         Self { raw, value: raw.count, scaled: raw.count }
     }
 }
 
 impl AddAssign for Weight {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.raw += other.raw;
         self.value = self.value.saturating_add(other.value);

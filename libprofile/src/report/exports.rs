@@ -32,6 +32,6 @@ impl ReportWriter<'_> {
 
     pub(super) fn otlp(&self, out: &mut dyn Write, messages: &mut dyn Write) -> Result<(), Error> {
         write_notes(messages, self.new.note_on_missing_stacks())?;
-        Ok(otlp::write(out, self.new)?)
+        Ok(otlp::write(out, self.new, None)?)
     }
 }

@@ -8,7 +8,7 @@ use crate::format::figures::{Figures, seconds};
 use crate::format::notes::write_notes;
 use crate::format::{flamegraph, text};
 use crate::model::{Completeness, EventId, share};
-use crate::view::{Axis, CommonScale, Direction, Stacks, renaming_note};
+use crate::view::{Axis, CommonScale, Direction, Recursion, Stacks, renaming_note};
 
 const TREE_THRESHOLD: f64 = 0.5;
 
@@ -21,8 +21,7 @@ impl ReportWriter<'_> {
         direction: Direction,
         messages: &mut dyn Write,
     ) -> Result<(), Error> {
-        let (event, mut stacks) = self.stacks(messages)?;
-        stacks.fold_recursion();
+        let (event, stacks) = self.stacks(Recursion::Folded, messages)?;
         let least = stacks.least_value(self.report.threshold.unwrap_or(TREE_THRESHOLD));
         self.header(out, &[], Axis::Event)?;
         if let Some(scale) = stacks.scale {
@@ -67,7 +66,11 @@ impl ReportWriter<'_> {
     }
 
     /// The stacks of the first event.
-    pub(super) fn stacks(&self, messages: &mut dyn Write) -> Result<(EventId, Stacks), Error> {
+    pub(super) fn stacks(
+        &self,
+        recursion: Recursion,
+        messages: &mut dyn Write,
+    ) -> Result<(EventId, Stacks<'_>), Error> {
         let profile = self.new;
         write_notes(messages, self.new.note_on_missing_stacks())?;
         let event = first_event(profile, messages)?;
@@ -77,7 +80,7 @@ impl ReportWriter<'_> {
             return Err(Error::NoSamples(format!("of the old profile are of {name}")));
         }
         let old = old.as_ref().map(|(old, events)| (*old, &events[..]));
-        let mut stacks = Stacks::new((profile, &[event]), old);
+        let mut stacks = Stacks::new((profile, &[event]), old, recursion);
         if let Some(old) = self.old {
             let scale = CommonScale::of(old, profile, event);
             stacks.scale = Some(scale).filter(|_| self.report.is_absolute);

@@ -7,7 +7,7 @@ use crate::Error;
 use crate::format::notes::{note_scales, write_notes};
 use crate::format::{callgrind, csv, folded, html, json, pgo, pprof, spikes, text};
 use crate::model::{EventId, Profile, Query, Values};
-use crate::view::{self, Axis, Column, Columns, CommonScale, Order};
+use crate::view::{self, Axis, Column, Columns, CommonScale, Order, Recursion};
 
 pub(super) struct ReportWriter<'a> {
     pub(super) report: &'a Report,
@@ -49,8 +49,10 @@ impl ReportWriter<'_> {
             View::CallGraph => self.text_graph(out, messages)?,
             View::Tree(direction) => self.text_tree(out, direction, messages)?,
             View::Xml(_) | View::XmlCallGraph => self.xml(out)?,
-            View::Folded => folded::write(out, &self.stacks(messages)?.1, profile.values)?,
-            View::FlameGraph => self.flamegraph(out, self.stacks(messages)?)?,
+            View::Folded => {
+                folded::write(out, &self.stacks(Recursion::Kept, messages)?.1, profile.values)?
+            }
+            View::FlameGraph => self.flamegraph(out, self.stacks(Recursion::Kept, messages)?)?,
             View::Html => self.page(out, messages)?,
             View::Speedscope => self.speedscope(out, messages)?,
             View::Firefox => self.firefox(out, messages)?,

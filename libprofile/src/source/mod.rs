@@ -6,6 +6,7 @@ mod fleet;
 mod leaf_rows;
 mod offset_sums;
 mod omissions;
+mod places;
 mod processes;
 mod readable;
 mod row_reader;

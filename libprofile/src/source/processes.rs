@@ -4,9 +4,11 @@
 //! or its user. So a first pass gathers them. A selection then takes all of a process or none, and
 //! judges what its row shows.
 
-use indexmap::IndexMap;
+use indexmap::map::Entry;
+use indexmap::{IndexMap, IndexSet};
 use libstore::{
-    Context, ContextId, DetailedBlock, DetailedSample, HostId, Needs, Process, Snapshot, Time,
+    Context, ContextId, Damage, DetailedBlock, DetailedSample, HostId, ImageId, Needs, Process,
+    Snapshot, Time,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -24,47 +26,112 @@ pub(super) type LastSeen = IndexMap<(ProcessKey, Process), Time, FxBuildHasher>;
 
 /// Those that have samples in the selected time.
 #[derive(Default)]
-pub(crate) struct Processes(IndexMap<ProcessKey, (Process, Verdict), FxBuildHasher>);
+pub(crate) struct Processes {
+    all: IndexMap<ProcessKey, (Process, Verdict), FxBuildHasher>,
+    /// Each with the position of its store: the images in which only processes that are left out
+    /// have samples.
+    idle_images: FxHashSet<(usize, ImageId)>,
+}
+
+/// The descriptions of processes in some slices.
+struct Sightings<'a> {
+    finder: ProcessFinder<'a>,
+    descriptions: IndexSet<(ProcessKey, Process), FxBuildHasher>,
+    /// For each of those, the time and the image of its last samples.
+    latest: Vec<(Time, Option<ImageId>)>,
+    /// Which of those, or an unknown process, had samples in which image.
+    images: FxHashSet<(ImageId, Option<usize>)>,
+}
+
+impl<'a> Sightings<'a> {
+    fn new(snapshot: &'a Snapshot) -> Self {
+        let (descriptions, latest, images) = Default::default();
+        Self { finder: ProcessFinder::new(snapshot), descriptions, latest, images }
+    }
+
+    fn add(&mut self, block: &DetailedBlock) {
+        let whose = |row: &DetailedSample| (row.process, row.sample.context);
+        for rows in block.samples.chunk_by(|a, b| whose(a) == whose(b)) {
+            let description = self.finder.look_up(block, &rows[0], |key, process| {
+                let (index, is_new) = self.descriptions.insert_full((key, process.clone()));
+                self.latest.extend(is_new.then_some((Time::MIN, None)));
+                Some(index)
+            });
+            let Some(description) = description else {
+                self.images.insert((block.image, None));
+                continue;
+            };
+            let (time, image) = &mut self.latest[description];
+            let tick = rows.iter().map(|row| row.tick).fold(0, u32::max);
+            let tick = block.details.ticks.range(tick, block.slice.start..block.slice.end);
+            *time = tick.start.max(*time);
+            if image.replace(block.image) != Some(block.image) {
+                self.images.insert((block.image, Some(description)));
+            }
+        }
+    }
+}
 
 impl Processes {
     /// Reads the images that may have selected samples.
     pub(crate) fn gather(snapshots: &[Snapshot], selection: &Selection) -> Result<Self, Error> {
         let mut needs = Needs::default();
         (needs.processes, needs.ticks) = (true, true);
-        let mut last_seen = LastSeen::default();
-        for snapshot in snapshots {
+        let (mut last_seen, mut ran) = (LastSeen::default(), FxHashSet::default());
+        let mut is_intact = true;
+        for (store, snapshot) in snapshots.iter().enumerate() {
             let admits_event = |event| selection.admits_event(snapshot.event(event));
             let wanted = WantedImages::of(snapshot, selection, admits_event);
-            let mut finder = ProcessFinder::new(snapshot);
-            let visit = |block: &DetailedBlock| {
-                for row in block.samples {
-                    let description = finder.look_up(block, row, |key, process| {
-                        let entry = last_seen.entry((key, process.clone()));
-                        let index = entry.index();
-                        entry.or_insert(Time::MIN);
-                        Some(index)
-                    });
-                    let Some(description) = description else { continue };
-                    let tick =
-                        block.details.ticks.range(row.tick, block.slice.start..block.slice.end);
-                    last_seen[description] = last_seen[description].max(tick.start);
-                }
+            let take = |seen: Sightings| {
+                let number = |(description, (time, _)): (_, (Time, _))| {
+                    let entry = last_seen.entry(description);
+                    let index = entry.index();
+                    entry.and_modify(|known| *known = time.max(*known)).or_insert(time);
+                    index
+                };
+                let numbers =
+                    Vec::from_iter(seen.descriptions.into_iter().zip(seen.latest).map(number));
+                let images = seen.images.into_iter();
+                ran.extend(images.map(|(image, it)| ((store, image), it.map(|it| numbers[it]))));
             };
-            snapshot.scan_detailed_in_any_order(needs, |image| wanted.contains(image), visit)?;
+            let (wanted, empty) = (|image| wanted.contains(image), || Sightings::new(snapshot));
+            let damage = snapshot.sum_detailed(needs, wanted, empty, Sightings::add, take)?;
+            is_intact &= damage == Damage::default();
         }
-        Ok(Self::of(last_seen, selection))
+        let keys = Vec::from_iter(last_seen.keys().map(|(key, _)| key.clone()));
+        let mut processes = Self::of(last_seen, selection);
+        // Damage is counted when its image is read again.
+        if is_intact {
+            let mut idle = FxHashSet::from_iter(ran.iter().map(|&(image, _)| image));
+            for (image, description) in ran {
+                let number = description.and_then(|index| processes.number_of(&keys[index]));
+                if processes.verdict(number, selection) != Verdict::LeftOut {
+                    idle.remove(&image);
+                }
+            }
+            processes.idle_images = idle;
+        }
+        Ok(processes)
     }
 
     pub(super) fn of(mut last_seen: LastSeen, selection: &Selection) -> Self {
         last_seen.sort_by_cached_key(|_, &time| time);
         let mut processes = Self::default();
         for (key, later) in last_seen.into_keys() {
-            let (known, verdict) =
-                processes.0.entry(key).or_insert((later.clone(), Verdict::LeftOut));
-            update(known, later);
-            *verdict = selection.processes.judge(Some(known));
+            match processes.all.entry(key) {
+                Entry::Occupied(known) => update(&mut known.into_mut().0, later),
+                Entry::Vacant(new) => _ = new.insert((later, Verdict::LeftOut)),
+            }
+        }
+        for (process, verdict) in processes.all.values_mut() {
+            *verdict = selection.processes.judge(Some(process));
         }
         processes
+    }
+
+    /// Whether all the samples of an image are left out, in the store at this position.
+    pub(super) fn leave_out(&self, store: usize, image: ImageId) -> bool {
+        self.idle_images.contains(&(store, image))
     }
 
     /// The selection that takes the links which `selection` names, if it names any.
@@ -89,22 +156,22 @@ impl Processes {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Process> {
-        self.0.values().map(|(process, _)| process)
+        self.all.values().map(|(process, _)| process)
     }
 
     pub(super) fn number_of(&self, key: &ProcessKey) -> Option<ProcessNumber> {
-        self.0.get_index_of(key).map(ProcessNumber)
+        self.all.get_index_of(key).map(ProcessNumber)
     }
 
     pub(crate) fn describe(&self, ProcessNumber(index): ProcessNumber) -> &Process {
-        let (process, _) = &self.0[index];
+        let (process, _) = &self.all[index];
         process
     }
 
     /// What the `selection` that they were gathered for makes of one, or of an unknown one.
     pub(crate) fn verdict(&self, number: Option<ProcessNumber>, selection: &Selection) -> Verdict {
         let Some(ProcessNumber(index)) = number else { return selection.processes.judge(None) };
-        let (_, verdict) = self.0[index];
+        let (_, verdict) = self.all[index];
         verdict
     }
 }
@@ -147,10 +214,10 @@ impl<'a> ProcessFinder<'a> {
         row: &DetailedSample,
         processes: &Processes,
     ) -> Option<ProcessNumber> {
-        if processes.0.is_empty() {
+        if processes.all.is_empty() {
             return None;
         }
-        self.look_up(block, row, |key, _| processes.0.get_index_of(&key)).map(ProcessNumber)
+        self.look_up(block, row, |key, _| processes.all.get_index_of(&key)).map(ProcessNumber)
     }
 
     fn look_up(

@@ -6,6 +6,7 @@ use libstore::{Frame, ImageKind, SharedTable, SliceInfo, Stack};
 use rustc_hash::FxHashMap;
 
 use super::catalog::{Catalog, Origin};
+use super::places::Places;
 use super::processes::ProcessNumber;
 use super::stack_rows::JudgedStacks;
 use super::wait_rows::Verdicts;
@@ -55,11 +56,13 @@ pub(super) struct RowReader<'a, 'q> {
     pub(super) catalog: &'a dyn Catalog,
     pub(super) processes: &'a Processes,
     events: FxHashMap<libstore::EventId, Option<EventId>>,
-    images: FxHashMap<libstore::ImageId, ImageId>,
     labels: FxHashMap<(Origin, Option<ProcessNumber>), LabelsId>,
     /// The shared table that was read last, and those of its calls that are translated.
     table: Option<u64>,
     calls: Vec<Option<Callers>>,
+    /// The calls of the stack in hand that are not.
+    untranslated: Vec<libstore::CallId>,
+    places: Places<'a>,
     pub(super) verdicts: Verdicts,
     pub(super) judged: JudgedStacks,
 }
@@ -71,17 +74,18 @@ impl<'a, 'q> RowReader<'a, 'q> {
         catalog: &'a dyn Catalog,
         processes: &'a Processes,
     ) -> Self {
-        let (events, images, labels, table, calls, verdicts, judged) = Default::default();
+        let (events, labels, table, calls, verdicts, judged) = Default::default();
         Self {
             profile,
             query,
             catalog,
             processes,
             events,
-            images,
             labels,
             table,
             calls,
+            untranslated: Vec::new(),
+            places: Places::default(),
             verdicts,
             judged,
         }
@@ -199,23 +203,22 @@ impl<'a, 'q> RowReader<'a, 'q> {
         table: &SharedTable,
     ) -> Callers {
         let outwards = successors(innermost, |call| table.calls()[call.index()].caller);
-        let new: Vec<_> = outwards.take_while(|call| self.calls[call.index()].is_none()).collect();
-        for index in new.into_iter().rev().map(libstore::CallId::index) {
-            let libstore::Call { frame, caller } = table.calls()[index];
-            let outer = self.translated(caller);
-            self.calls[index] = Some(match table.source_frame(frame) {
+        self.untranslated.extend(outwards.take_while(|call| self.calls[call.index()].is_none()));
+        let outermost = self.untranslated.last().map(|call| table.calls()[call.index()]);
+        let mut outer = self.translated(outermost.map_or(innermost, |call| call.caller));
+        while let Some(call) = self.untranslated.pop() {
+            let frame = table.calls()[call.index()].frame;
+            outer = match table.source_frame(frame) {
                 Some(named) => self.profile.enter_source(outer, named),
                 None => {
-                    let stored = self.catalog.image(frame.image);
-                    self.profile.enter_native(outer, stored.kind, |profile| {
-                        let known = self.images.entry(frame.image);
-                        let image = *known.or_insert_with(|| profile.image(stored));
-                        profile.location(image, frame.offset)
-                    })
+                    let image = self.places.of(frame.image, self.catalog);
+                    let kind = image.kind();
+                    self.profile.enter_native(outer, kind, |it| image.caller(frame.offset, it))
                 }
-            });
+            };
+            self.calls[call.index()] = Some(outer);
         }
-        self.translated(innermost)
+        outer
     }
 
     fn translated(&self, call: Option<libstore::CallId>) -> Callers {
@@ -223,12 +226,11 @@ impl<'a, 'q> RowReader<'a, 'q> {
     }
 
     pub(super) fn locate(&mut self, frame: Frame) -> LocationId {
-        let image = self.image(frame.image);
-        self.profile.location(image, frame.offset)
+        self.places.of(frame.image, self.catalog).leaf(frame.offset, self.profile)
     }
 
     pub(super) fn image(&mut self, id: libstore::ImageId) -> ImageId {
-        *self.images.entry(id).or_insert_with(|| self.profile.image(self.catalog.image(id)))
+        self.places.of(id, self.catalog).id(self.profile)
     }
 
     pub(super) fn event(&mut self, id: libstore::EventId) -> Option<EventId> {

@@ -79,6 +79,7 @@ pub(super) fn read(
             rows: RowReader::new(profile, query, snapshot, &processes),
             timeline,
             snapshot,
+            position: done,
             has_source_frames: snapshots.iter().any(Snapshot::may_have_source_frames),
             process_finder: ProcessFinder::new(snapshot),
             selected: FxHashMap::default(),
@@ -99,6 +100,8 @@ pub(super) struct StoreReader<'a, 'q> {
     pub(super) rows: RowReader<'a, 'q>,
     pub(super) timeline: Option<Timeline>,
     pub(super) snapshot: &'a Snapshot,
+    /// That of its store among the report's.
+    position: usize,
     /// Whether any store of the report may have them. The notes on them weigh all stores' samples.
     has_source_frames: bool,
     process_finder: ProcessFinder<'a>,
@@ -166,6 +169,8 @@ impl StoreReader<'_, '_> {
     /// Gives the damaged samples.
     fn scan_details(&mut self, needs: Needs, progress: &mut dyn FnMut(f64)) -> Result<u64, Error> {
         let (snapshot, wanted) = (self.snapshot, self.wanted_images());
+        let (processes, store) = (self.rows.processes, self.position);
+        let wanted = |image| wanted.contains(image) && !processes.leave_out(store, image);
         let all = snapshot.slices().map(|slice| slice.samples as f64).sum::<f64>().max(1.0);
         let (mut read, mut shown) = (0.0, 0.0);
         let visit = |block: &DetailedBlock| {
@@ -177,7 +182,7 @@ impl StoreReader<'_, '_> {
             }
         };
         let Damage { samples, stacks, processes, .. } =
-            snapshot.scan_detailed_in_any_order(needs, |image| wanted.contains(image), visit)?;
+            snapshot.scan_detailed_ahead(needs, wanted, visit)?;
         if stacks > 0 || processes > 0 {
             self.rows
                 .profile

@@ -48,8 +48,13 @@ impl Columns {
 
     fn new(profile: &Profile, by_thread: bool) -> Result<Self, Error> {
         let mut columns = Self { list: Vec::new(), by_thread };
-        let found: BTreeSet<_> =
-            profile.samples.iter().map(|(sample, _)| columns.column(profile, sample)).collect();
+        // Samples are in the order of their events and labels, which decide their column.
+        let (mut found, mut last) = (BTreeSet::new(), None);
+        for (sample, _) in profile.samples.iter() {
+            if last.replace((sample.event, sample.labels)) != Some((sample.event, sample.labels)) {
+                found.insert(columns.column(profile, &sample));
+            }
+        }
         columns.list.extend(found);
         if columns.len().saturating_mul(profile.locations.len()) > MAX_CELLS {
             return Err(Error::Usage(format!(

@@ -1,11 +1,16 @@
 //! Who calls whom. An arc counts the samples whose stack holds that pair, however often.
 
-use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::cmp::Reverse;
+use std::num::NonZeroU32;
 
+use rustc_hash::FxHashMap;
+
+use super::order::compare_names;
+use super::row_numbers::RowNumbers;
 use super::table::RowKey;
 use super::{Columns, Order, TableRow};
 use crate::model::{Function, Profile, Weight};
+use crate::parallel;
 
 /// Every function that is on some stack.
 #[derive(Debug)]
@@ -17,6 +22,8 @@ pub(crate) struct Graph<'p> {
     pub(crate) nodes: Vec<GraphNode<'p>>,
     /// The nodes to show, in order.
     pub(crate) shown: Vec<usize>,
+    /// For each arc, that of each column.
+    arc_weights: Vec<Weight>,
 }
 
 #[derive(Debug)]
@@ -29,54 +36,68 @@ pub(crate) struct GraphNode<'p> {
     pub(crate) callees: Vec<CallEdge>,
 }
 
-#[derive(Clone, Debug)]
+/// An arc as one of its ends sees it.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct CallEdge {
+    node: u32,
+    arc: u32,
+}
+
+impl CallEdge {
     /// The node at the other end.
-    pub(crate) node: usize,
-    pub(crate) weights: Vec<Weight>,
+    pub(crate) fn node(self) -> usize {
+        self.node as usize
+    }
 }
 
 impl<'p> Graph<'p> {
     pub(crate) fn new(profile: &'p Profile, columns: Columns) -> Self {
         let width = columns.len();
-        let mut nodes: IndexMap<RowKey, GraphNode, FxBuildHasher> = IndexMap::default();
-        let mut arcs: FxHashMap<(usize, usize), Vec<Weight>> = FxHashMap::default();
-        for (sample, weight) in &profile.samples {
-            let column = columns.index_of(profile, sample);
-            let node_at = |location| {
-                let key = RowKey::of_symbol(profile, &columns, sample, location);
-                let entry = nodes.entry(key);
-                let index = entry.index();
-                entry.or_insert_with(|| GraphNode {
-                    row: TableRow::new(profile, key, width),
-                    callers: Vec::new(),
-                    callees: Vec::new(),
+        let (mut numbers, mut nodes) = (RowNumbers::new(profile), Vec::new());
+        // By caller and callee: the number of the arc, and the last sample that it took.
+        let mut arcs: FxHashMap<(u32, u32), (u32, Option<NonZeroU32>)> = FxHashMap::default();
+        let (mut arc_weights, mut stack) = (Vec::new(), Vec::new());
+        for (row, (sample, weight)) in (1..).map(NonZeroU32::new).zip(profile.samples.iter()) {
+            let column = columns.index_of(profile, &sample);
+            stack.clear();
+            stack.extend(profile.stack(&sample).map(|location| {
+                let key = || RowKey::of_symbol(profile, &columns, &sample, location);
+                numbers.of(sample.labels, location, key)
+            }));
+            nodes.extend(numbers.keys[nodes.len()..].iter().map(|&key| GraphNode {
+                row: TableRow::new(profile, key, width),
+                callers: Vec::new(),
+                callees: Vec::new(),
+            }));
+            nodes[stack[0] as usize].row.weights[column] += weight;
+            for pair in stack.windows(2) {
+                let (arc, last_row) = arcs.entry((pair[1], pair[0])).or_insert_with(|| {
+                    arc_weights.resize(arc_weights.len() + width, Weight::default());
+                    ((arc_weights.len() / width - 1) as u32, None)
                 });
-                index
-            };
-            let stack: Vec<usize> = profile.stack(sample).map(node_at).collect();
-            nodes[stack[0]].row.weights[column] += *weight;
-            let mut pairs: Vec<_> = stack.windows(2).map(|pair| (pair[1], pair[0])).collect();
-            pairs.sort_unstable();
-            pairs.dedup();
-            for pair in pairs {
-                arcs.entry(pair).or_insert_with(|| vec![Weight::default(); width])[column] +=
-                    *weight;
+                if std::mem::replace(last_row, row) != row {
+                    arc_weights[*arc as usize * width + column] += weight;
+                }
             }
         }
-        let mut nodes: Vec<GraphNode> = nodes.into_values().collect();
-        let mut arcs: Vec<_> = arcs.into_iter().collect();
-        arcs.sort_by_key(|&((caller, callee), ref weights)| {
-            let names =
-                [caller, callee].map(|node| (nodes[node].row.symbol(), nodes[node].row.identity()));
-            (std::cmp::Reverse(weights[0].value), names)
-        });
-        for ((caller, callee), weights) in arcs {
-            nodes[callee].callers.push(CallEdge { node: caller, weights: weights.clone() });
-            nodes[caller].callees.push(CallEdge { node: callee, weights });
+        let ranks = ranks_by_name(&nodes);
+        let mut arcs = Vec::from_iter(arcs.into_iter().map(|((caller, callee), (arc, _))| {
+            let value = Reverse(arc_weights[arc as usize * width].value);
+            (value, [caller, callee].map(|node| ranks[node as usize]), [caller, callee, arc])
+        }));
+        parallel::sort_by(&mut arcs, Ord::cmp);
+        for (.., [caller, callee, arc]) in arcs {
+            nodes[callee as usize].callers.push(CallEdge { node: caller, arc });
+            nodes[caller as usize].callees.push(CallEdge { node: callee, arc });
         }
         nodes.iter_mut().for_each(|node| node.callers.reverse());
-        Self { profile, columns, totals: Vec::new(), shown: (0..nodes.len()).collect(), nodes }
+        let shown = (0..nodes.len()).collect();
+        Self { profile, columns, totals: Vec::new(), nodes, shown, arc_weights }
+    }
+
+    /// One for each column.
+    pub(crate) fn weights(&self, edge: CallEdge) -> &[Weight] {
+        &self.arc_weights[edge.arc as usize * self.columns.len()..][..self.columns.len()]
     }
 
     /// Chooses and sorts the nodes to show. The others still appear as callers and callees.
@@ -95,4 +116,16 @@ impl<'p> Graph<'p> {
         order.sort(&mut rows, |(_, row)| row);
         self.shown = rows.into_iter().map(|(node, _)| node).collect();
     }
+}
+
+/// The place of each node in the order of their names.
+fn ranks_by_name(nodes: &[GraphNode]) -> Vec<u32> {
+    let mut sorted = Vec::from_iter(nodes.iter().map(|node| node.row.symbol()).zip(0..));
+    parallel::sort_by(&mut sorted, |&(a, first), &(b, second)| {
+        let identity = |node: usize| (nodes[node].row.identity(), node);
+        compare_names(a, b).then_with(|| identity(first).cmp(&identity(second)))
+    });
+    let mut ranks = vec![0; nodes.len()];
+    (0..).zip(sorted).for_each(|(rank, (_, node))| ranks[node] = rank);
+    ranks
 }

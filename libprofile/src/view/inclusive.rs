@@ -1,51 +1,48 @@
 //! A table of every function on the stacks, which counts what each one calls too.
 
-use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::iter::repeat_n;
 
+use rustc_hash::FxHashMap;
+
+use super::row_numbers::RowNumbers;
 use super::table::RowKey;
 use super::{Columns, Table, TableRow};
 use crate::Error;
-use crate::model::{By, Function, Grain, Profile, Weight};
+use crate::model::{By, Function, Grain, LocationId, Profile, Sample, Weight};
 
-/// Rows that take each sample once, however often its stack recurses.
-struct InclusiveRows<'p> {
+/// A row for the `key` of each frame, which takes each sample once, however often its stack recurses.
+fn inclusive_rows<'p>(
     profile: &'p Profile,
-    width: usize,
-    /// Each with the last sample that it took.
-    rows: IndexMap<RowKey, (TableRow<'p>, Option<usize>), FxBuildHasher>,
-}
-
-impl<'p> InclusiveRows<'p> {
-    /// Takes a frame of the profile's sample number `sample`. Its leaf must come first.
-    fn add(&mut self, key: RowKey, sample: usize, column: usize, is_leaf: bool) {
-        let (row, last) = self.rows.entry(key).or_insert_with(|| {
-            let own_weights = vec![Weight::default(); self.width];
-            (TableRow { own_weights, ..TableRow::new(self.profile, key, self.width) }, None)
-        });
-        let (_, weight) = self.profile.samples[sample];
-        if last.replace(sample) != Some(sample) {
-            row.weights[column] += weight;
-        }
-        if is_leaf {
-            row.own_weights[column] += weight;
+    columns: &Columns,
+    key: impl Fn(&Sample, LocationId) -> RowKey,
+) -> Vec<TableRow<'p>> {
+    let (width, mut numbers) = (columns.len(), RowNumbers::new(profile));
+    // For each row: the last sample that it took, and its total and own weight in each column.
+    let (mut last_samples, mut totals, mut own) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, (sample, weight)) in (1u32..).zip(profile.samples.iter()) {
+        let column = columns.index_of(profile, &sample);
+        for (depth, location) in profile.stack(&sample).enumerate() {
+            let row = numbers.of(sample.labels, location, || key(&sample, location)) as usize;
+            if row == last_samples.len() {
+                last_samples.push(0);
+                totals.extend(repeat_n(Weight::default(), width));
+                own.extend(repeat_n(Weight::default(), width));
+            }
+            if std::mem::replace(&mut last_samples[row], number) != number {
+                totals[row * width + column] += weight;
+            }
+            if depth == 0 {
+                own[row * width + column] += weight;
+            }
         }
     }
-
-    /// The symbols, with their instructions as parts.
-    fn finish(self) -> Vec<TableRow<'p>> {
-        let rows = self.rows.into_values().map(|(row, _)| row);
-        let (parts, mut symbols): (Vec<_>, Vec<_>) = rows.partition(|row| row.location.is_some());
-        let mut by_symbol: FxHashMap<RowKey, Vec<TableRow>> = FxHashMap::default();
-        for part in parts {
-            by_symbol.entry(RowKey { location: None, ..part.key }).or_default().push(part);
-        }
-        for symbol in &mut symbols {
-            symbol.parts = by_symbol.remove(&symbol.key).unwrap_or_default();
-            symbol.parts.sort_by_key(|part| (part.address(), part.line()));
-        }
-        symbols
-    }
+    let weights = totals.chunks(width.max(1)).zip(own.chunks(width.max(1)));
+    let row = |(key, (totals, own)): (RowKey, (&[Weight], &[Weight]))| TableRow {
+        weights: totals.into(),
+        own_weights: own.into(),
+        ..TableRow::new(profile, key, 0)
+    };
+    numbers.keys.into_iter().zip(weights).map(row).collect()
 }
 
 impl<'p> Table<'p> {
@@ -63,27 +60,28 @@ impl<'p> Table<'p> {
 
     fn of_stacks(profile: &'p Profile, columns: Columns, by_owner: bool) -> Self {
         let mut totals = vec![Weight::default(); columns.len()];
-        let mut rows = InclusiveRows { profile, width: columns.len(), rows: IndexMap::default() };
-        for (number, (sample, weight)) in profile.samples.iter().enumerate() {
-            let column = columns.index_of(profile, sample);
-            totals[column] += *weight;
-            for (depth, location) in profile.stack(sample).enumerate() {
-                // A function's total is that of all the kinds of wait under it.
-                let key =
-                    RowKey { wait: None, ..RowKey::of_symbol(profile, &columns, sample, location) };
-                let key = if by_owner { key } else { RowKey { owner: None, ..key } };
-                rows.add(key, number, column, depth == 0);
-                if profile.grain == Grain::Address {
-                    rows.add(
-                        RowKey { location: Some(location), ..key },
-                        number,
-                        column,
-                        depth == 0,
-                    );
-                }
+        for (sample, weight) in profile.samples.iter() {
+            totals[columns.index_of(profile, &sample)] += weight;
+        }
+        let key = |sample: &Sample, location| {
+            // A function's total is that of all the kinds of wait under it.
+            let key =
+                RowKey { wait: None, ..RowKey::of_symbol(profile, &columns, sample, location) };
+            if by_owner { key } else { RowKey { owner: None, ..key } }
+        };
+        let mut symbols = inclusive_rows(profile, &columns, key);
+        if profile.grain == Grain::Address {
+            let part = |sample: &Sample, at| RowKey { location: Some(at), ..key(sample, at) };
+            let mut by_symbol: FxHashMap<RowKey, Vec<TableRow>> = FxHashMap::default();
+            for part in inclusive_rows(profile, &columns, part) {
+                by_symbol.entry(RowKey { location: None, ..part.key }).or_default().push(part);
+            }
+            for symbol in &mut symbols {
+                symbol.parts = by_symbol.remove(&symbol.key).unwrap_or_default();
+                symbol.parts.sort_by_key(|part| (part.address(), part.line()));
             }
         }
-        Self { is_inclusive: true, ..Self::new(profile, columns, totals, rows.finish()) }
+        Self { is_inclusive: true, ..Self::new(profile, columns, totals, symbols) }
     }
 
     /// Keeps the rows of `wanted` functions. Shares stay those of all samples.

@@ -1,34 +1,40 @@
 //! Arrangements of a profile, which several formats may share. None changes the profile.
 
 mod absolute;
+mod call_nodes;
 mod columns;
 mod diff;
+mod frame_names;
 mod graph;
 mod inclusive;
 mod metrics;
 mod noise;
 mod order;
 mod renaming;
+mod row_numbers;
 mod spikes;
 mod stacks;
+mod sums;
 mod table;
 mod timeline;
+mod tree;
 mod waits;
 
 pub(crate) use absolute::{CommonScale, Difference, are_time_ranges, note_on_unlike_stacks};
+pub(crate) use call_nodes::CallNodes;
 pub(crate) use columns::{Axis, Column, Columns};
 pub(crate) use diff::{Change, compare};
+pub(crate) use frame_names::{FrameKind, FrameNames, NamedFrame, Stem, TRUNCATED, marks, root};
 pub(crate) use graph::{CallEdge, Graph};
 pub(crate) use metrics::{Formulas, Measure, NO_CALLS, TRUSTED_SAMPLES};
 pub(crate) use order::Order;
 pub use order::SortKey;
 pub(crate) use renaming::{renamed_processes, renaming_note};
 pub(crate) use spikes::{Growth, Moment, Spike, moments};
-pub use stacks::Direction;
-pub(crate) use stacks::{
-    FrameKind, FrameNames, NamedFrame, Stacks, TRUNCATED, TreeNode, Weights, marks, renamed_roots,
-    root,
-};
+pub(crate) use stacks::{Recursion, Stacks, Weights, renamed_roots};
+pub(crate) use sums::Sums;
 pub(crate) use table::{Table, TableRow};
 pub(crate) use timeline::{Step, busiest_owners, names_functions, steps};
+pub use tree::Direction;
+pub(crate) use tree::TreeNode;
 pub(crate) use waits::by_kind;

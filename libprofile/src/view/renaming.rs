@@ -74,7 +74,7 @@ struct Loads {
 impl Loads {
     fn of(profile: &Profile) -> Self {
         let mut samples: FxHashMap<OwnerId, f64> = FxHashMap::default();
-        for (sample, weight) in &profile.samples {
+        for (sample, weight) in profile.samples.iter() {
             if let Some(owner) = profile[sample.labels].owner {
                 *samples.entry(owner).or_default() += weight.raw.count as f64;
             }

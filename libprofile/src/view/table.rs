@@ -1,11 +1,9 @@
 //! Rows of images or symbols, with a weight for each group of columns.
 
-use indexmap::IndexMap;
 use libop::Metric;
 use libstore::Process;
-use rustc_hash::FxBuildHasher;
 
-use super::{Columns, CommonScale, Measure, Order};
+use super::{Columns, CommonScale, Measure, Order, Sums};
 use crate::Error;
 use crate::model::{
     By, Function, FunctionId, Grain, Image, ImageId, Line, Location, LocationId, OwnerId, Profile,
@@ -207,23 +205,23 @@ impl<'p> Table<'p> {
     ) -> Self {
         let width = columns.len();
         let mut totals = vec![Weight::default(); width];
-        let mut rows: IndexMap<RowKey, TableRow, FxBuildHasher> = IndexMap::default();
-        let mut parts: IndexMap<(RowKey, RowKey), TableRow, FxBuildHasher> = IndexMap::default();
-        for (sample, weight) in &profile.samples {
-            let (column, (key, part)) = (columns.index_of(profile, sample), keys(&columns, sample));
-            totals[column] += *weight;
-            rows.entry(key).or_insert_with(|| TableRow::new(profile, key, width)).weights
-                [column] += *weight;
+        let (mut rows, mut parts) = (Sums::new(width), Sums::new(width));
+        for (sample, weight) in profile.samples.iter() {
+            let (column, (key, part)) =
+                (columns.index_of(profile, &sample), keys(&columns, &sample));
+            totals[column] += weight;
+            let row = rows.add(key, column, weight);
             if let Some(part) = part {
-                let part =
-                    parts.entry((key, part)).or_insert_with(|| TableRow::new(profile, part, width));
-                part.weights[column] += *weight;
+                parts.add((row, part), column, weight);
             }
         }
-        for ((key, _), part) in parts {
-            rows[&key].parts.push(part);
-        }
-        Self::new(profile, columns, totals, rows.into_values().collect())
+        let row = |key, weights: &[Weight]| TableRow {
+            weights: weights.into(),
+            ..TableRow::new(profile, key, 0)
+        };
+        let mut rows = Vec::from_iter(rows.iter().map(|(&key, weights)| row(key, weights)));
+        parts.iter().for_each(|(&(whole, key), weights)| rows[whole].parts.push(row(key, weights)));
+        Self::new(profile, columns, totals, rows)
     }
 
     pub(super) fn new(

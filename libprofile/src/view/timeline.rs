@@ -36,10 +36,13 @@ pub(crate) fn steps(profile: &Profile) -> Vec<Step<'_>> {
     let Some(timeline) = profile.timeline else { return Vec::new() };
     let events: Vec<_> = profile.sampled_events().collect();
     let mut by_step = vec![Vec::new(); timeline.steps as usize];
-    for row @ (sample, _) in &profile.samples {
-        by_step[sample.step as usize].push(row);
+    for row in 0..profile.samples.len() {
+        by_step[profile.samples.sample(row).step as usize].push(row);
     }
-    let step = |(index, mut rows): (u32, Vec<&(Sample, Weight)>)| {
+    let step = |(index, rows): (u32, Vec<usize>)| {
+        let samples =
+            rows.into_iter().map(|row| (profile.samples.sample(row), profile.samples.weight(row)));
+        let mut rows = Vec::from_iter(samples);
         let mut weights = vec![Weight::default(); events.len()];
         for (sample, weight) in &rows {
             weights[events.partition_point(|&event| event < sample.event)] += *weight;
@@ -59,14 +62,14 @@ pub(crate) fn steps(profile: &Profile) -> Vec<Step<'_>> {
             busiest_process: rows.first().and_then(|(sample, _)| profile.process_of(sample.labels)),
             busiest_function: function
                 .filter(|_| names_functions(profile))
-                .map(|(.., function)| profile.frame_name(function)),
+                .map(|(.., function)| profile.frame_name(function).to_string()),
         }
     };
     (0..).zip(by_step).map(step).collect()
 }
 
 /// What each class of `rows` weighs, in the classes' order.
-fn sums<K: Ord>(rows: &[&(Sample, Weight)], class: impl Fn(&Sample) -> K) -> Vec<(K, Weight)> {
+fn sums<K: Ord>(rows: &[(Sample, Weight)], class: impl Fn(&Sample) -> K) -> Vec<(K, Weight)> {
     let mut sums: BTreeMap<K, Weight> = BTreeMap::new();
     rows.iter().for_each(|(sample, weight)| *sums.entry(class(sample)).or_default() += *weight);
     Vec::from_iter(sums)

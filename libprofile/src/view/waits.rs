@@ -70,8 +70,8 @@ impl<'p> Table<'p> {
 /// The time of each kind, the longest first.
 pub(crate) fn by_kind(profile: &Profile) -> Vec<(WaitKind, Weight)> {
     let mut sums: BTreeMap<WaitKind, Weight> = BTreeMap::new();
-    for (sample, weight) in &profile.samples {
-        *sums.entry(profile[sample.labels].wait.unwrap_or(WaitKind::Other)).or_default() += *weight;
+    for (sample, weight) in profile.samples.iter() {
+        *sums.entry(profile[sample.labels].wait.unwrap_or(WaitKind::Other)).or_default() += weight;
     }
     let mut sums = Vec::from_iter(sums);
     sums.sort_by_key(|(_, weight)| std::cmp::Reverse(weight.value));

@@ -33,6 +33,7 @@ const SOURCE_FRAMES: u8 = 3;
 /// A table past either is refused. Writers end theirs long before.
 const MOST_CALLS: usize = 16 << 20;
 const MOST_TEXT_BYTES: usize = 128 << 20;
+const LARGE: usize = 4096;
 
 fn path(epoch_directory: &Path, number: u32) -> PathBuf {
     epoch_directory.join(format!("shared-{number}"))
@@ -84,7 +85,13 @@ impl SharedTable {
         &self.processes
     }
 
+    /// Whether it takes more memory than some thousand samples do.
+    pub(crate) fn is_large(&self) -> bool {
+        self.calls.len() + self.processes.len() > LARGE
+    }
+
     /// What `frame` stands for, if it is in [`SourceFrame::image`].
+    #[inline]
     pub fn source_frame(&self, frame: Frame) -> Option<&SourceFrame> {
         self.source_images.contains(&frame.image).then(|| self.source_frames.get(&frame.offset))?
     }

@@ -1,6 +1,7 @@
 //! `opreport`: where the samples fell.
 
 mod args;
+mod output_file;
 mod view;
 mod viewer;
 mod watch;
@@ -12,7 +13,6 @@ use libprofile::select::Selection;
 use libprofile::source::Source;
 use libprofile::{Error, Profile, Query, Report, write_notes};
 
-use crate::flags::write_file;
 use crate::loading::{load, load_unchecked, notes_on, with_messages};
 
 /// Writes the report to `out`, or to the output file, and notes on it to `messages`.
@@ -56,10 +56,7 @@ fn report(args: Args, out: &mut dyn Write, messages: &mut dyn Write) -> Result<(
     match &args.output_file {
         None => write(out),
         Some(path) => {
-            // Rendered first, so that a refusal leaves an existing file as it was.
-            let mut bytes = Vec::new();
-            write(&mut bytes)?;
-            write_file(path, &bytes)?;
+            output_file::write(path, write)?;
             Ok(write_notes(messages, args.note_on_file_name())?)
         }
     }

@@ -61,10 +61,10 @@ impl<'a> SampledLines<'a> {
         let shown: FxHashSet<_> = table.rows.iter().filter_map(|row| row.key.function).collect();
         let (profile, depth) =
             (table.profile, if annotator.options.total { usize::MAX } else { 1 });
-        for (sample, weight) in &profile.samples {
-            let frames = profile.stack(sample).take(depth);
+        for (sample, weight) in profile.samples.iter() {
+            let frames = profile.stack(&sample).take(depth);
             let frames = Vec::from_iter(frames.filter(|&at| shown.contains(&profile[at].function)));
-            lines.add(sample, *weight, &frames);
+            lines.add(&sample, weight, &frames);
         }
         for (row, line) in table.rows.iter().filter_map(|row| Some((row, row.line()?))) {
             if let Some(file) = lines.files.get_mut(&*line.file) {

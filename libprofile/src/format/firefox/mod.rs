@@ -4,6 +4,7 @@
 
 mod category;
 mod samples;
+mod stacks;
 mod tables;
 mod tracks;
 
@@ -13,10 +14,12 @@ use libstore::{SECOND, Time};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::json_list::{JsonList, write_line};
 use crate::escape::printable;
 use crate::model::Profile;
-use tables::Tables;
-use tracks::Thread;
+use stacks::Stacks;
+use tables::{Shared, Tables};
+use tracks::Owner;
 
 /// The first in which threads share their tables. The viewer upgrades all earlier than its own.
 const PROCESSED_VERSION: u32 = 60;
@@ -26,21 +29,21 @@ const GECKO_VERSION: u32 = 32;
 const VISIBLE_TRACKS: usize = 20;
 
 #[derive(Serialize)]
-struct File {
+struct File<Threads> {
     meta: Value,
     libs: Value,
-    shared: Value,
-    threads: Vec<Thread>,
+    shared: Shared,
+    threads: Threads,
 }
 
 /// The profile must have a timeline.
 pub(crate) fn write(out: &mut dyn Write, profile: &Profile, title: &str) -> io::Result<()> {
-    let mut tables = Tables::new(profile);
-    let threads = tracks::threads(profile, &mut tables);
-    let meta = meta(profile, title, threads.len());
-    let file = File { meta, libs: tables.libraries(), shared: tables.finish(), threads };
-    serde_json::to_writer(&mut *out, &file)?;
-    writeln!(out)
+    let (mut stacks, mut tables) = (Stacks::new(profile), Tables::new(profile));
+    let owners = tracks::owners(profile, &mut stacks, &mut tables);
+    let (blank, libs) = (stacks.blank(&mut tables), tables.libraries());
+    let meta = meta(profile, title, owners.iter().map(Owner::tracks).sum());
+    let threads = JsonList::of(tracks::threads(profile, owners, blank));
+    write_line(out, &File { meta, libs, shared: tables.finish(stacks.finish()), threads })
 }
 
 fn meta(profile: &Profile, title: &str, tracks: usize) -> Value {

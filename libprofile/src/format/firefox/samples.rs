@@ -7,22 +7,27 @@
 //! When several tracks are selected, it drops the weights and counts. So a stack's time is cut into
 //! a stretch for each of its samples.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use libstore::Time;
 use serde::Serialize;
 
 use super::milliseconds;
-use super::tables::StackIndex;
+use super::stacks::StackIndex;
 use crate::format::measure::Measure;
 use crate::model::{Event, Profile, Weight};
 
 /// An event with more samples than this has several in a stretch, to keep the file small.
 const MOST_STRETCHES: u64 = 200_000;
 
-/// For each step of the timeline, the weight of each stack.
-pub(super) type StacksByStep = BTreeMap<u32, BTreeMap<StackIndex, Weight>>;
+/// One of the profile's samples.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Entry {
+    pub(super) step: u32,
+    pub(super) stack: StackIndex,
+    /// Its place among those.
+    pub(super) row: u32,
+}
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,7 +54,7 @@ impl SampleTable {
     pub(super) fn new(
         profile: &Profile,
         event: &Event,
-        steps: &StacksByStep,
+        mut entries: Vec<Entry>,
         blank: StackIndex,
     ) -> Self {
         let measure = measure(profile, event);
@@ -61,10 +66,15 @@ impl SampleTable {
         let mut table = Self { weight_type, cpu_time, ..Self::default() };
         let samples_per_stretch = event.total.scaled.div_ceil(MOST_STRETCHES).max(1);
         let mut now = 0;
-        for (&step, stacks) in steps {
-            let time = time_of_step(profile, step);
+        entries.sort_unstable();
+        for entries in entries.chunk_by(|a, b| a.step == b.step) {
+            let weight = |entry: &Entry| profile.samples.weight(entry.row as usize);
+            let stacks = entries.chunk_by(|a, b| a.stack == b.stack);
+            let stacks =
+                Vec::from_iter(stacks.map(|it| (it[0].stack, it.iter().map(weight).sum())));
+            let time = time_of_step(profile, entries[0].step);
             table.add_blank(blank, now..time.start);
-            for (stack, weight, time) in divide_step(time.clone(), stacks) {
+            for (stack, weight, time) in divide_step(time.clone(), &stacks) {
                 let stretches = (weight.scaled / samples_per_stretch).clamp(1, MOST_STRETCHES);
                 for index in 0..stretches {
                     let part =
@@ -109,11 +119,11 @@ fn time_of_step(profile: &Profile, step: u32) -> Range<Time> {
 /// Gives each stack its part of a step's `time`.
 fn divide_step(
     time: Range<Time>,
-    stacks: &BTreeMap<StackIndex, Weight>,
+    stacks: &[(StackIndex, Weight)],
 ) -> impl Iterator<Item = (StackIndex, Weight, Range<Time>)> {
-    let total = stacks.values().copied().sum::<Weight>().value;
+    let total = stacks.iter().map(|&(_, weight)| weight).sum::<Weight>().value;
     let mut done: u64 = 0;
-    stacks.iter().map(move |(&stack, &weight)| {
+    stacks.iter().map(move |&(stack, weight)| {
         let part = done..done.saturating_add(weight.value);
         done = part.end;
         (stack, weight, part_of_time(&time, part, total))

@@ -1,25 +1,61 @@
-//! The tables that all tracks share: stacks, frames, functions, libraries, files and strings.
+//! The tables that all tracks share: frames, functions, libraries, files and strings.
 
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::category::Category;
+use super::stacks::StackTable;
 use crate::escape::printable;
 use crate::format::code::{ActiveFunction, active_functions, build_id};
-use crate::model::{ImageId, LocationId, Profile, Sample};
-use crate::view::marks;
+use crate::model::{ImageId, LocationId, Profile};
 
 /// The type of a resource that is a binary.
 const LIBRARY: u32 = 1;
 
-/// An index into the table of stacks.
-pub(super) type StackIndex = usize;
+/// The format stores each table by columns.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Shared {
+    frame_table: FrameTable,
+    func_table: FunctionTable,
+    native_symbols: Value,
+    resource_table: Value,
+    sources: Value,
+    stack_table: StackTable,
+    string_array: Vec<String>,
+}
 
-#[derive(PartialEq, Eq, Hash)]
-struct Stack {
-    prefix: Option<StackIndex>,
-    frame: usize,
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct FrameTable {
+    address: Vec<i8>,
+    category: Vec<u8>,
+    column: Vec<()>,
+    func: Vec<usize>,
+    inline_depth: Vec<usize>,
+    #[serde(rename = "innerWindowID")]
+    inner_window_id: Vec<u8>,
+    length: usize,
+    line: Vec<Option<u32>>,
+    native_symbol: Vec<()>,
+    subcategory: Vec<u8>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct FunctionTable {
+    column_number: Vec<()>,
+    #[serde(rename = "isJS")]
+    is_js: Vec<bool>,
+    length: usize,
+    line_number: Vec<Option<u32>>,
+    name: Vec<usize>,
+    #[serde(rename = "relevantForJS")]
+    relevant_for_js: Vec<bool>,
+    resource: Vec<i64>,
+    source: Vec<Option<usize>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -56,66 +92,45 @@ struct Declaration {
 /// Numbers things as they are first used.
 pub(super) struct Tables<'p> {
     profile: &'p Profile,
-    strings: IndexSet<String>,
+    strings: IndexSet<String, FxBuildHasher>,
     /// The strings that name them.
     files: IndexSet<usize>,
     libraries: IndexSet<ImageId>,
     functions: IndexMap<Function, Declaration, FxBuildHasher>,
     frames: IndexSet<Frame, FxBuildHasher>,
-    stacks: IndexSet<Stack, FxBuildHasher>,
-    /// Innermost first.
-    frames_at: FxHashMap<(LocationId, Category), Vec<usize>>,
 }
 
 impl<'p> Tables<'p> {
     pub(super) fn new(profile: &'p Profile) -> Self {
-        let (strings, files, libraries, functions, frames, stacks, frames_at) = Default::default();
-        Self { profile, strings, files, libraries, functions, frames, stacks, frames_at }
-    }
-
-    pub(super) fn stack(&mut self, sample: &Sample) -> StackIndex {
-        let profile = self.profile;
-        let of_wait = Category::of_wait(profile, sample);
-        let mut frames = Vec::new();
-        for location in profile.stack(sample) {
-            let of_code = Category::of_code(&profile[profile.function_at(location).image]);
-            frames.extend_from_slice(self.frames_at(location, of_wait.unwrap_or(of_code)));
-        }
-        for mark in marks(profile, sample) {
-            frames.push(self.label(&mark, of_wait.unwrap_or(Category::Other)));
-        }
-        let call = |prefix, frame| Some(self.stacks.insert_full(Stack { prefix, frame }).0);
-        frames.into_iter().rfold(None, call).unwrap_or_default()
-    }
-
-    /// The stack of the time between samples.
-    pub(super) fn blank_stack(&mut self) -> StackIndex {
-        let frame = self.label("[no samples]", Category::Blank);
-        self.stacks.insert_full(Stack { prefix: None, frame }).0
+        let (strings, files, libraries, functions, frames) = Default::default();
+        Self { profile, strings, files, libraries, functions, frames }
     }
 
     fn string(&mut self, text: &str) -> usize {
-        self.strings.insert_full(printable(text).into()).0
+        let text = printable(text);
+        self.strings.get_index_of(&*text).unwrap_or_else(|| self.strings.insert_full(text.into()).0)
     }
 
-    fn label(&mut self, name: &str, category: Category) -> usize {
+    pub(super) fn label(&mut self, name: &str, category: Category) -> u32 {
         let function = Function { name: self.string(name), home: Home::None };
         let function = self.functions.insert_full(function, Declaration::default()).0;
-        self.frames.insert_full(Frame { function, category, line: None, inline_depth: 0 }).0
+        self.frames.insert_full(Frame { function, category, line: None, inline_depth: 0 }).0 as u32
     }
 
-    fn frames_at(&mut self, location: LocationId, category: Category) -> &[usize] {
-        if !self.frames_at.contains_key(&(location, category)) {
-            let image = self.profile.function_at(location).image;
-            let functions = active_functions(self.profile, location);
-            let frames = functions.iter().rev().enumerate().rev().map(|(inline_depth, active)| {
-                let (function, line) = self.function_and_line(active, image);
-                self.frames.insert_full(Frame { function, category, line, inline_depth }).0
-            });
-            let frames = frames.collect();
-            self.frames_at.insert((location, category), frames);
-        }
-        &self.frames_at[&(location, category)]
+    /// Innermost first. Those of a wait have its category.
+    pub(super) fn frames_at(
+        &mut self,
+        location: LocationId,
+        of_wait: Option<Category>,
+    ) -> Vec<u32> {
+        let image = self.profile.function_at(location).image;
+        let category = of_wait.unwrap_or(Category::of_code(&self.profile[image]));
+        let functions = active_functions(self.profile, location);
+        let frames = functions.iter().rev().enumerate().rev().map(|(inline_depth, active)| {
+            let (function, line) = self.function_and_line(active, image);
+            self.frames.insert_full(Frame { function, category, line, inline_depth }).0 as u32
+        });
+        frames.collect()
     }
 
     /// A function has one file here, the first that is met, so lines of others are left out.
@@ -151,28 +166,22 @@ impl<'p> Tables<'p> {
         self.libraries.iter().map(describe).collect()
     }
 
-    /// The format stores each table by columns.
-    pub(super) fn finish(mut self) -> Value {
-        let resources = self.resource_table();
-        json!({
-            "stackTable": {
-                "length": self.stacks.len(),
-                "prefix": column(&self.stacks, |stack| stack.prefix),
-                "frame": column(&self.stacks, |stack| stack.frame),
-            },
-            "frameTable": self.frame_table(),
-            "funcTable": self.function_table(),
-            "resourceTable": resources,
-            "nativeSymbols": {
+    pub(super) fn finish(mut self, stack_table: StackTable) -> Shared {
+        Shared {
+            resource_table: self.resource_table(),
+            frame_table: self.frame_table(),
+            func_table: self.function_table(),
+            native_symbols: json!({
                 "length": 0, "libIndex": [], "address": [], "name": [], "functionSize": [],
-            },
-            "sources": {
+            }),
+            sources: json!({
                 "length": self.files.len(),
                 "filename": column(&self.files, |&name| name),
                 "uuid": column(&self.files, |_| ()),
-            },
-            "stringArray": Vec::from_iter(self.strings),
-        })
+            }),
+            stack_table,
+            string_array: Vec::from_iter(self.strings),
+        }
     }
 
     /// A resource for each library, at the same index.
@@ -187,39 +196,39 @@ impl<'p> Tables<'p> {
         })
     }
 
-    fn frame_table(&self) -> Value {
+    fn frame_table(&self) -> FrameTable {
         let frames = &self.frames;
-        json!({
-            "length": frames.len(),
-            "func": column(frames, |frame| frame.function),
-            "category": column(frames, |frame| frame.category as usize),
-            "subcategory": column(frames, |_| 0),
-            "line": column(frames, |frame| frame.line),
-            "column": column(frames, |_| ()),
-            "inlineDepth": column(frames, |frame| frame.inline_depth),
-            "address": column(frames, |_| -1),
-            "nativeSymbol": column(frames, |_| ()),
-            "innerWindowID": column(frames, |_| 0),
-        })
+        FrameTable {
+            length: frames.len(),
+            func: column(frames, |frame| frame.function),
+            category: column(frames, |frame| frame.category as u8),
+            subcategory: column(frames, |_| 0),
+            line: column(frames, |frame| frame.line),
+            column: column(frames, |_| ()),
+            inline_depth: column(frames, |frame| frame.inline_depth),
+            address: column(frames, |_| -1),
+            native_symbol: column(frames, |_| ()),
+            inner_window_id: column(frames, |_| 0),
+        }
     }
 
     /// Every runtime passes for JavaScript, so that the viewer's switch shows its functions alone.
-    fn function_table(&self) -> Value {
+    fn function_table(&self) -> FunctionTable {
         let (functions, declarations) = (|| self.functions.keys(), || self.functions.values());
         let resource = |function: &Function| match function.home {
             Home::Library(index) => index as i64,
             Home::None | Home::Runtime(_) => -1,
         };
-        json!({
-            "length": self.functions.len(),
-            "name": column(functions(), |function| function.name),
-            "isJS": column(functions(), |function| matches!(function.home, Home::Runtime(_))),
-            "relevantForJS": column(functions(), |function| function.home == Home::None),
-            "resource": column(functions(), resource),
-            "source": column(declarations(), |declaration| declaration.file),
-            "lineNumber": column(declarations(), |declaration| declaration.line),
-            "columnNumber": column(functions(), |_| ()),
-        })
+        FunctionTable {
+            length: self.functions.len(),
+            name: column(functions(), |function| function.name),
+            is_js: column(functions(), |function| matches!(function.home, Home::Runtime(_))),
+            relevant_for_js: column(functions(), |function| function.home == Home::None),
+            resource: column(functions(), resource),
+            source: column(declarations(), |declaration| declaration.file),
+            line_number: column(declarations(), |declaration| declaration.line),
+            column_number: column(functions(), |_| ()),
+        }
     }
 }
 

@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::samples::{SampleTable, StacksByStep, measure};
+use super::samples::{Entry, SampleTable, measure};
+use super::stacks::{StackIndex, Stacks};
 use super::tables::Tables;
 use crate::escape::printable;
 use crate::format::measure::Measure;
@@ -21,27 +22,29 @@ pub(super) struct Thread {
 }
 
 /// A process or, where none is known or `--by` asks, what else samples are filed under.
-struct Owner {
+pub(super) struct Owner {
     name: String,
     pid: Option<u32>,
     /// In samples, which can be summed over events.
     load: f64,
-    events: BTreeMap<EventId, StacksByStep>,
+    events: BTreeMap<EventId, Vec<Entry>>,
 }
 
-/// Those of the busiest owner first.
-pub(super) fn threads(profile: &Profile, tables: &mut Tables) -> Vec<Thread> {
-    let (owners, blank) = (owners(profile, tables), tables.blank_stack());
-    let mut threads = Vec::new();
+/// Each is made when it is asked for.
+pub(super) fn threads(
+    profile: &Profile,
+    owners: Vec<Owner>,
+    blank: StackIndex,
+) -> impl Iterator<Item = Thread> {
     let mut uses: FxHashMap<Option<u32>, u32> = FxHashMap::default();
-    for owner in owners {
+    owners.into_iter().flat_map(move |owner| {
         // The viewer groups by this text, and a PID is used again after each exec.
         let pid = owner.pid.map_or("unknown".into(), |pid| pid.to_string());
         let pid = match *uses.entry(owner.pid).and_modify(|uses| *uses += 1).or_default() {
             0 => pid,
             earlier => format!("{pid}.{earlier}"),
         };
-        for (position, (&event, steps)) in owner.events.iter().enumerate() {
+        owner.events.into_iter().enumerate().map(move |(position, (event, entries))| {
             let event = &profile[event];
             let name = format!("{}: {}", heading(profile, event), owner.name);
             let description = json!({
@@ -59,11 +62,9 @@ pub(super) fn threads(profile: &Profile, tables: &mut Tables) -> Vec<Thread> {
                     "phase": [], "startTime": [], "endTime": [],
                 },
             });
-            let samples = SampleTable::new(profile, event, steps, blank);
-            threads.push(Thread { description, samples });
-        }
-    }
-    threads
+            Thread { description, samples: SampleTable::new(profile, event, entries, blank) }
+        })
+    })
 }
 
 /// The event and, if its samples are counted, what one stands for.
@@ -75,15 +76,16 @@ fn heading(profile: &Profile, event: &Event) -> String {
     }
 }
 
-fn owners(profile: &Profile, tables: &mut Tables) -> Vec<Owner> {
+/// The busiest first.
+pub(super) fn owners(profile: &Profile, stacks: &mut Stacks, tables: &mut Tables) -> Vec<Owner> {
     let mut owners: BTreeMap<_, Owner> = BTreeMap::new();
-    for (sample, weight) in &profile.samples {
+    for (row, (sample, weight)) in (0..).zip(profile.samples.iter()) {
         let process = profile[sample.labels].process;
-        let key = (process, process.is_none().then(|| profile.owner_of(sample)));
-        let owner = owners.entry(key).or_insert_with(|| Owner::of(profile, sample));
-        owner.load += profile[sample.event].in_samples(*weight);
-        let stacks = owner.events.entry(sample.event).or_default().entry(sample.step).or_default();
-        *stacks.entry(tables.stack(sample)).or_default() += *weight;
+        let key = (process, process.is_none().then(|| profile.owner_of(&sample)));
+        let owner = owners.entry(key).or_insert_with(|| Owner::of(profile, &sample));
+        owner.load += profile[sample.event].in_samples(weight);
+        let entry = Entry { step: sample.step, stack: stacks.of(&sample, tables), row };
+        owner.events.entry(sample.event).or_default().push(entry);
     }
     let mut owners = Vec::from_iter(owners.into_values());
     owners.sort_by(|a, b| b.load.total_cmp(&a.load));
@@ -91,6 +93,10 @@ fn owners(profile: &Profile, tables: &mut Tables) -> Vec<Owner> {
 }
 
 impl Owner {
+    pub(super) fn tracks(&self) -> usize {
+        self.events.len()
+    }
+
     fn of(profile: &Profile, sample: &Sample) -> Self {
         let process = profile[sample.labels].process.map(|id| &profile.processes[&id].stored);
         Self {

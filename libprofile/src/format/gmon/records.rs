@@ -68,9 +68,9 @@ fn bins(rows: &[TableRow]) -> BTreeMap<u64, u64> {
 /// The samples whose stack holds each pair of call site and called function.
 fn arcs(profile: &Profile, image: ImageId) -> BTreeMap<(u64, u64), u64> {
     let mut arcs: BTreeMap<(u64, u64), u64> = BTreeMap::new();
-    for (sample, weight) in &profile.samples {
+    for (sample, weight) in profile.samples.iter() {
         let stack: Vec<_> =
-            profile.stack(sample).map(|at| (&profile[at], profile.function_at(at))).collect();
+            profile.stack(&sample).map(|at| (&profile[at], profile.function_at(at))).collect();
         let named = stack.windows(2).filter(|pair| {
             pair.iter().all(|(_, function)| function.image == image && function.symbol.is_some())
         });

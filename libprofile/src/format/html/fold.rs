@@ -5,15 +5,16 @@
 //! caller that is kept. Stacks, processes and lines multiply each other's rows, so a page that
 //! cannot hold them all holds stacks without processes, coarser stacks with them, and [`Sums`].
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::importance::{Peaks, most_important};
+use super::importance::most_important;
 use super::pack::digits;
-use super::samples::{
-    Key, OTHER_PROCESSES, Place, ROOT, Row, Samples, Side, UNKNOWN_PROCESS, counts, merge,
-};
+use super::rows::{Key, Place, Row, by_step, counts};
+use super::samples::{OTHER_PROCESSES, Samples, UNKNOWN_PROCESS};
 use super::sums::Sums;
 use super::text;
+use super::tree::{ROOT, visit_totals};
+use crate::parallel;
 
 /// These two bound the time that a click takes.
 const MOST_ROWS: usize = 400_000;
@@ -27,7 +28,7 @@ const ROW_BYTES: usize = 2;
 const NAME_BYTES: usize = 16;
 /// The least importance that is kept halves every so many levels.
 const LEVELS_PER_HALVING: f64 = 5.0;
-const FINEST_LEVEL: u32 = 127;
+const FINEST_LEVEL: u8 = 127;
 
 /// For each side, rows that sum to all of its samples.
 pub(super) type Layer = Vec<Vec<Row>>;
@@ -49,18 +50,18 @@ impl Contents {
         let everyone = Vec::from_iter(0..samples.processes.len() as u32);
         let names = samples.processes.iter().map(|name| size_of_name(name, WHOLE_NAME_BYTES));
         let left = budget.saturating_sub(names.sum());
-        if let Some((stacks, _)) = whole.fold(&|_| true, &everyone, true, left) {
+        if let Some((stacks, _)) = whole.unfolded(&everyone, left) {
             return Self { stacks, processes: None, sums: None, name_bytes: WHOLE_NAME_BYTES };
         }
 
         let folder = Folder::new(samples, SHORT_NAME_BYTES);
         let (nobody, half) = (vec![UNKNOWN_PROCESS; everyone.len()], budget / 2);
-        let (stacks, sums, level, left) = match folder.fold(&|_| true, &nobody, true, half) {
+        let mut levels = vec![0; samples.nodes().len()];
+        let (stacks, sums, level, left) = match folder.unfolded(&nobody, half) {
             Some((stacks, bytes)) => (stacks, None, FINEST_LEVEL, budget - bytes),
             None => {
-                let importance = node_importance(samples, |_, _| true);
-                let (stacks, level, bytes) =
-                    folder.finest(&importance, &nobody, FINEST_LEVEL, half);
+                levels = first_levels(samples, |row| row.key.place, |_, _| true);
+                let (stacks, level, bytes) = folder.finest(&levels, &nobody, FINEST_LEVEL, half);
                 let left = budget.saturating_sub(bytes);
                 let sums = Sums::within(samples, &folder.frame_bytes, left / 2);
                 let left = left - sums.bytes;
@@ -68,9 +69,13 @@ impl Contents {
             }
         };
         let (kept, bytes) = keep_processes(samples, left / 3 * 2);
-        let importance = node_importance(samples, |a, b| a.key.process == b.key.process);
-        // At no finer a level, so that all of its nodes are among those of `stacks`.
-        let (processes, ..) = folder.finest(&importance, &kept, level, left - bytes);
+        // At no finer a level, so that all of its nodes are among those of `stacks`. Only those
+        // need be judged again.
+        let places = folder.places(|node| levels[node] <= level);
+        let place = |row: &Row| places[row.key.place.node() as usize];
+        let levels = first_levels(samples, place, |a, b| a.key.process == b.key.process);
+        drop(places);
+        let (processes, ..) = folder.finest(&levels, &kept, level, left - bytes);
         Self { stacks, processes: Some(processes), sums, name_bytes: SHORT_NAME_BYTES }
     }
 }
@@ -79,26 +84,43 @@ pub(super) fn size_of_name(name: &str, most_bytes: usize) -> usize {
     text::size(name).min(most_bytes) + NAME_BYTES
 }
 
-/// For each node, the greatest share of a step that it has in rows which are `together`. It is
-/// never more than its parent's.
-fn node_importance(samples: &Samples, together: fn(&Row, &Row) -> bool) -> Vec<f64> {
-    let mut peaks = Peaks::new(samples.nodes.len());
-    for (rows, yardstick) in samples.sides.iter().flat_map(Side::judged_steps) {
+/// For each node, the first level that keeps it. That follows from the greatest share of a step
+/// that it has in rows which are `together`, so it is never before its parent's.
+fn first_levels(
+    samples: &Samples,
+    place: impl Fn(&Row) -> Place + Sync,
+    together: fn(&Row, &Row) -> bool,
+) -> Vec<u8> {
+    let least = |level: u8| 0.5_f64.powf(f64::from(level) / LEVELS_PER_HALVING);
+    let (least, nodes) = (Vec::from_iter((0..=FINEST_LEVEL).map(least)), samples.nodes());
+    let judge = |rows: &[Row], yardstick: f64| {
+        let (mut levels, mut last) = (Vec::new(), (0, FINEST_LEVEL + 1));
         for group in rows.chunk_by(together) {
-            for row in group {
-                samples.ancestry(row.key.place.node).for_each(|node| peaks.add(node, row.value));
-            }
-            peaks.end_group(yardstick);
+            let ends = group.iter().map(|row| (place(row).node(), row.value));
+            visit_totals(nodes, ends, |node, total| {
+                if total != last.0 {
+                    let share = total as f64 / yardstick;
+                    last = (total, least.partition_point(|&least| share < least) as u8);
+                }
+                levels.push((node, last.1));
+            });
         }
-    }
-    peaks.greatest
+        levels
+    };
+    let mut first = vec![FINEST_LEVEL + 1; nodes.len()];
+    samples.work_on_steps(judge, |levels| {
+        for (node, level) in levels {
+            first[node as usize] = level.min(first[node as usize]);
+        }
+    });
+    first
 }
 
 /// What each process is shown as, and the bytes that the names of those that are kept take.
 fn keep_processes(samples: &Samples, budget: usize) -> (Vec<u32>, usize) {
     let count = samples.processes.len();
     let mut row_bytes = vec![0; count];
-    for rows in samples.sides.iter().flat_map(Side::by_step) {
+    for rows in samples.sides.iter().flat_map(|side| by_step(&side.rows)) {
         for own in rows.chunk_by(|a, b| a.key.process == b.key.process) {
             row_bytes[own[0].key.process as usize] += size_of_row(&own[0]) + ROW_BYTES;
         }
@@ -113,7 +135,7 @@ fn keep_processes(samples: &Samples, budget: usize) -> (Vec<u32>, usize) {
 }
 
 fn size_of_row(row: &Row) -> usize {
-    let line = row.key.line.map_or(0, |line| digits(line.into()));
+    let line = row.key.line.map_or(0, |line| digits(line.index().into()));
     let process = usize::from(row.key.process != UNKNOWN_PROCESS);
     ROW_BYTES + digits(row.value) + line + process
 }
@@ -129,85 +151,121 @@ impl<'a> Folder<'a> {
         Self { samples, frame_bytes: sizes.collect() }
     }
 
+    /// The layer with all nodes and lines, and its bytes. `None` if they are too many.
+    fn unfolded(&self, processes: &[u32], budget: usize) -> Option<(Layer, usize)> {
+        let bytes = self.size_of_nodes(|_| true)?;
+        let rename = |key: Key| Key { process: processes[key.process as usize], ..key };
+        fold(self.sides(), rename, bytes, Some(budget))
+    }
+
     /// The layer without lines that keeps most within `budget`, with its level and its bytes.
     /// Level 0 keeps no node, and is taken whatever it costs.
     fn finest(
         &self,
-        importance: &[f64],
+        levels: &[u8],
         processes: &[u32],
-        finest_level: u32,
+        finest_level: u8,
         budget: usize,
-    ) -> (Layer, u32, usize) {
+    ) -> (Layer, u8, usize) {
+        // Each trial folds the rows of the finest level whose nodes are few enough, and not all.
+        let mut nodes_from = [0; 1 << u8::BITS];
+        levels.iter().skip(1).for_each(|&level| nodes_from[usize::from(level)] += 1);
+        let is_possible =
+            |&level: &u8| nodes_from[..=level.into()].iter().sum::<usize>() <= MOST_NODES;
+        let finest_possible = (1..=finest_level).take_while(is_possible).last().unwrap_or(0);
+        let places = self.places(|node| levels[node] <= finest_possible);
+        let coarser = |key: Key| Key {
+            process: processes[key.process as usize],
+            place: moved(key.place, &places),
+            line: None,
+            ..key
+        };
+        let (base, _) = fold(self.sides(), coarser, 0, None).unwrap_or_default();
+        drop(places);
+        let refold = |level: Option<u8>, budget| {
+            let is_kept = |node: usize| Some(levels[node]) <= level;
+            let (bytes, places) = (self.size_of_nodes(is_kept)?, self.places(is_kept));
+            let coarser = |key: Key| Key { place: moved(key.place, &places), ..key };
+            fold(base.iter().map(Vec::as_slice), coarser, bytes, budget)
+        };
+
         let mut best = None;
         let (mut fits, mut too_fine) = (0, finest_level + 1);
         while too_fine - fits > 1 {
             let level = fits.midpoint(too_fine);
-            let least = 0.5_f64.powf(f64::from(level) / LEVELS_PER_HALVING);
-            match self.fold(&|node| importance[node] >= least, processes, false, budget) {
+            match (level <= finest_possible).then(|| refold(Some(level), Some(budget))).flatten() {
                 Some(layer) => (best, fits) = (Some(layer), level),
                 None => too_fine = level,
             }
         }
-        let bare = || self.fold(&|_| false, processes, false, usize::MAX);
-        let (layer, bytes) = best.or_else(bare).unwrap_or_default();
+        let (layer, bytes) = best.or_else(|| refold(None, None)).unwrap_or_default();
         (layer, fits, bytes)
     }
 
-    /// The rows with only the nodes that are kept and with `processes` renamed, and their bytes.
-    /// `None` if they are too many.
-    fn fold(
-        &self,
-        is_kept: &dyn Fn(usize) -> bool,
-        processes: &[u32],
-        keeps_lines: bool,
-        budget: usize,
-    ) -> Option<(Layer, usize)> {
-        let (places, mut bytes) = self.places(is_kept)?;
-        let (mut layer, mut row_count) = (Layer::new(), 0);
-        for side in &self.samples.sides {
-            let mut all = Vec::new();
-            for step in side.by_step() {
-                let folded = step.iter().map(|&row| {
-                    let key = Key {
-                        process: processes[row.key.process as usize],
-                        place: places[row.key.place.node as usize],
-                        line: row.key.line.filter(|_| keeps_lines),
-                        ..row.key
-                    };
-                    Row { key, ..row }
-                });
-                let mut rows = Vec::from_iter(folded);
-                merge(&mut rows);
-                bytes += rows.iter().map(size_of_row).sum::<usize>();
-                bytes += counts(&rows).map(digits).sum::<usize>();
-                row_count += rows.len();
-                if bytes > budget || row_count > MOST_ROWS && budget < usize::MAX {
-                    return None;
-                }
-                all.extend(rows);
-            }
-            layer.push(all);
-        }
-        Some((layer, bytes))
+    fn sides(&self) -> impl Iterator<Item = &[Row]> {
+        self.samples.sides.iter().map(|side| &side.rows[..])
     }
 
-    /// Where the samples of each node go, and the bytes of the nodes and names that are kept.
-    fn places(&self, is_kept: &dyn Fn(usize) -> bool) -> Option<(Vec<Place>, usize)> {
-        let mut places = vec![Place { node: ROOT, is_folded: false }];
-        let (mut frames, mut kept) = (FxHashSet::default(), 0);
-        for (index, node) in self.samples.nodes.iter().enumerate().skip(1) {
-            if is_kept(index) {
-                frames.insert(node.frame);
-                kept += 1;
-                places.push(Place { node: index as u32, is_folded: false });
-            } else {
-                places.push(Place { is_folded: true, ..places[node.parent as usize] });
-            }
-            if kept > MOST_NODES {
-                return None;
-            }
+    /// Where the samples of each node go.
+    fn places(&self, is_kept: impl Fn(usize) -> bool) -> Vec<Place> {
+        let nodes = self.samples.nodes();
+        let mut places = vec![Place::at(ROOT); nodes.len()];
+        for (index, node) in nodes.iter().enumerate().skip(1) {
+            let above = places[node.parent as usize];
+            places[index] = if is_kept(index) { Place::at(index as u32) } else { above.folded() };
         }
-        let names = frames.into_iter().map(|frame| self.frame_bytes[frame as usize]);
-        Some((places, kept * NODE_BYTES + names.sum::<usize>()))
+        places
     }
+
+    /// The bytes of the nodes that are kept and of their names. `None` if they are too many.
+    fn size_of_nodes(&self, is_kept: impl Fn(usize) -> bool) -> Option<usize> {
+        let nodes = self.samples.nodes();
+        let kept = (1..nodes.len()).filter(|&node| is_kept(node)).map(|node| nodes[node].frame);
+        let kept = Vec::from_iter(kept.take(MOST_NODES + 1));
+        let names =
+            FxHashSet::from_iter(&kept).into_iter().map(|&it| self.frame_bytes[it as usize]);
+        (kept.len() <= MOST_NODES).then(|| kept.len() * NODE_BYTES + names.sum::<usize>())
+    }
+}
+
+/// What becomes of a place, given that of each node.
+fn moved(place: Place, places: &[Place]) -> Place {
+    let new = places[place.node() as usize];
+    if place.is_folded() { new.folded() } else { new }
+}
+
+/// The rows of `sides` summed by their `coarser` keys, and what they take beside so many `bytes`.
+/// `None` if they are too many for a `budget`.
+fn fold<'r>(
+    sides: impl Iterator<Item = &'r [Row]>,
+    coarser: impl Fn(Key) -> Key + Sync,
+    mut bytes: usize,
+    budget: Option<usize>,
+) -> Option<(Layer, usize)> {
+    let fold_steps = |steps: &[&[Row]]| {
+        let mut sums: FxHashMap<u128, Row> = FxHashMap::default();
+        for &row in steps.iter().copied().flatten() {
+            let row = Row { key: coarser(row.key), ..row };
+            sums.entry(row.key.rank()).and_modify(|sum| *sum += row).or_insert(row);
+        }
+        let mut rows = Vec::from_iter(sums.into_values());
+        rows.sort_unstable_by_key(|row| row.key.rank());
+        rows
+    };
+    let (mut layer, mut row_count) = (Layer::new(), 0);
+    for side in sides {
+        let (steps, mut all) = (Vec::from_iter(by_step(side)), Vec::new());
+        let batches = parallel::batches(&steps, |rows| rows.len());
+        let take = |rows: Vec<Row>| {
+            bytes += rows.iter().map(size_of_row).sum::<usize>();
+            bytes += counts(&rows).map(digits).sum::<usize>();
+            row_count += rows.len();
+            all.extend(rows);
+            let is_too_much = |budget| bytes > budget || row_count > MOST_ROWS;
+            if budget.is_some_and(is_too_much) { Err(()) } else { Ok(()) }
+        };
+        parallel::try_in_order(side.len(), batches, fold_steps, take).ok()?;
+        layer.push(all);
+    }
+    Some((layer, bytes))
 }

@@ -1,6 +1,8 @@
 //! What matters most: that which has the greatest share of any one step.
 
-use super::samples::{Key, Row, Samples, Side};
+use super::rows::{Key, Row, by_step};
+use super::samples::{Samples, Side};
+use crate::parallel;
 
 impl Side {
     /// Each step's rows, and the value against which their importance is judged. That is the
@@ -8,7 +10,7 @@ impl Side {
     /// the mean, where single samples would otherwise crowd out the rest of the day.
     pub(super) fn judged_steps(&self) -> impl Iterator<Item = (&[Row], f64)> {
         let mean = total(&self.rows) / self.steps as f64;
-        self.by_step().map(move |rows| {
+        by_step(&self.rows).map(move |rows| {
             let own = total(rows);
             (rows, own.max((own * mean).sqrt()).max(1.0))
         })
@@ -20,6 +22,21 @@ fn total(rows: &[Row]) -> f64 {
 }
 
 impl Samples<'_> {
+    /// Does some `work` on the judged steps of all sides, on several cores, and `take`s it in order.
+    pub(super) fn work_on_steps<Done: Send>(
+        &self,
+        work: impl Fn(&[Row], f64) -> Done + Sync,
+        mut take: impl FnMut(Done),
+    ) {
+        let steps = Vec::from_iter(self.sides.iter().flat_map(Side::judged_steps));
+        let rows = self.sides.iter().map(|side| side.rows.len()).sum();
+        let work = |steps: &[(&[Row], f64)]| {
+            Vec::from_iter(steps.iter().map(|&(rows, yardstick)| work(rows, yardstick)))
+        };
+        let batches = parallel::batches(&steps, |(rows, _)| rows.len());
+        parallel::in_order(rows, batches, work, |done| done.into_iter().for_each(&mut take));
+    }
+
     /// For each of `count` classes of rows, the greatest share that it has of any step.
     pub(super) fn importance(&self, count: usize, class: impl Fn(Key) -> Option<u32>) -> Vec<f64> {
         let mut peaks = Peaks::new(count);
@@ -34,18 +51,18 @@ impl Samples<'_> {
 }
 
 /// The greatest share that each of some things has had of any group of rows.
-pub(super) struct Peaks {
-    pub(super) greatest: Vec<f64>,
+struct Peaks {
+    greatest: Vec<f64>,
     sums: Vec<u64>,
     touched: Vec<u32>,
 }
 
 impl Peaks {
-    pub(super) fn new(count: usize) -> Self {
+    fn new(count: usize) -> Self {
         Self { greatest: vec![0.0; count], sums: vec![0; count], touched: Vec::new() }
     }
 
-    pub(super) fn add(&mut self, thing: u32, value: u64) {
+    fn add(&mut self, thing: u32, value: u64) {
         let sum = &mut self.sums[thing as usize];
         if *sum == 0 {
             self.touched.push(thing);
@@ -53,7 +70,7 @@ impl Peaks {
         *sum = sum.saturating_add(value);
     }
 
-    pub(super) fn end_group(&mut self, yardstick: f64) {
+    fn end_group(&mut self, yardstick: f64) {
         for thing in self.touched.drain(..).map(|thing| thing as usize) {
             let share = std::mem::take(&mut self.sums[thing]) as f64 / yardstick;
             self.greatest[thing] = self.greatest[thing].max(share);

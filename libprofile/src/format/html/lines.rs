@@ -5,7 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fold::{SHORT_NAME_BYTES, size_of_name};
 use super::importance::most_important;
-use super::samples::{Samples, SourceLine, merge};
+use super::rows::{LineNumber, merge};
+use super::samples::{Samples, SourceLine};
 use super::text;
 use crate::format::annotate::source_text;
 
@@ -26,7 +27,10 @@ pub(super) struct HotLine {
 
 /// Takes the lines that fit out of `samples`, whose rows then refer to those and to no others.
 pub(super) fn keep_hottest(samples: &mut Samples) -> Vec<HotLine> {
-    let importance = samples.importance(samples.lines.len(), |key| key.line);
+    if samples.lines.is_empty() {
+        return Vec::new();
+    }
+    let importance = samples.importance(samples.lines.len(), |key| key.line.map(LineNumber::index));
     let all = std::mem::take(&mut samples.lines);
     // Each build of a binary is judged against the file by itself.
     let mut files: FxHashMap<(&ImageKey, &str), Option<Vec<String>>> = FxHashMap::default();
@@ -47,10 +51,10 @@ pub(super) fn keep_hottest(samples: &mut Samples) -> Vec<HotLine> {
         bytes + if frames.insert(frame) { size_of_name(function, SHORT_NAME_BYTES) } else { 0 }
     });
     lines.truncate(kept.len());
-    let numbers: FxHashMap<usize, u32> = kept.into_iter().zip(0..).collect();
+    let numbers: FxHashMap<usize, _> = kept.into_iter().zip((0..).map(LineNumber::at)).collect();
     for side in &mut samples.sides {
         for key in side.rows.iter_mut().map(|row| &mut row.key) {
-            key.line = key.line.and_then(|line| numbers.get(&(line as usize)).copied());
+            key.line = key.line.and_then(|line| numbers.get(&(line.index() as usize)).copied());
         }
         merge(&mut side.rows);
     }

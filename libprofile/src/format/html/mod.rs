@@ -10,10 +10,12 @@ mod fold;
 mod importance;
 mod lines;
 mod pack;
+mod rows;
 mod samples;
 mod sums;
 mod text;
 mod tracks;
+mod tree;
 
 use std::io::{self, Write};
 

@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 
 use super::fold::Contents;
 use super::lines::HotLine;
-use super::samples::{FOLDED, OTHER_PROCESSES, Place, ROOT, Row, Samples, UNKNOWN_PROCESS, counts};
+use super::rows::{Place, Row, counts};
+use super::samples::{FOLDED, OTHER_PROCESSES, Samples, UNKNOWN_PROCESS};
 use super::sums::{Subject, Sum};
 use super::text;
+use super::tree::{ROOT, ancestry};
 
 /// A number is written from its lowest five bits up. The second half of these says that more follow.
 const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
@@ -47,7 +49,7 @@ fn differences(numbers: impl Iterator<Item = u64>) -> String {
 }
 
 /// How many entries each of so many steps has.
-fn lengths(steps: usize, entries: impl Iterator<Item = u32>) -> String {
+fn lengths(steps: usize, entries: impl Iterator<Item = u16>) -> String {
     let mut lengths = vec![0; steps];
     entries.for_each(|step| lengths[step as usize] += 1);
     column(lengths)
@@ -78,10 +80,11 @@ pub(super) fn pack(samples: &Samples, lines: &[HotLine], contents: &Contents) ->
 
     let places = number_places(samples, stacks.iter().chain(by_process.iter().flatten()).flatten());
     let (mut heights, mut node_frames) = (Vec::new(), Vec::new());
-    for (&Place { node, is_folded }, number) in &places {
-        let own = samples.nodes[node as usize];
-        let (parent, frame) = if is_folded { (node, FOLDED) } else { (own.parent, own.frame) };
-        heights.push(number - places[&Place { node: parent, is_folded: false }]);
+    for (place, number) in &places {
+        let (node, own) = (place.node(), samples.nodes()[place.node() as usize]);
+        let (parent, frame) =
+            if place.is_folded() { (node, FOLDED) } else { (own.parent, own.frame) };
+        heights.push(number - places[&Place::at(parent)]);
         node_frames.push(frames.of(frame));
     }
 
@@ -122,10 +125,10 @@ fn number_places<'r>(
     samples: &Samples,
     rows: impl Iterator<Item = &'r Row>,
 ) -> BTreeMap<Place, u64> {
-    let mut places = BTreeMap::from([(Place { node: ROOT, is_folded: false }, 0)]);
+    let mut places = BTreeMap::from([(Place::at(ROOT), 0)]);
     for place in rows.map(|row| row.key.place) {
-        for node in samples.ancestry(place.node) {
-            if places.insert(Place { node, is_folded: false }, 0).is_some() {
+        for node in ancestry(samples.nodes(), place.node()) {
+            if places.insert(Place::at(node), 0).is_some() {
                 break;
             }
         }
@@ -146,14 +149,14 @@ fn pack_rows(
         "lengths": lengths(steps, keys().map(|key| key.step)),
         "processes": differences(keys().map(|key| processes.of(key.process))),
         "nodes": differences(keys().map(|key| places[&key.place])),
-        "lines": column(keys().map(|key| key.line.map_or(0, |line| u64::from(line) + 1))),
+        "lines": column(keys().map(|key| key.line.map_or(0, |line| u64::from(line.index()) + 1))),
         "flaws": column(keys().map(|key| u64::from(key.is_unnamed) + 2 * u64::from(key.is_cut))),
         "values": column(rows.iter().map(|row| row.value)),
         "counts": column(counts(rows)),
     })
 }
 
-fn pack_sums(sums: &BTreeMap<(u32, usize), Sum>, steps: usize) -> Value {
+fn pack_sums(sums: &BTreeMap<(u16, usize), Sum>, steps: usize) -> Value {
     json!({
         "lengths": lengths(steps, sums.keys().map(|&(step, _)| step)),
         "subjects": differences(sums.keys().map(|&(_, subject)| subject as u64)),

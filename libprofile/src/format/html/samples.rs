@@ -1,7 +1,7 @@
 //! All the samples of a page's profiles, over one tree of named frames.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use libstore::Stack;
@@ -9,12 +9,15 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
 use super::Page;
+use super::rows::{Key, LineNumber, Place, Row, merge};
 use super::tracks::{Series, Track};
-use crate::model::{FunctionId, Line, Profile, Sample};
-use crate::view::{FrameKind, FrameNames, NamedFrame, renamed_processes, renamed_roots};
+use super::tree::{Node, ROOT, ancestry};
+use crate::lists::Lists;
+use crate::model::{FunctionId, LabelsId, Line, LocationId, Profile, Sample, TreeSet};
+use crate::view::{
+    CallNodes, FrameKind, FrameNames, Stem, marks, renamed_processes, renamed_roots, root,
+};
 
-/// The node above all stacks, and its frame.
-pub(super) const ROOT: u32 = 0;
 /// The frame that stands for those which were left out.
 pub(super) const FOLDED: u32 = 1;
 pub(super) const UNKNOWN_PROCESS: u32 = 0;
@@ -34,78 +37,15 @@ pub(super) enum Kind {
 
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Frame {
-    pub(super) name: String,
+    pub(super) name: Arc<str>,
     pub(super) image: u32,
     pub(super) kind: Kind,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Node {
-    pub(super) parent: u32,
-    pub(super) frame: u32,
-}
-
-/// Where a stack ends: at a node, or in frames below it that were left out.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
-    pub(super) node: u32,
-    pub(super) is_folded: bool,
-}
-
-/// What the samples of a row have in common.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key {
-    pub(super) step: u32,
-    pub(super) process: u32,
-    pub(super) place: Place,
-    pub(super) line: Option<u32>,
-    pub(super) is_unnamed: bool,
-    pub(super) is_cut: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Row {
-    pub(super) key: Key,
-    pub(super) value: u64,
-    /// The raw samples, where the value is not that.
-    pub(super) count: u64,
-}
-
-impl AddAssign for Row {
-    fn add_assign(&mut self, other: Self) {
-        self.value = self.value.saturating_add(other.value);
-        self.count = self.count.saturating_add(other.count);
-    }
-}
-
-/// Sorts rows, and sums those of one key.
-pub(super) fn merge(rows: &mut Vec<Row>) {
-    rows.sort_unstable_by_key(|row| row.key);
-    rows.dedup_by(|next, kept| {
-        let is_same = next.key == kept.key;
-        if is_same {
-            *kept += *next;
-        }
-        is_same
-    });
-}
-
-/// The raw samples of each step and process. Only the scale needs them, which follows no more.
-pub(super) fn counts(rows: &[Row]) -> impl Iterator<Item = u64> {
-    let runs = rows.chunk_by(|a, b| (a.key.step, a.key.process) == (b.key.step, b.key.process));
-    runs.map(|run| run.iter().map(|row| row.count).fold(0, u64::saturating_add))
 }
 
 /// The rows of one series.
 pub(super) struct Side {
     pub(super) rows: Vec<Row>,
     pub(super) steps: usize,
-}
-
-impl Side {
-    pub(super) fn by_step(&self) -> impl Iterator<Item = &[Row]> {
-        self.rows.chunk_by(|a, b| a.key.step == b.key.step)
-    }
 }
 
 /// A line of source, and what finds its text.
@@ -120,15 +60,23 @@ pub(super) struct SourceLine<'p> {
 pub(super) struct Samples<'p> {
     pub(super) images: IndexSet<String, FxBuildHasher>,
     pub(super) frames: IndexSet<Frame, FxBuildHasher>,
-    /// A node comes after its parent.
-    pub(super) nodes: IndexSet<Node, FxBuildHasher>,
+    tree: TreeSet<Node>,
     pub(super) processes: IndexSet<&'p str, FxBuildHasher>,
     pub(super) lines: Vec<SourceLine<'p>>,
-    line_numbers: FxHashMap<(u32, &'p Line), u32>,
+    line_numbers: FxHashMap<(u32, &'p Line), LineNumber>,
     /// Each track's new series, and then its old one.
     pub(super) sides: Vec<Side>,
     /// Set in a comparison, where a library may have changed its name with its version.
     omits_images: bool,
+}
+
+/// What a frame is in its stack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Root,
+    /// The kind of a wait.
+    Wait,
+    Other,
 }
 
 /// What the page calls the things of one series.
@@ -137,6 +85,10 @@ struct Names<'p> {
     own: FrameNames,
     /// The page's frame for each of `own`.
     frames: Vec<Option<u32>>,
+    /// The node that the stacks of each hang from.
+    stems: FxHashMap<Stem, u32>,
+    /// By the profile's labels.
+    processes: FxHashMap<LabelsId, u32>,
     renamed_roots: BTreeMap<String, String>,
     renamed_processes: BTreeMap<&'p str, &'p str>,
     /// Set for an old profile, whose lines are those of another build.
@@ -150,7 +102,7 @@ impl<'p> Samples<'p> {
         for name in ["all", "[folded]"] {
             samples.frames.insert(Frame { name: name.into(), image: 0, kind: Kind::Page });
         }
-        samples.nodes.insert(Node { parent: ROOT, frame: ROOT });
+        samples.tree.insert(None, Node { parent: ROOT, frame: ROOT });
         samples.processes.extend(["(unknown process)", "(other processes)"]);
         for Track { new, old } in tracks {
             let Some(old) = old else {
@@ -172,24 +124,28 @@ impl<'p> Samples<'p> {
         samples
     }
 
-    /// A node and those above it, but for the root.
-    pub(super) fn ancestry(&self, node: u32) -> impl Iterator<Item = u32> {
-        std::iter::successors(Some(node), |&node| Some(self.nodes[node as usize].parent))
-            .take_while(|&node| node != ROOT)
+    pub(super) fn nodes(&self) -> &[Node] {
+        self.tree.nodes()
     }
 
     fn add(&mut self, series: &Series<'p>, mut names: Names<'p>) {
         let profile = series.profile;
-        let own = profile.samples.iter().filter(|(it, _)| series.events.contains(&it.event));
-        let mut rows = Vec::new();
+        let (at, mut calls) = (names.own.of_locations(profile), CallNodes::new(&profile.calls));
+        let own = series.events.iter().flat_map(|&event| profile.samples.of(event));
+        let length = series.events.iter().map(|&event| profile.samples.rows_of(event).len());
+        let mut rows = Vec::with_capacity(length.sum());
         // A stack's steps follow each other, so it is named once.
         let mut last: Option<(Sample, Key)> = None;
-        for &(sample, weight) in own {
+        for (sample, weight) in own {
             let stack = Sample { step: 0, ..sample };
             let known = last.filter(|(other, _)| *other == stack).map(|(_, key)| key);
-            let key = known.unwrap_or_else(|| self.key_of(profile, &stack, &mut names));
+            let key = known.unwrap_or_else(|| {
+                let node = self.node_of((profile, &stack), (&at, &mut calls), &mut names);
+                self.key_of(profile, &stack, node, &mut names)
+            });
             last = Some((stack, key));
-            let (key, raw) = (Key { step: sample.step / series.stride, ..key }, weight.raw);
+            let (key, raw) =
+                (Key { step: (sample.step / series.stride) as u16, ..key }, weight.raw);
             rows.push(if series.is_by_period {
                 Row { key, value: raw.period, count: raw.count }
             } else {
@@ -200,37 +156,78 @@ impl<'p> Samples<'p> {
         self.sides.push(Side { rows, steps: series.steps().count() });
     }
 
-    fn key_of(&mut self, profile: &'p Profile, sample: &Sample, names: &mut Names<'p>) -> Key {
-        let labels = &profile[sample.labels];
-        let path = names.own.path(profile, sample);
-        names.frames.resize(names.own.list.len(), None);
-        let mut node = ROOT;
-        for (depth, own) in path.into_iter().enumerate() {
-            let frame = *names.frames[own as usize].get_or_insert_with(|| {
-                let named = &names.own.list[own as usize];
-                let name = names.renamed_roots.get(&named.name).filter(|_| depth == 0);
-                self.frame(name.unwrap_or(&named.name), named, depth == 1 && labels.wait.is_some())
-            });
-            node = self.nodes.insert_full(Node { parent: node, frame }).0 as u32;
+    /// Where a sample's stack ends. `at` has the frames of each location.
+    fn node_of(
+        &mut self,
+        (profile, sample): (&Profile, &Sample),
+        (at, calls): (&Lists, &mut CallNodes),
+        names: &mut Names,
+    ) -> u32 {
+        let stem = self.stem(profile, sample, names);
+        let mut node = calls.find(stem, sample.caller).0.unwrap_or(stem);
+        let mut enter = |location: LocationId| {
+            for &own in at[location.index()].iter().rev() {
+                node = self.child(node, own, Role::Other, names);
+            }
+            node
+        };
+        calls.complete(stem, &mut enter);
+        enter(sample.location)
+    }
+
+    fn stem(&mut self, profile: &Profile, sample: &Sample, names: &mut Names) -> u32 {
+        let stem = Stem::of(profile, sample);
+        if let Some(&known) = names.stems.get(&stem) {
+            return known;
         }
-        let process = labels.process.map_or(UNKNOWN_PROCESS, |process| {
-            let name = profile[process].as_str();
-            let name = names.renamed_processes.get(name).unwrap_or(&name);
-            self.processes.insert_full(name).0 as u32
+        let owner = names.own.label(root(profile, sample));
+        let mut node = self.child(ROOT, owner, Role::Root, names);
+        for (depth, mark) in Vec::from_iter(marks(profile, sample)).iter().rev().enumerate() {
+            let is_wait = depth == 0 && profile[sample.labels].wait.is_some();
+            let role = if is_wait { Role::Wait } else { Role::Other };
+            node = self.child(node, names.own.label(mark), role, names);
+        }
+        *names.stems.entry(stem).or_insert(node)
+    }
+
+    /// The node under `parent` for one of the series' `own` frames.
+    #[inline]
+    fn child(&mut self, parent: u32, own: u32, role: Role, names: &mut Names) -> u32 {
+        let known = names.frames.get(own as usize).copied().flatten();
+        let frame = known.unwrap_or_else(|| self.frame(own as usize, role, names));
+        self.tree.insert(Some(parent as usize), Node { parent, frame }) as u32
+    }
+
+    fn key_of(
+        &mut self,
+        profile: &'p Profile,
+        sample: &Sample,
+        node: u32,
+        names: &mut Names<'p>,
+    ) -> Key {
+        let process = *names.processes.entry(sample.labels).or_insert_with(|| {
+            profile[sample.labels].process.map_or(UNKNOWN_PROCESS, |process| {
+                let name = profile[process].as_str();
+                let name = names.renamed_processes.get(name).unwrap_or(&name);
+                self.processes.insert_full(name).0 as u32
+            })
         });
         Key {
             step: 0,
             process,
-            place: Place { node, is_folded: false },
+            place: Place::at(node),
             line: if names.omits_lines { None } else { self.line(profile, sample, node) },
             is_unnamed: profile.function_at(sample.location).symbol.is_none(),
             is_cut: sample.stack > Stack::Complete,
         }
     }
 
-    fn frame(&mut self, name: &str, named: &NamedFrame, is_wait: bool) -> u32 {
+    fn frame(&mut self, own: usize, role: Role, names: &mut Names) -> u32 {
+        let named = &names.own.list[own];
+        let renamed = names.renamed_roots.get(&*named.name).filter(|_| role == Role::Root);
+        let name = renamed.map_or_else(|| named.name.clone(), |name| name.as_str().into());
         let kind = match named.kind {
-            FrameKind::Label if is_wait => Kind::Wait,
+            FrameKind::Label if role == Role::Wait => Kind::Wait,
             FrameKind::Label => Kind::Label,
             FrameKind::User => Kind::User,
             FrameKind::Kernel => Kind::Kernel,
@@ -238,11 +235,12 @@ impl<'p> Samples<'p> {
         };
         let image = if self.omits_images { "" } else { &named.image };
         let image = self.images.insert_full(image.into()).0 as u32;
-        self.frames.insert_full(Frame { name: name.into(), image, kind }).0 as u32
+        names.frames.resize(names.own.list.len(), None);
+        *names.frames[own].insert(self.frames.insert_full(Frame { name, image, kind }).0 as u32)
     }
 
     /// The hot line of a sample whose stack ends at `leaf`.
-    fn line(&mut self, profile: &'p Profile, sample: &Sample, leaf: u32) -> Option<u32> {
+    fn line(&mut self, profile: &'p Profile, sample: &Sample, leaf: u32) -> Option<LineNumber> {
         let (function, line) = profile.hot_line(sample)?;
         // Each location is a frame, below which come those that are inlined in it.
         let mut frames_below = 0;
@@ -253,10 +251,10 @@ impl<'p> Samples<'p> {
             }
             frames_below += 1;
         }
-        let frame = self.nodes[self.ancestry(leaf).nth(frames_below)? as usize].frame;
+        let frame = self.nodes()[ancestry(self.nodes(), leaf).nth(frames_below)? as usize].frame;
         Some(*self.line_numbers.entry((frame, line)).or_insert_with(|| {
             self.lines.push(SourceLine { frame, line, profile, function });
-            self.lines.len() as u32 - 1
+            LineNumber::at(self.lines.len() - 1)
         }))
     }
 }

@@ -12,7 +12,9 @@ pub(super) fn script_safe(json: &str) -> String {
 
 /// The bytes that printable text takes in the page.
 pub(super) fn size(text: &str) -> usize {
-    text.chars().map(size_of_character).sum()
+    // Each character that is escaped has one byte.
+    let escapes = text.bytes().filter(u8::is_ascii).map(|byte| size_of_character(byte.into()) - 1);
+    text.len() + escapes.sum::<usize>()
 }
 
 fn size_of_character(character: char) -> usize {

@@ -4,13 +4,13 @@ use std::hash::Hash;
 
 use indexmap::{IndexMap, IndexSet};
 use libstore::Stack;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
 use super::attributes::{self, Attributes};
 use super::proto;
 use crate::escape::printable;
 use crate::format::code::{ActiveFunction, active_functions};
-use crate::model::{ImageId, LocationId, Profile, Sample};
+use crate::model::{Calls, ImageId, LocationId, Profile, Sample};
 use crate::view::TRUNCATED;
 
 /// Numbers its entries as they are first used, after the empty one.
@@ -38,13 +38,19 @@ pub(super) struct Dictionary {
     attributes: Table<proto::KeyValueAndUnit>,
     functions: Table<proto::Function>,
     locations: Table<proto::Location>,
-    stacks: Table<proto::Stack>,
     /// Each with the end of its highest address so far.
     images: IndexMap<ImageId, u64>,
-    known_locations: FxHashMap<LocationId, i32>,
+    /// The index of each of the profile's locations, or 0.
+    known_locations: Vec<i32>,
+    /// That of the mark of stacks that were cut short, or 0.
+    truncated: i32,
 }
 
 impl Dictionary {
+    pub(super) fn new(profile: &Profile) -> Self {
+        Self { known_locations: vec![0; profile.locations.len()], ..Self::default() }
+    }
+
     pub(super) fn value_type(&mut self, name: &str, unit: &str) -> proto::ValueType {
         proto::ValueType { type_strindex: self.string(name), unit_strindex: self.string(unit) }
     }
@@ -57,17 +63,35 @@ impl Dictionary {
         attributes.into_iter().map(index).collect()
     }
 
-    pub(super) fn stack(&mut self, profile: &Profile, sample: &Sample) -> i32 {
-        let mut location_indices =
-            Vec::from_iter(profile.stack(sample).map(|location| self.location(profile, location)));
-        if sample.stack > Stack::Complete {
-            location_indices.push(self.label(TRUNCATED));
+    /// Adds the locations of a stack.
+    pub(super) fn add_stack(
+        &mut self,
+        profile: &Profile,
+        sample: &Sample,
+        seen_calls: &mut [bool],
+    ) {
+        for location in profile.calls.unseen_stack(sample, seen_calls) {
+            if self.known_locations[location.index()] == 0 {
+                self.known_locations[location.index()] = self.location(profile, location);
+            }
         }
-        self.stacks.index(proto::Stack { location_indices })
+        if sample.stack > Stack::Complete && self.truncated == 0 {
+            self.truncated = self.label(TRUNCATED);
+        }
+    }
+
+    /// Makes `stack` that of a sample which was added.
+    pub(super) fn stack(&self, calls: &Calls, sample: &Sample, stack: &mut proto::Stack) {
+        let indices = &mut stack.location_indices;
+        indices.clear();
+        indices.extend(calls.stack(sample).map(|at| self.known_locations[at.index()]));
+        indices.extend((sample.stack > Stack::Complete).then_some(self.truncated));
     }
 
     fn string(&mut self, text: &str) -> i32 {
-        self.strings.index(printable(text).into())
+        let text = printable(text);
+        let known = self.strings.0.get_index_of(&*text).map(|index| index as i32);
+        known.unwrap_or_else(|| self.strings.index(text.into()))
     }
 
     /// A location that is no code.
@@ -78,9 +102,6 @@ impl Dictionary {
     }
 
     fn location(&mut self, profile: &Profile, id: LocationId) -> i32 {
-        if let Some(&known) = self.known_locations.get(&id) {
-            return known;
-        }
         let (image, address) = (profile.function_at(id).image, profile[id].offset.0);
         let is_machine_code = profile[image].runtime.is_none();
         let location = proto::Location {
@@ -89,7 +110,7 @@ impl Dictionary {
             lines: active_functions(profile, id).iter().map(|it| self.line(it)).collect(),
             attribute_indices: self.attributes(attributes::of_location(&profile[image])),
         };
-        *self.known_locations.entry(id).or_insert(self.locations.index(location))
+        self.locations.index(location)
     }
 
     fn line(&mut self, active: &ActiveFunction) -> proto::Line {
@@ -127,7 +148,6 @@ impl Dictionary {
             link_table: vec![proto::Link {}],
             string_table: self.strings.finish(),
             attribute_table: self.attributes.finish(),
-            stack_table: self.stacks.finish(),
         }
     }
 }

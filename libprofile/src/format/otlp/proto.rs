@@ -9,9 +9,12 @@ use prost::{Message, Oneof};
 pub(crate) struct ProfilesData {
     #[prost(message, repeated, tag = 1)]
     pub(super) resource_profiles: Vec<ResourceProfiles>,
-    #[prost(message, optional, tag = 2)]
-    pub(super) dictionary: Option<ProfilesDictionary>,
 }
+
+/// The field of [`ProfilesData`] that has its [`ProfilesDictionary`], and the last of that, which
+/// repeats [`Stack`]. Stacks are kept encoded, so both are written apart.
+pub(super) const DICTIONARY: u8 = 2;
+pub(super) const STACK_TABLE: u8 = 7;
 
 /// The first entry of each table is empty, and stands for none.
 #[derive(Clone, PartialEq, Message)]
@@ -28,8 +31,6 @@ pub(crate) struct ProfilesDictionary {
     pub(super) string_table: Vec<String>,
     #[prost(message, repeated, tag = 6)]
     pub(super) attribute_table: Vec<KeyValueAndUnit>,
-    #[prost(message, repeated, tag = 7)]
-    pub(super) stack_table: Vec<Stack>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -109,7 +110,7 @@ pub(crate) struct Mapping {
     pub(super) attribute_indices: Vec<i32>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub(crate) struct Stack {
     /// From the leaf.
     #[prost(int32, repeated, tag = 1)]

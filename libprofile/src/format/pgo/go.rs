@@ -16,7 +16,7 @@ pub(crate) fn notes(profile: &Profile) -> Vec<String> {
         None => profile
             .functions
             .iter()
-            .any(|it| it.name == "main.main" || it.name.starts_with("runtime.")),
+            .any(|it| &*it.name == "main.main" || it.name.starts_with("runtime.")),
     };
     let mut notes = Vec::new();
     if !is_go {
@@ -45,7 +45,7 @@ pub(crate) fn notes(profile: &Profile) -> Vec<String> {
 
 /// The binary that every selected sample ran in or under. Of several builds, it is the first.
 fn only_program(profile: &Profile) -> Option<&Image> {
-    let mut owners = profile.samples.iter().map(|(sample, _)| profile.owner_of(sample));
+    let mut owners = profile.samples.iter().map(|(sample, _)| profile.owner_of(&sample));
     let owner = owners.next().filter(|first| owners.all(|owner| owner == *first))?;
     profile.images.iter().find(|image| image.stored.kind == ImageKind::Binary && image.is_at(owner))
 }

@@ -120,7 +120,7 @@ impl<'a> Training<'a> {
     /// The busiest other binary, if it has over half as many samples.
     fn busy_library(&self) -> Option<&str> {
         let mut others = BTreeMap::<&str, u64>::new();
-        for (sample, weight) in &self.profile.samples {
+        for (sample, weight) in self.profile.samples.iter() {
             let image = &self.profile[self.profile.function_at(sample.location).image];
             if image.stored.kind == ImageKind::Binary && image.path != self.image.path {
                 *others.entry(&image.path).or_default() += weight.raw.count;

@@ -5,6 +5,7 @@ mod sample_types;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::ops::Range;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -12,53 +13,72 @@ use indexmap::IndexSet;
 use libimage::{Identity, Layout};
 use libstore::ImageKey;
 use prost::Message;
+use rustc_hash::FxBuildHasher;
 
 use super::figures::unit_name;
 use crate::escape::printable;
 use crate::model::{self, Profile};
+use crate::parallel;
 use crate::select::{WaitKind, command_line_of};
 use sample_types::{SampleType, sample_types};
 
 /// pprof's numbers are signed.
 const LARGEST: u64 = i64::MAX as u64;
 
+/// Messages that follow each other read as one. So the samples, which are nearly all of it, go out
+/// in parts, between the fields before them and those after them.
 pub(crate) fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    let (types, mut encoder) = (sample_types(profile), Encoder::new(profile));
+    let mut tables = encoder.tables(&types);
+    let sample_types = std::mem::take(&mut tables.sample_types);
     let mut gzip = GzEncoder::new(out, Compression::fast());
-    gzip.write_all(&Encoder::new(profile).finish().encode_to_vec())?;
+    gzip.write_all(&proto::Profile { sample_types, ..Default::default() }.encode_to_vec())?;
+    encoder.write_samples(&mut gzip, &types)?;
+    gzip.write_all(&tables.encode_to_vec())?;
     gzip.finish().map(drop)
 }
 
 /// Numbers things as they are first used. pprof's IDs start at 1.
 struct Encoder<'p> {
     profile: &'p Profile,
-    strings: IndexSet<String>,
-    locations: IndexSet<model::LocationId>,
+    strings: IndexSet<String, FxBuildHasher>,
+    /// The ID of each of the profile's, or 0.
+    location_ids: Vec<u32>,
+    /// Each of the profile's that is used.
+    labels: Vec<Option<Vec<proto::Label>>>,
     images: IndexSet<model::ImageId>,
     /// The name, symbol, file and start line of each.
-    functions: IndexSet<[u64; 4]>,
+    functions: IndexSet<[u64; 4], FxBuildHasher>,
 }
 
 impl<'p> Encoder<'p> {
     fn new(profile: &'p Profile) -> Self {
-        let (locations, images, functions) = Default::default();
-        Self { profile, strings: IndexSet::from([String::new()]), locations, images, functions }
+        Self {
+            profile,
+            strings: IndexSet::from_iter([String::new()]),
+            location_ids: vec![0; profile.locations.len()],
+            labels: vec![None; profile.labels.len()],
+            images: IndexSet::new(),
+            functions: IndexSet::default(),
+        }
     }
 
     fn string(&mut self, text: &str) -> u64 {
-        self.strings.insert_full(printable(text).into()).0 as u64
+        let text = printable(text);
+        let known = self.strings.get_index_of(&*text);
+        known.unwrap_or_else(|| self.strings.insert_full(text.into()).0) as u64
     }
 
-    fn finish(mut self) -> proto::Profile {
+    /// All but the samples.
+    fn tables(&mut self, types: &[SampleType]) -> proto::Profile {
         let profile = self.profile;
-        let types = sample_types(profile);
         let first = profile.sampled_events().next().map(|event| &profile[event]);
         let mut value_type =
             |name, unit| proto::ValueType { kind: self.string(name), unit: self.string(unit) };
         let sample_types: Vec<_> =
             types.iter().map(|kind| value_type(kind.name, kind.unit)).collect();
         let period_type = first.map(|event| value_type(&event.name, unit_name(event.unit())));
-        let samples = self.samples(&types);
-        let used: Vec<_> = self.locations.iter().map(|&id| &profile[id]).collect();
+        let used = self.number_samples();
         self.images.extend(main_binary(profile));
         let locations: Vec<_> =
             (1..).zip(&used).map(|(id, location)| self.location(id, location)).collect();
@@ -69,19 +89,24 @@ impl<'p> Encoder<'p> {
             .flat_map(|note| note.lines())
             .map(|line| self.string(line))
             .collect();
-        let functions =
-            (1..).zip(self.functions).map(|(id, [name, system_name, file_name, start_line])| {
-                proto::Function { id, name, system_name, file_name, start_line }
-            });
+        let functions = (1..).zip(std::mem::take(&mut self.functions)).map(
+            |(id, [name, system_name, file_name, start_line])| proto::Function {
+                id,
+                name,
+                system_name,
+                file_name,
+                start_line,
+            },
+        );
         let range = profile.coverage.range().unwrap_or_default();
         proto::Profile {
             default_sample_type: sample_types.first().map_or(0, |first| first.kind),
             sample_types,
-            samples,
+            samples: Vec::new(),
             mappings,
             locations,
             functions: functions.collect(),
-            strings: self.strings.into_iter().collect(),
+            strings: std::mem::take(&mut self.strings).into_iter().collect(),
             time_nanos: range.start,
             duration_nanos: range.end.saturating_sub(range.start),
             period_type,
@@ -90,28 +115,56 @@ impl<'p> Encoder<'p> {
         }
     }
 
-    fn samples(&mut self, types: &[SampleType]) -> Vec<proto::Sample> {
+    /// Numbers their locations and labels. Gives those locations.
+    fn number_samples(&mut self) -> Vec<&'p model::Location> {
         let profile = self.profile;
-        let mut samples = BTreeMap::new();
-        for (sample, weight) in &profile.samples {
-            let entry = samples
-                .entry((sample.labels, sample.location, sample.caller))
-                .or_insert_with(|| {
-                    let stack =
-                        profile.stack(sample).map(|at| self.locations.insert_full(at).0 as u64 + 1);
-                    proto::Sample {
-                        locations: stack.collect(),
-                        values: vec![0; types.len()],
-                        labels: self.labels(sample.labels),
-                    }
-                });
-            let own =
-                entry.values.iter_mut().zip(types).filter(|(_, kind)| kind.event == sample.event);
-            for (value, kind) in own {
-                *value = value.saturating_add(kind.values.of(*weight)).min(LARGEST);
+        let (mut used, mut seen_calls) = (Vec::new(), vec![false; profile.calls.len()]);
+        for (sample, _) in profile.samples.iter() {
+            for location in profile.calls.unseen_stack(&sample, &mut seen_calls) {
+                if self.location_ids[location.index()] == 0 {
+                    used.push(&profile[location]);
+                    self.location_ids[location.index()] = used.len() as u32;
+                }
+            }
+            if self.labels[sample.labels.index()].is_none() {
+                self.labels[sample.labels.index()] = Some(self.labels(sample.labels));
             }
         }
-        samples.into_values().collect()
+        used
+    }
+
+    /// One for each stack and its labels, with the values of all events.
+    fn write_samples(&self, out: &mut impl Write, types: &[SampleType]) -> io::Result<()> {
+        let (samples, calls) = (&self.profile.samples, &self.profile.calls);
+        let (ids, labels) = (&self.location_ids, &self.labels);
+        let identity = |&row: &u32| {
+            let sample = samples.sample(row as usize);
+            (sample.labels, sample.location, sample.caller)
+        };
+        let mut rows = Vec::from_iter(0..samples.len() as u32);
+        // Each event's are in order already, which this sort makes use of.
+        rows.sort_by_key(identity);
+        let alike = Vec::from_iter(rows.chunk_by(|a, b| identity(a) == identity(b)));
+        let encode = |part: Range<usize>| {
+            let (mut bytes, mut one) = (Vec::new(), proto::Profile::default());
+            one.samples.push(proto::Sample::default());
+            for rows in &alike[part] {
+                let (first, encoded) = (samples.sample(rows[0] as usize), &mut one.samples[0]);
+                encoded.clear();
+                encoded.locations.extend(calls.stack(&first).map(|at| u64::from(ids[at.index()])));
+                encoded.labels.extend(labels[first.labels.index()].iter().flatten().cloned());
+                encoded.values.extend(types.iter().map(|kind| {
+                    let rows = rows.iter().map(|&row| row as usize);
+                    let own = rows.filter(|&row| samples.sample(row).event == kind.event);
+                    let values = own.map(|row| kind.values.of(samples.weight(row)));
+                    values.fold(0, u64::saturating_add).min(LARGEST)
+                }));
+                one.encode(&mut bytes).expect("a vector grows as needed");
+            }
+            bytes
+        };
+        let parts = parallel::parts(0..alike.len());
+        parallel::try_in_order(alike.len(), parts, encode, |bytes| out.write_all(&bytes))
     }
 
     fn labels(&mut self, id: model::LabelsId) -> Vec<proto::Label> {
@@ -143,11 +196,11 @@ impl<'p> Encoder<'p> {
         let inlined = location
             .inlined
             .iter()
-            .map(|inlined| (&inlined.name, None, &inlined.line, inlined.start_line));
-        let symbol = function.symbol.as_ref().filter(|symbol| **symbol != name);
-        let own = (&name, symbol, &location.line, location.start_line);
+            .map(|inlined| (&*inlined.name, None, &inlined.line, inlined.start_line));
+        let symbol = function.symbol.as_deref().filter(|symbol| **symbol != *name);
+        let own = (&*name, symbol, &location.line, location.start_line);
         let lines = inlined.chain([own]).map(|(name, symbol, line, start_line)| {
-            let file = line.as_ref().map(|line| &line.file);
+            let file = line.as_ref().map(|line| &*line.file);
             let [name, symbol, file] =
                 [Some(name), symbol, file].map(|text| text.map_or(0, |text| self.string(text)));
             let key = [name, symbol, file, start_line.unwrap_or(0).into()];
@@ -204,9 +257,9 @@ impl<'p> Encoder<'p> {
 /// begin, which without stacks is the busiest.
 fn main_binary(profile: &model::Profile) -> Option<model::ImageId> {
     let mut weights: BTreeMap<_, model::Weight> = BTreeMap::new();
-    for (sample, weight) in &profile.samples {
-        let outermost = profile.stack(sample).last().unwrap_or(sample.location);
-        *weights.entry(profile.function_at(outermost).image).or_default() += *weight;
+    let outermost = profile.calls.outermost();
+    for (sample, weight) in profile.samples.iter() {
+        *weights.entry(profile.function_at(outermost(&sample)).image).or_default() += weight;
     }
     weights.into_iter().max_by_key(|(_, weight)| weight.scaled).map(|(image, _)| image)
 }

@@ -21,17 +21,19 @@ pub(crate) fn write_graph(out: &mut dyn Write, graph: &Graph, style: Style) -> i
         }
         layout.end(fields, row)
     };
-    let write_arcs = |out: &mut dyn Write, arcs: &[CallEdge], own: Option<usize>| {
-        let sum = |column: usize| arcs.iter().map(|arc| arc.weights[column]).sum();
+    let ends =
+        |edges: &[CallEdge]| Vec::from_iter(edges.iter().map(|&it| (it.node(), graph.weights(it))));
+    let write_arcs = |out: &mut dyn Write, arcs: &[(usize, &[Weight])], own: Option<usize>| {
+        let sum = |column: usize| arcs.iter().map(|(_, weights)| weights[column]).sum();
         let totals = if style.global_percent {
             graph.totals.clone()
         } else {
             (0..groups).map(sum).collect()
         };
         let mut running = vec![Weight::default(); groups];
-        arcs.iter().enumerate().try_for_each(|(index, arc)| {
+        arcs.iter().enumerate().try_for_each(|(index, &(node, weights))| {
             let mark = if own == Some(index) { " [self]" } else { "" };
-            writeln!(out, "  {}{mark}", line(arc.node, &arc.weights, &mut running, &totals))
+            writeln!(out, "  {}{mark}", line(node, weights, &mut running, &totals))
         })
     };
 
@@ -47,11 +49,11 @@ pub(crate) fn write_graph(out: &mut dyn Write, graph: &Graph, style: Style) -> i
     for &index in &graph.shown {
         let node = &graph.nodes[index];
         let weights = &node.row.weights;
-        write_arcs(out, &node.callers, None)?;
+        write_arcs(out, &ends(&node.callers), None)?;
         writeln!(out, "{}", line(index, weights, &mut running, &graph.totals))?;
-        let mut callees = node.callees.clone();
-        let own = callees.partition_point(|arc| arc.weights[0].value > weights[0].value);
-        callees.insert(own, CallEdge { node: index, weights: weights.clone() });
+        let mut callees = ends(&node.callees);
+        let own = callees.partition_point(|(_, arc)| arc[0].value > weights[0].value);
+        callees.insert(own, (index, weights));
         write_arcs(out, &callees, Some(own))?;
         writeln!(out, "{rule}")?;
     }

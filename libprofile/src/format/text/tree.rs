@@ -53,7 +53,7 @@ pub(crate) fn write_tree(
             }
             None => format!("{all} {own}"),
         };
-        let image = match node.frame.image.as_str() {
+        let image = match &*node.frame.image {
             image if image.is_empty() || node.frame.name.starts_with('[') => String::new(),
             image => format!("  ({})", printable(image)),
         };

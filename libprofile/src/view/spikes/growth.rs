@@ -97,12 +97,12 @@ impl<'p> Sides<'p> {
     ) -> Vec<Growth> {
         let mut sums: IndexMap<Key, Growth> = IndexMap::new();
         for (sample, amount) in self.amounts(self.during) {
-            let sum = sums.entry(key(self.during, sample));
-            let sum = sum.or_insert_with(|| describe(self.during, sample));
+            let sum = sums.entry(key(self.during, &sample));
+            let sum = sum.or_insert_with(|| describe(self.during, &sample));
             (sum.during, sum.usual) = (sum.during + amount, sum.usual - amount);
         }
         for (sample, amount) in self.amounts(self.around) {
-            sums.entry(key(self.around, sample)).and_modify(|sum| sum.usual += amount);
+            sums.entry(key(self.around, &sample)).and_modify(|sum| sum.usual += amount);
         }
         let [during, around] = [self.during, self.around].map(|side| side.coverage.elapsed());
         let unit = if self.event.unit() == Unit::Nanoseconds { 1 } else { SECOND };
@@ -119,7 +119,7 @@ impl<'p> Sides<'p> {
     }
 
     /// The summed periods of a side's samples of the event.
-    fn amounts(&self, side: &'p Profile) -> impl Iterator<Item = (&'p Sample, f64)> {
+    fn amounts(&self, side: &'p Profile) -> impl Iterator<Item = (Sample, f64)> {
         let samples =
             side.samples.iter().filter(|(it, _)| side[it.event].stored == self.event.stored);
         samples.map(|(sample, weight)| (sample, weight.raw.period as f64))
@@ -143,7 +143,7 @@ fn function_key<'p>(profile: &'p Profile, sample: &Sample) -> (&'p str, &'p str,
 
 fn function(profile: &Profile, sample: &Sample) -> Growth {
     let (image, _, kind) = function_key(profile, sample);
-    let mut name = profile.frame_name(profile[sample.location].function);
+    let mut name = profile.frame_name(profile[sample.location].function).to_string();
     name.extend(kind.map(|kind| format!(" [{}]", kind.name())));
     Growth { name, image: image.into(), ..Growth::default() }
 }

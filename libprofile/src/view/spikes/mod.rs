@@ -29,8 +29,8 @@ pub(crate) fn moments(profile: &Profile, event: EventId) -> Vec<Moment> {
     let steps = profile.timeline.map_or(0, |timeline| timeline.steps);
     let unloaded = |step| Load { recorded: profile.recorded_in(step), ..Load::default() };
     let mut loads = Vec::from_iter((0..steps).map(unloaded));
-    for (sample, weight) in profile.samples.iter().filter(|(sample, _)| sample.event == event) {
-        loads[sample.step as usize].weight += *weight;
+    for (sample, weight) in profile.samples.of(event) {
+        loads[sample.step as usize].weight += weight;
     }
     let (numbers, loads): (Vec<u32>, Vec<Load>) =
         (0..).zip(loads).filter(|(_, load)| load.recorded > 0).unzip();
