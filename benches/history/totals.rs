@@ -71,7 +71,7 @@ pub(crate) fn xml(output: &mut dyn BufRead) -> Option<u64> {
     let text = std::io::read_to_string(output).ok()?;
     let first_count = |symbol: &str| {
         let count =
-            symbol.lines().nth(1).filter(|tag| !tag.contains("class") || tag.contains("e0"));
+            symbol.lines().nth(1).filter(|tag| !tag.contains("class") || tag.contains("c0"));
         count.map_or(Some(0), |_| symbol.lines().nth(2)?.strip_suffix("</count>")?.parse().ok())
     };
     text.split("<symbol idref").skip(1).map(first_count).sum()

@@ -67,6 +67,19 @@ impl<'a> BlockReader<'a> {
         Ok(self.decode(slice, entry, Some(level))?.then_some(&mut self.refiner.rows))
     }
 
+    /// Reads just which processes a block has. Returns whether that says all about who ran when.
+    pub(crate) fn list_processes(
+        &mut self,
+        slice: &SliceEntry,
+        entry: &BlockEntry,
+    ) -> Result<bool, Error> {
+        let has_no_moments = !slice.is_format_1 && slice.details.ticks.step().is_none();
+        let image = self.dictionary.images.get(&entry.image.0).filter(|_| has_no_moments);
+        let Some(image) = image else { return Ok(false) };
+        let bytes = self.files.read(entry, image)?;
+        Ok(bytes.and_then(|bytes| self.refiner.list_processes(entry.image, bytes)).is_some())
+    }
+
     /// The rows that were read last.
     pub(crate) fn last_rows(&mut self) -> &mut Vec<DetailedSample> {
         &mut self.refiner.rows

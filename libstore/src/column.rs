@@ -55,17 +55,28 @@ pub(crate) fn unpack<'a, const N: usize>(
     for column in &mut columns {
         let header = cursor.u64()?;
         let length = usize::try_from(header >> 2).ok().filter(|&length| length <= limit)?;
-        *column = match header & 3 {
-            PLAIN => Cow::Borrowed(cursor.take(length)?),
-            REPEATED => Cow::Owned(vec![cursor.take(1)?[0]; length]),
-            ZSTD => {
-                let frame = cursor.bytes()?;
-                Cow::Owned(
-                    DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(frame, length)).ok()?,
-                )
-            }
-            _ => return None,
+        *column = match (header & 3, content(header, cursor)?) {
+            (REPEATED, byte) => Cow::Owned(byte.repeat(length)),
+            (ZSTD, frame) => Cow::Owned(
+                DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(frame, length)).ok()?,
+            ),
+            (_, plain) => Cow::Borrowed(plain),
         };
     }
     Some(columns)
+}
+
+/// Passes over so many columns.
+pub(crate) fn skip(cursor: &mut Cursor<'_>, count: usize) -> Option<()> {
+    (0..count).try_for_each(|_| content(cursor.u64()?, cursor).map(drop))
+}
+
+/// The bytes that follow a column's header.
+fn content<'a>(header: u64, cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
+    match header & 3 {
+        PLAIN => cursor.take((header >> 2).try_into().ok()?),
+        REPEATED => cursor.take(1),
+        ZSTD => cursor.bytes(),
+        _ => None,
+    }
 }

@@ -89,33 +89,34 @@ impl Snapshot {
         Scan::new(self, needs, |it, rows| visit(&DetailedBlock::new(it, rows))).in_any_order(wanted)
     }
 
-    /// Adds up the blocks of each of those runs, several runs at a time on as many threads, and
-    /// passes the sums to `take` in order.
-    pub fn sum_detailed<Sum: Send>(
+    /// Adds up who ran when in each of those runs, several runs at a time on as many threads, and
+    /// passes the sums to `take` in order. Returns whether it met no damage.
+    ///
+    /// Of a row, only the process and the tick count, and the context if it has no process. Blocks
+    /// are read no further than that takes.
+    pub fn sum_processes<Sum: Send>(
         &self,
-        needs: Needs,
         wanted: impl Fn(ImageId) -> bool + Sync,
         empty: impl Fn() -> Sum + Sync,
         add: impl Fn(&mut Sum, &DetailedBlock<'_>) + Sync,
         mut take: impl FnMut(Sum),
-    ) -> Result<Damage, Error> {
+    ) -> Result<bool, Error> {
+        let needs = Needs { stacks: false, processes: true, ticks: true };
         let add_up = |run| {
             let mut sum = empty();
             let mut scan =
                 Scan::new(self, needs, |it, rows| add(&mut sum, &DetailedBlock::new(it, rows)));
-            scan.damage = Damage::default();
+            scan.wants_only_processes = true;
             scan.by_image(run, &wanted)?;
-            let damage = scan.damage;
-            Ok((sum, damage))
+            let is_intact = scan.damage == Damage::default();
+            Ok((sum, is_intact))
         };
-        let mut all = Damage { samples: self.damaged, ..Damage::default() };
-        self.work_on_threads(runs(&slices_of(&self.parts)), add_up, |(sum, damage)| {
-            all.samples = all.samples.saturating_add(damage.samples);
-            all.stacks = all.stacks.saturating_add(damage.stacks);
-            all.processes = all.processes.saturating_add(damage.processes);
+        let mut are_intact = self.damaged == 0;
+        self.work_on_threads(runs(&slices_of(&self.parts)), add_up, |(sum, is_intact)| {
+            are_intact &= is_intact;
             take(sum);
         })?;
-        Ok(all)
+        Ok(are_intact)
     }
 }
 
@@ -143,6 +144,7 @@ impl TablePlace {
 pub(crate) struct Scan<'a, Visit> {
     snapshot: &'a Snapshot,
     needs: Needs,
+    wants_only_processes: bool,
     visit: Visit,
     damage: Damage,
     /// What the last block referred to, and where that came from.
@@ -154,7 +156,15 @@ impl<'a, Visit: FnMut(Source<'a, '_>, &[DetailedSample])> Scan<'a, Visit> {
     pub(crate) fn new(snapshot: &'a Snapshot, needs: Needs, visit: Visit) -> Self {
         let damage = Damage { samples: snapshot.damaged, ..Damage::default() };
         let table = SharedTable::of_calls(Vec::new()).into();
-        Self { snapshot, needs, visit, damage, table, table_place: None }
+        Self {
+            snapshot,
+            needs,
+            wants_only_processes: false,
+            visit,
+            damage,
+            table,
+            table_place: None,
+        }
     }
 
     pub(crate) fn in_any_order(
@@ -212,7 +222,8 @@ impl<'a, Visit: FnMut(Source<'a, '_>, &[DetailedSample])> Scan<'a, Visit> {
         };
         let contents = Contents { stacks: needs.stacks, processes: needs.processes };
         for (slice, entry) in blocks {
-            if reader.rows(slice, &entry, level)?.is_none() {
+            let is_listed = self.wants_only_processes && reader.list_processes(slice, &entry)?;
+            if !is_listed && reader.rows(slice, &entry, level)?.is_none() {
                 self.damage.samples = self.damage.samples.saturating_add(entry.samples);
                 continue;
             }

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr;
+use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use libimage::FileOffset;
 use libimage::debug::Finder;
-use libstore::{Account, Cause, Caveats, Host, SourceFrame, Time, Unit};
+use libstore::{Account, Cause, Caveats, Host, Process, SourceFrame, Time, Unit};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::owners::Owners;
-use super::profile::{Call, HostId, Loss};
+use super::profile::{Call, FunctionId, HostId, Loss};
 use super::runtime_counts::RuntimeCounts;
 use super::sample_list::SampleSums;
 use super::stack_matcher::StackMatcher;
@@ -41,6 +42,7 @@ pub struct ProfileBuilder<'a> {
     pub(super) labels: IndexSet<Labels, FxBuildHasher>,
     calls: TreeSet<Call>,
     samples: SampleSums,
+    clues: FxHashMap<FunctionId, Clues>,
     pub(super) runtime_counts: RuntimeCounts,
     pub(super) folded_idle: Tally,
     pub(super) heaviest_estimate: u64,
@@ -68,6 +70,7 @@ impl<'a> ProfileBuilder<'a> {
             labels: IndexSet::default(),
             calls: TreeSet::default(),
             samples: SampleSums::default(),
+            clues: FxHashMap::default(),
             runtime_counts: RuntimeCounts::default(),
             folded_idle: Tally::default(),
             heaviest_estimate: 0,
@@ -141,12 +144,21 @@ impl<'a> ProfileBuilder<'a> {
 
     /// The ID of as much of these `attributes` as the query keeps apart.
     pub fn labels(&mut self, attributes: SampleAttributes) -> LabelsId {
+        self.labels_sharing(attributes, None)
+    }
+
+    /// The same without a copy of their process, if the source has it to share.
+    pub(crate) fn labels_sharing(
+        &mut self,
+        attributes: SampleAttributes,
+        shared: Option<&Arc<Process>>,
+    ) -> LabelsId {
         let (query, context) = (self.query, attributes.context);
         let labelled = |name| if query.labels { label(name) } else { String::new() };
         let unless_merged = |what, id: Option<u32>| id.filter(|_| !query.naming.merges(what));
         let (tgid, tid) = context.thread.unzip();
         let process = attributes.process.filter(|_| query.processes || query.by == By::Process);
-        let process = process.map(|process| self.owners.process(attributes.host, process));
+        let process = process.map(|process| self.owners.process(attributes.host, process, shared));
         let named = || query.owner_of(attributes).map(|name| self.owners.named(name));
         let owner = process.filter(|_| query.by == By::Process).or_else(named);
         let known = self.hosts.get_index_of(attributes.host);
@@ -195,12 +207,14 @@ impl<'a> ProfileBuilder<'a> {
     }
 
     /// What the native code at `location` says about a wait.
-    pub(crate) fn clues_at(&self, location: LocationId) -> Clues {
-        let (image, function, _) = self.symbolizer.describe(location);
-        match function.symbol.as_deref().unwrap_or_default() {
-            symbol if image.is_kernel() => Clues::of_kernel(symbol),
-            symbol => Clues::of_native(&image.path, &Demangle::Normal.apply(symbol)),
-        }
+    pub(crate) fn clues_at(&mut self, location: LocationId) -> Clues {
+        let (image, function, location) = self.symbolizer.describe(location);
+        *self.clues.entry(location.function).or_insert_with(|| {
+            match function.symbol.as_deref().unwrap_or_default() {
+                symbol if image.is_kernel() => Clues::of_kernel(symbol),
+                symbol => Clues::of_native(&image.path, &Demangle::Normal.apply(symbol)),
+            }
+        })
     }
 
     /// Frees the symbols of an image that is unlikely to come again.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use libstore::{Host, Process, Time};
@@ -39,7 +40,7 @@ impl ProcessKey {
 #[derive(Debug)]
 pub(crate) struct OwningProcess {
     pub(crate) key: ProcessKey,
-    pub(crate) stored: Process,
+    pub(crate) stored: Arc<Process>,
     host: String,
 }
 
@@ -62,10 +63,16 @@ impl Owners {
     }
 
     /// The first description of a process is the one that is shown.
-    pub(super) fn process(&mut self, host: &Host, process: &Process) -> OwnerId {
+    pub(super) fn process(
+        &mut self,
+        host: &Host,
+        process: &Process,
+        shared: Option<&Arc<Process>>,
+    ) -> OwnerId {
         let key = ProcessKey::of(host, process);
         let id = OwnerId::at(self.all.insert_full(Owner::Process(key.clone())).0);
-        let described = || OwningProcess { key, stored: process.clone(), host: host.name.clone() };
+        let stored = || shared.cloned().unwrap_or_else(|| process.clone().into());
+        let described = || OwningProcess { key, stored: stored(), host: host.name.clone() };
         self.processes.entry(id).or_insert_with(described);
         id
     }
@@ -99,7 +106,7 @@ fn tell_apart(names: &mut [String], processes: &BTreeMap<OwnerId, OwningProcess>
     ];
     let mut doubtful = Vec::from_iter(processes.keys().copied());
     // Numbers then follow their starts, and not the order in which they were read.
-    doubtful.sort_by_key(|id| &processes[id].key);
+    doubtful.sort_by_cached_key(|id| &processes[id].key);
     for detail in details {
         let groups = namesakes(names, &doubtful);
         for group in &groups {

@@ -282,7 +282,7 @@ impl Profile {
 
     /// The process that samples are filed under, if they are.
     pub(crate) fn process_of(&self, labels: LabelsId) -> Option<&Process> {
-        Some(&self.processes.get(&self[labels].owner?)?.stored)
+        Some(&*self.processes.get(&self[labels].owner?)?.stored)
     }
 
     /// A sample's stack, from its leaf outwards.

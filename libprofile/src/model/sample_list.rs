@@ -11,6 +11,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::{CallId, EventId, LabelsId, LocationId, Sample, Tally, Weight};
 use crate::parallel;
 
+const WARMED_AT_ONCE: usize = 64;
+
 /// Nearly always some samples of one period, which their count and sum describe.
 #[derive(Clone, Copy, Debug)]
 struct Row {
@@ -66,10 +68,37 @@ pub(super) struct SampleSums {
     list: SampleList,
     /// Rows come by time, so a table for each step stays in the CPU's cache.
     rows_by_step: FxHashMap<u32, HashTable<u32>>,
+    waiting: Vec<(Sample, Tally)>,
 }
 
 impl SampleSums {
+    #[inline]
     pub(super) fn add(&mut self, sample: Sample, tally: Tally) {
+        self.waiting.push((sample, tally));
+        if self.waiting.len() == WARMED_AT_ONCE {
+            self.add_waiting();
+        }
+    }
+
+    /// First brings their rows into the CPU's cache. Such loads overlap, where sums wait for each.
+    fn add_waiting(&mut self) {
+        let mut likely_rows = [0; WARMED_AT_ONCE];
+        for ((sample, _), likely) in self.waiting.iter().zip(&mut likely_rows) {
+            let table = self.rows_by_step.get(&sample.step);
+            let row = table.and_then(|it| it.iter_hash(FxBuildHasher.hash_one(sample)).next());
+            *likely = row.map_or(0, |&row| row as usize);
+        }
+        std::hint::black_box(
+            likely_rows.map(|row| self.list.rows.get(row).map(|it| (it.step, it.period))),
+        );
+        for index in 0..self.waiting.len() {
+            let (sample, tally) = self.waiting[index];
+            self.add_now(sample, tally);
+        }
+        self.waiting.clear();
+    }
+
+    fn add_now(&mut self, sample: Sample, tally: Tally) {
         let SampleList { rows, tallies, .. } = &mut self.list;
         let entry = self.rows_by_step.entry(sample.step).or_default().entry(
             FxBuildHasher.hash_one(sample),
@@ -105,7 +134,8 @@ impl SampleSums {
     }
 
     /// Those that have samples, in order. They all weigh the same.
-    pub(super) fn finish(self) -> SampleList {
+    pub(super) fn finish(mut self) -> SampleList {
+        self.add_waiting();
         drop(self.rows_by_step);
         let mut list = self.list;
         list.rows.retain(|row| row.tally(&list.tallies).count > 0);

@@ -4,11 +4,12 @@
 //! or its user. So a first pass gathers them. A selection then takes all of a process or none, and
 //! judges what its row shows.
 
+use std::sync::Arc;
+
 use indexmap::map::Entry;
 use indexmap::{IndexMap, IndexSet};
 use libstore::{
-    Context, ContextId, Damage, DetailedBlock, DetailedSample, HostId, ImageId, Needs, Process,
-    Snapshot, Time,
+    Context, ContextId, DetailedBlock, DetailedSample, HostId, ImageId, Process, Snapshot, Time,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -27,7 +28,7 @@ pub(super) type LastSeen = IndexMap<(ProcessKey, Process), Time, FxBuildHasher>;
 /// Those that have samples in the selected time.
 #[derive(Default)]
 pub(crate) struct Processes {
-    all: IndexMap<ProcessKey, (Process, Verdict), FxBuildHasher>,
+    all: IndexMap<ProcessKey, (Arc<Process>, Verdict), FxBuildHasher>,
     /// Each with the position of its store: the images in which only processes that are left out
     /// have samples.
     idle_images: FxHashSet<(usize, ImageId)>,
@@ -75,8 +76,6 @@ impl<'a> Sightings<'a> {
 impl Processes {
     /// Reads the images that may have selected samples.
     pub(crate) fn gather(snapshots: &[Snapshot], selection: &Selection) -> Result<Self, Error> {
-        let mut needs = Needs::default();
-        (needs.processes, needs.ticks) = (true, true);
         let (mut last_seen, mut ran) = (LastSeen::default(), FxHashSet::default());
         let mut is_intact = true;
         for (store, snapshot) in snapshots.iter().enumerate() {
@@ -95,8 +94,7 @@ impl Processes {
                 ran.extend(images.map(|(image, it)| ((store, image), it.map(|it| numbers[it]))));
             };
             let (wanted, empty) = (|image| wanted.contains(image), || Sightings::new(snapshot));
-            let damage = snapshot.sum_detailed(needs, wanted, empty, Sightings::add, take)?;
-            is_intact &= damage == Damage::default();
+            is_intact &= snapshot.sum_processes(wanted, empty, Sightings::add, take)?;
         }
         let keys = Vec::from_iter(last_seen.keys().map(|(key, _)| key.clone()));
         let mut processes = Self::of(last_seen, selection);
@@ -119,8 +117,8 @@ impl Processes {
         let mut processes = Self::default();
         for (key, later) in last_seen.into_keys() {
             match processes.all.entry(key) {
-                Entry::Occupied(known) => update(&mut known.into_mut().0, later),
-                Entry::Vacant(new) => _ = new.insert((later, Verdict::LeftOut)),
+                Entry::Occupied(known) => update(Arc::make_mut(&mut known.into_mut().0), later),
+                Entry::Vacant(new) => _ = new.insert((later.into(), Verdict::LeftOut)),
             }
         }
         for (process, verdict) in processes.all.values_mut() {
@@ -156,14 +154,14 @@ impl Processes {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Process> {
-        self.all.values().map(|(process, _)| process)
+        self.all.values().map(|(process, _)| &**process)
     }
 
     pub(super) fn number_of(&self, key: &ProcessKey) -> Option<ProcessNumber> {
         self.all.get_index_of(key).map(ProcessNumber)
     }
 
-    pub(crate) fn describe(&self, ProcessNumber(index): ProcessNumber) -> &Process {
+    pub(crate) fn describe(&self, ProcessNumber(index): ProcessNumber) -> &Arc<Process> {
         let (process, _) = &self.all[index];
         process
     }

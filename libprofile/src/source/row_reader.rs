@@ -244,8 +244,9 @@ impl<'a, 'q> RowReader<'a, 'q> {
     pub(super) fn labels(&mut self, origin: Origin, process: Option<ProcessNumber>) -> LabelsId {
         *self.labels.entry((origin, process)).or_insert_with(|| {
             let mut attributes = self.catalog.attributes(origin);
-            attributes.process = process.map(|number| self.processes.describe(number));
-            self.profile.labels(attributes)
+            let process = process.map(|number| self.processes.describe(number));
+            attributes.process = process.map(|process| &**process);
+            self.profile.labels_sharing(attributes, process)
         })
     }
 }

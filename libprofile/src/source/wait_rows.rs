@@ -19,7 +19,9 @@ type Verdict = (WaitKind, Option<CallId>);
 /// What has been made of the stacks in one shared table.
 #[derive(Default)]
 pub(super) struct Verdicts {
-    clues: FxHashMap<Frame, Clues>,
+    /// Those of each call's frame.
+    clues: Vec<Option<Clues>>,
+    source_clues: FxHashMap<Frame, Clues>,
     by_stack: FxHashMap<(ThreadState, Option<CallId>, Stack), Verdict>,
 }
 
@@ -107,7 +109,7 @@ impl RowReader<'_, '_> {
             |call| table.source_frame(frame(call)).is_some_and(|it| it.why_missing().is_some());
         let all = Vec::from_iter(successors(innermost, |call| table.calls()[call.index()].caller));
         let calls = Vec::from_iter(all.iter().copied().filter(|&call| !is_mark(call)));
-        let clues = Vec::from_iter(calls.iter().map(|&call| self.clues(frame(call), table)));
+        let clues = Vec::from_iter(calls.iter().map(|&call| self.clues(call, table)));
         let is_whole = stack == Stack::Complete && calls.len() == all.len();
         let place = waits::place(&clues, self.query.frames == Some(Frames::Native));
         let verdict = (waits::kind(state, &clues, is_whole), place.map(|place| calls[place]));
@@ -115,17 +117,21 @@ impl RowReader<'_, '_> {
         verdict
     }
 
-    fn clues(&mut self, frame: Frame, table: &SharedTable) -> Clues {
-        if let Some(&known) = self.verdicts.clues.get(&frame) {
+    fn clues(&mut self, call: CallId, table: &SharedTable) -> Clues {
+        self.verdicts.clues.resize(table.calls().len(), None);
+        if let Some(known) = self.verdicts.clues[call.index()] {
             return known;
         }
+        let frame = table.calls()[call.index()].frame;
         let clues = match table.source_frame(frame) {
-            Some(named) => Clues::of_source(named),
+            Some(named) => {
+                *self.verdicts.source_clues.entry(frame).or_insert_with(|| Clues::of_source(named))
+            }
             None => {
                 let location = self.locate(frame);
                 self.profile.clues_at(location)
             }
         };
-        *self.verdicts.clues.entry(frame).or_insert(clues)
+        *self.verdicts.clues[call.index()].insert(clues)
     }
 }

@@ -96,7 +96,7 @@ impl<'p> TableRow<'p> {
         Self {
             key,
             owner: owner.map_or("", String::as_str),
-            process: key.owner.and_then(|owner| Some(&profile.processes.get(&owner)?.stored)),
+            process: key.owner.and_then(|owner| Some(&*profile.processes.get(&owner)?.stored)),
             image,
             function: key.function.map(|function| &profile[function]),
             location: key.location.map(|location| &profile[location]),

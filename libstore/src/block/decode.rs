@@ -10,6 +10,8 @@ use crate::model::{ContextId, EventId, Frame, ImageId, Sample, Stack};
 use crate::varint::{Cursor, LONGEST};
 
 const COLUMN_LIMIT: usize = LONGEST * (MOST_ROWS + 1);
+/// Those with which a level begins, and which say how its rows are divided.
+const DIVIDING_COLUMNS: usize = 3;
 
 /// How far a block's leaves are divided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +91,29 @@ impl Refiner {
             }
         }
         Some(())
+    }
+
+    /// Makes `rows` one for each run of a block's rows that have one process. They have no other
+    /// content, so only one column is read. `None` also if some process is unknown.
+    pub(crate) fn list_processes(&mut self, image: ImageId, block: &[u8]) -> Option<()> {
+        let mut levels = Cursor(block);
+        let (_leaves, _stacks) = (levels.bytes()?, levels.bytes()?);
+        let mut moments = Cursor(levels.bytes()?);
+        column::skip(&mut moments, DIVIDING_COLUMNS)?;
+        let [processes] = column::unpack(&mut moments, COLUMN_LIMIT)?;
+        let (mut processes, mut previous) = (Cursor(&processes), None);
+        let (event, context, leaf) = (EventId(0), ContextId(0), Frame { image, offset: 0 });
+        let stack = Stack::NotRecorded;
+        let empty = Sample { event, context, stack, leaf, caller: None, count: 1, period: 0 };
+        self.rows.clear();
+        while !processes.0.is_empty() && self.rows.len() < MOST_ROWS {
+            let process = processes.difference(previous.unwrap_or(0))?;
+            if previous.replace(process) != Some(process) {
+                let index = u32::try_from(process).ok()?.checked_sub(1)?;
+                self.rows.push(DetailedSample::new(empty, Some(ProcessId::at(index as usize)), 0));
+            }
+        }
+        processes.0.is_empty().then_some(())
     }
 
     fn divide_by_stack(&mut self, mut level: Cursor<'_>) -> Option<()> {

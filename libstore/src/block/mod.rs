@@ -120,6 +120,17 @@ mod tests {
         }
 
         #[test]
+        fn processes_are_listed_unless_one_is_unknown(mut rows in any_rows(), all_known: bool) {
+            rows.retain(|row| row.process.is_some() || !all_known);
+            prop_assume!(!rows.is_empty());
+            let mut refiner = Refiner::default();
+            let listed = refiner.list_processes(ImageId(1), &encode(&rows, 0));
+            let listed = listed.and_then(|()| refiner.rows.iter().map(|row| row.process).collect());
+            rows.dedup_by_key(|row| row.process);
+            prop_assert_eq!(listed, rows.iter().map(|row| row.process).collect::<Option<Vec<_>>>());
+        }
+
+        #[test]
         fn changed_bytes_keep_every_level_summing_to_the_leaves_or_do_not_decode(
             rows in any_rows(),
             changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4),

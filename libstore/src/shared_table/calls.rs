@@ -22,29 +22,44 @@ const FOLLOWER: u64 = 2;
 const MOST_FOLLOWERS: usize = 126;
 
 /// Frames are numbered from 1. Frame 0 stands before the outermost call of every stack.
-struct Followers(Vec<Vec<u32>>);
+struct Followers {
+    /// For each frame, where its list begins and its length.
+    lists: Vec<(u32, u32)>,
+    /// A list has room up to the next power of two, and then moves to the end. Most are short, so
+    /// this spares an allocation for nearly every frame.
+    all: Vec<u32>,
+}
 
 impl Default for Followers {
     fn default() -> Self {
-        Self(vec![Vec::new()])
+        Self { lists: vec![(0, 0)], all: Vec::new() }
     }
 }
 
 impl Followers {
     fn new_frame(&mut self) -> u32 {
-        self.0.push(Vec::new());
-        self.0.len() as u32 - 1
+        self.lists.push((0, 0));
+        self.lists.len() as u32 - 1
     }
 
     fn of(&self, frame: u32) -> &[u32] {
-        &self.0[frame as usize]
+        let (start, length) = self.lists[frame as usize];
+        &self.all[start as usize..][..length as usize]
     }
 
     fn note(&mut self, frame: u32, follower: u32) {
-        let known = &mut self.0[frame as usize];
-        if known.len() < MOST_FOLLOWERS {
-            known.push(follower);
+        let (start, length) = &mut self.lists[frame as usize];
+        let known = *start as usize..(*start + *length) as usize;
+        if known.len() == MOST_FOLLOWERS {
+            return;
         }
+        if known.is_empty() || known.len().is_power_of_two() {
+            *start = self.all.len() as u32;
+            self.all.extend_from_within(known.clone());
+            self.all.resize(self.all.len() + known.len().max(1), 0);
+        }
+        self.all[(*start + *length) as usize] = follower;
+        *length += 1;
     }
 }
 

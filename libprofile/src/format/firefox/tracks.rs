@@ -98,7 +98,7 @@ impl Owner {
     }
 
     fn of(profile: &Profile, sample: &Sample) -> Self {
-        let process = profile[sample.labels].process.map(|id| &profile.processes[&id].stored);
+        let process = profile[sample.labels].process.map(|id| &*profile.processes[&id].stored);
         Self {
             name: process.map_or_else(|| profile.owner_of(sample).into(), command_line_of),
             pid: process.map(|process| process.pid),

@@ -5,13 +5,15 @@
 //! caller that is kept. Stacks, processes and lines multiply each other's rows, so a page that
 //! cannot hold them all holds stacks without processes, coarser stacks with them, and [`Sums`].
 
+use std::cell::OnceCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::importance::most_important;
 use super::pack::digits;
 use super::rows::{Key, Place, Row, by_step, counts};
 use super::samples::{OTHER_PROCESSES, Samples, UNKNOWN_PROCESS};
-use super::sums::Sums;
+use super::sums::{Candidates, Sums};
 use super::text;
 use super::tree::{ROOT, visit_totals};
 use crate::parallel;
@@ -44,39 +46,64 @@ pub(super) struct Contents {
     pub(super) name_bytes: usize,
 }
 
-impl Contents {
-    pub(super) fn within(samples: &Samples, budget: usize) -> Self {
-        let whole = Folder::new(samples, WHOLE_NAME_BYTES);
+/// Cuts samples down to any budget. What does not depend on that is worked out once.
+pub(super) struct Folding<'a> {
+    samples: &'a Samples<'a>,
+    /// With whole names, and with short ones.
+    whole: Folder<'a>,
+    short: Folder<'a>,
+    process_bytes: Vec<usize>,
+    /// The stacks of all processes together, and the candidates for sums beside them.
+    stacks: OnceCell<(Foldable, Candidates<'a>)>,
+}
+
+impl<'a> Folding<'a> {
+    pub(super) fn new(samples: &'a Samples) -> Self {
+        let sizes = Vec::from_iter(samples.frames.iter().map(|frame| text::size(&frame.name)));
+        let folder = |most: usize| {
+            let frame_bytes = sizes.iter().map(|&size| size.min(most) + NAME_BYTES).collect();
+            Folder { samples, frame_bytes }
+        };
+        let (whole, short) = (folder(WHOLE_NAME_BYTES), folder(SHORT_NAME_BYTES));
+        let process_bytes = samples.processes.iter().map(|name| text::size(name)).collect();
+        Self { samples, whole, short, process_bytes, stacks: OnceCell::new() }
+    }
+
+    pub(super) fn within(&self, budget: usize) -> Contents {
+        let (samples, folder) = (self.samples, &self.short);
         let everyone = Vec::from_iter(0..samples.processes.len() as u32);
-        let names = samples.processes.iter().map(|name| size_of_name(name, WHOLE_NAME_BYTES));
+        let names = self.process_bytes.iter().map(|&size| size.min(WHOLE_NAME_BYTES) + NAME_BYTES);
         let left = budget.saturating_sub(names.sum());
-        if let Some((stacks, _)) = whole.unfolded(&everyone, left) {
-            return Self { stacks, processes: None, sums: None, name_bytes: WHOLE_NAME_BYTES };
+        if let Some((stacks, _)) = self.whole.unfolded(&everyone, left) {
+            return Contents { stacks, processes: None, sums: None, name_bytes: WHOLE_NAME_BYTES };
         }
 
-        let folder = Folder::new(samples, SHORT_NAME_BYTES);
         let (nobody, half) = (vec![UNKNOWN_PROCESS; everyone.len()], budget / 2);
-        let mut levels = vec![0; samples.nodes().len()];
-        let (stacks, sums, level, left) = match folder.unfolded(&nobody, half) {
-            Some((stacks, bytes)) => (stacks, None, FINEST_LEVEL, budget - bytes),
+        let (stacks, sums, level, left, places) = match folder.unfolded(&nobody, half) {
+            Some((stacks, bytes)) => {
+                (stacks, None, FINEST_LEVEL, budget - bytes, folder.places(|_| true))
+            }
             None => {
-                levels = first_levels(samples, |row| row.key.place, |_, _| true);
-                let (stacks, level, bytes) = folder.finest(&levels, &nobody, FINEST_LEVEL, half);
+                let (all, candidates) = self.stacks.get_or_init(|| {
+                    let levels = first_levels(samples, |row| row.key.place, |_, _| true);
+                    let stacks = folder.foldable(levels, &nobody, FINEST_LEVEL);
+                    (stacks, Candidates::new(samples, &folder.frame_bytes))
+                });
+                let (stacks, level, bytes) = folder.finest(all, half);
                 let left = budget.saturating_sub(bytes);
-                let sums = Sums::within(samples, &folder.frame_bytes, left / 2);
-                let left = left - sums.bytes;
-                (stacks, Some(sums), level, left)
+                let sums = candidates.within(left / 2);
+                let (left, places) =
+                    (left - sums.bytes, folder.places(|node| all.levels[node] <= level));
+                (stacks, Some(sums), level, left, places)
             }
         };
-        let (kept, bytes) = keep_processes(samples, left / 3 * 2);
+        let (kept, bytes) = keep_processes(samples, &self.process_bytes, left / 3 * 2);
         // At no finer a level, so that all of its nodes are among those of `stacks`. Only those
         // need be judged again.
-        let places = folder.places(|node| levels[node] <= level);
-        let place = |row: &Row| places[row.key.place.node() as usize];
+        let place = move |row: &Row| places[row.key.place.node() as usize];
         let levels = first_levels(samples, place, |a, b| a.key.process == b.key.process);
-        drop(places);
-        let (processes, ..) = folder.finest(&levels, &kept, level, left - bytes);
-        Self { stacks, processes: Some(processes), sums, name_bytes: SHORT_NAME_BYTES }
+        let (processes, ..) = folder.finest(&folder.foldable(levels, &kept, level), left - bytes);
+        Contents { stacks, processes: Some(processes), sums, name_bytes: SHORT_NAME_BYTES }
     }
 }
 
@@ -117,7 +144,7 @@ fn first_levels(
 }
 
 /// What each process is shown as, and the bytes that the names of those that are kept take.
-fn keep_processes(samples: &Samples, budget: usize) -> (Vec<u32>, usize) {
+fn keep_processes(samples: &Samples, sizes: &[usize], budget: usize) -> (Vec<u32>, usize) {
     let count = samples.processes.len();
     let mut row_bytes = vec![0; count];
     for rows in samples.sides.iter().flat_map(|side| by_step(&side.rows)) {
@@ -125,7 +152,7 @@ fn keep_processes(samples: &Samples, budget: usize) -> (Vec<u32>, usize) {
             row_bytes[own[0].key.process as usize] += size_of_row(&own[0]) + ROW_BYTES;
         }
     }
-    let name_bytes = |process: usize| size_of_name(samples.processes[process], SHORT_NAME_BYTES);
+    let name_bytes = |process: usize| sizes[process].min(SHORT_NAME_BYTES) + NAME_BYTES;
     let importance = samples.importance(count, |key| Some(key.process));
     let kept = most_important(&importance, budget, |it| name_bytes(it) + row_bytes[it]);
     let mut shown = vec![OTHER_PROCESSES; count];
@@ -145,55 +172,74 @@ struct Folder<'a> {
     frame_bytes: Vec<usize>,
 }
 
-impl<'a> Folder<'a> {
-    fn new(samples: &'a Samples, name_bytes: usize) -> Self {
-        let sizes = samples.frames.iter().map(|frame| size_of_name(&frame.name, name_bytes));
-        Self { samples, frame_bytes: sizes.collect() }
-    }
+/// Rows without lines at the finest level whose nodes are few enough. A search for the level that
+/// fits folds these further, which are far fewer than all.
+struct Foldable {
+    /// For each node, the first that keeps it.
+    levels: Vec<u8>,
+    finest_level: u8,
+    /// The root and the nodes that the rows have. Their places and `parents` count among these.
+    nodes: Vec<u32>,
+    parents: Vec<u32>,
+    /// The finest level that keeps no others.
+    level_of_rows: u8,
+    rows: Layer,
+}
 
+impl Folder<'_> {
     /// The layer with all nodes and lines, and its bytes. `None` if they are too many.
     fn unfolded(&self, processes: &[u32], budget: usize) -> Option<(Layer, usize)> {
-        let bytes = self.size_of_nodes(|_| true)?;
+        let bytes = self.size_of_nodes(1..self.samples.nodes().len() as u32)?;
         let rename = |key: Key| Key { process: processes[key.process as usize], ..key };
         fold(self.sides(), rename, bytes, Some(budget))
     }
 
-    /// The layer without lines that keeps most within `budget`, with its level and its bytes.
-    /// Level 0 keeps no node, and is taken whatever it costs.
-    fn finest(
-        &self,
-        levels: &[u8],
-        processes: &[u32],
-        finest_level: u8,
-        budget: usize,
-    ) -> (Layer, u8, usize) {
-        // Each trial folds the rows of the finest level whose nodes are few enough, and not all.
+    fn foldable(&self, levels: Vec<u8>, processes: &[u32], finest_level: u8) -> Foldable {
         let mut nodes_from = [0; 1 << u8::BITS];
         levels.iter().skip(1).for_each(|&level| nodes_from[usize::from(level)] += 1);
         let is_possible =
             |&level: &u8| nodes_from[..=level.into()].iter().sum::<usize>() <= MOST_NODES;
-        let finest_possible = (1..=finest_level).take_while(is_possible).last().unwrap_or(0);
-        let places = self.places(|node| levels[node] <= finest_possible);
+        let level_of_rows = (1..=finest_level).take_while(is_possible).last().unwrap_or(0);
+        let (mut nodes, mut parents) = (vec![ROOT], vec![ROOT]);
+        let mut places = vec![Place::at(ROOT); levels.len()];
+        for (index, node) in self.samples.nodes().iter().enumerate().skip(1) {
+            places[index] = places[node.parent as usize].folded();
+            if levels[index] <= level_of_rows {
+                parents.push(places[index].node());
+                places[index] = Place::at(nodes.len() as u32);
+                nodes.push(index as u32);
+            }
+        }
         let coarser = |key: Key| Key {
             process: processes[key.process as usize],
             place: moved(key.place, &places),
             line: None,
             ..key
         };
-        let (base, _) = fold(self.sides(), coarser, 0, None).unwrap_or_default();
-        drop(places);
-        let refold = |level: Option<u8>, budget| {
-            let is_kept = |node: usize| Some(levels[node]) <= level;
-            let (bytes, places) = (self.size_of_nodes(is_kept)?, self.places(is_kept));
-            let coarser = |key: Key| Key { place: moved(key.place, &places), ..key };
-            fold(base.iter().map(Vec::as_slice), coarser, bytes, budget)
-        };
+        let (rows, _) = fold(self.sides(), coarser, 0, None).unwrap_or_default();
+        Foldable { levels, finest_level, nodes, parents, level_of_rows, rows }
+    }
 
+    /// The layer that keeps most within `budget`, with its level and its bytes. Level 0 keeps no
+    /// node, and is taken whatever it costs.
+    fn finest(&self, all: &Foldable, budget: usize) -> (Layer, u8, usize) {
+        let refold = |level: Option<u8>, budget| {
+            let is_kept = |node: &u32| Some(all.levels[*node as usize]) <= level;
+            let bytes = self.size_of_nodes(all.nodes.iter().copied().skip(1).filter(is_kept))?;
+            let mut places = vec![Place::at(ROOT)];
+            for (node, &parent) in all.nodes.iter().zip(&all.parents).skip(1) {
+                let above = places[parent as usize];
+                places.push(if is_kept(node) { Place::at(*node) } else { above.folded() });
+            }
+            let coarser = |key: Key| Key { place: moved(key.place, &places), ..key };
+            fold(all.rows.iter().map(Vec::as_slice), coarser, bytes, budget)
+        };
         let mut best = None;
-        let (mut fits, mut too_fine) = (0, finest_level + 1);
+        let (mut fits, mut too_fine) = (0, all.finest_level + 1);
         while too_fine - fits > 1 {
             let level = fits.midpoint(too_fine);
-            match (level <= finest_possible).then(|| refold(Some(level), Some(budget))).flatten() {
+            match (level <= all.level_of_rows).then(|| refold(Some(level), Some(budget))).flatten()
+            {
                 Some(layer) => (best, fits) = (Some(layer), level),
                 None => too_fine = level,
             }
@@ -218,10 +264,9 @@ impl<'a> Folder<'a> {
     }
 
     /// The bytes of the nodes that are kept and of their names. `None` if they are too many.
-    fn size_of_nodes(&self, is_kept: impl Fn(usize) -> bool) -> Option<usize> {
-        let nodes = self.samples.nodes();
-        let kept = (1..nodes.len()).filter(|&node| is_kept(node)).map(|node| nodes[node].frame);
-        let kept = Vec::from_iter(kept.take(MOST_NODES + 1));
+    fn size_of_nodes(&self, kept: impl Iterator<Item = u32>) -> Option<usize> {
+        let frames = kept.map(|node| self.samples.nodes()[node as usize].frame);
+        let kept = Vec::from_iter(frames.take(MOST_NODES + 1));
         let names =
             FxHashSet::from_iter(&kept).into_iter().map(|&it| self.frame_bytes[it as usize]);
         (kept.len() <= MOST_NODES).then(|| kept.len() * NODE_BYTES + names.sum::<usize>())

@@ -21,7 +21,7 @@ use std::io::{self, Write};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use self::fold::Contents;
+use self::fold::Folding;
 use self::samples::Samples;
 use crate::model::Profile;
 
@@ -67,8 +67,9 @@ pub(crate) fn write(out: &mut dyn Write, page: &Page) -> io::Result<()> {
     // Folding goes by estimates, so the page itself has the last word. Without a budget it holds
     // only totals and what has a limit of its own, which is far less than the most.
     let mut budget = MOST_BYTES.saturating_sub(fixed);
+    let folding = Folding::new(&samples);
     loop {
-        let mut data = pack::pack(&samples, &lines, &Contents::within(&samples, budget));
+        let mut data = pack::pack(&samples, &lines, &folding.within(budget));
         data["about"] = about.clone();
         let data = text::script_safe(&data.to_string());
         let data = format!("\"id\":\"{:08x}\",{}", xxh3_64(data.as_bytes()) as u32, &data[1..]);

@@ -37,8 +37,17 @@ pub(super) struct Sums {
     pub(super) bytes: usize,
 }
 
-impl Sums {
-    pub(super) fn within(samples: &Samples, frame_bytes: &[usize], budget: usize) -> Self {
+/// All that may have sums, with its importance and its bytes.
+pub(super) struct Candidates<'a> {
+    sides: &'a [Side],
+    adder: Adder<'a>,
+    subjects: Vec<Subject>,
+    importance: Vec<f64>,
+    costs: Vec<usize>,
+}
+
+impl<'a> Candidates<'a> {
+    pub(super) fn new(samples: &'a Samples, frame_bytes: &[usize]) -> Self {
         let adder = Adder::new(samples);
         let mut candidates: FxHashMap<Subject, (f64, usize)> = FxHashMap::default();
         let judge = |rows: &[Row], yardstick| (adder.sums_of(rows, |_| true), yardstick);
@@ -55,8 +64,13 @@ impl Sums {
         });
         let mut candidates = Vec::from_iter(candidates);
         candidates.sort_unstable_by_key(|&(subject, _)| subject);
-        let (all, (importance, costs)): (Vec<_>, (Vec<_>, Vec<_>)) = candidates.into_iter().unzip();
-        let kept = most_important(&importance, budget, |index| costs[index]);
+        let (subjects, (importance, costs)) = candidates.into_iter().unzip();
+        Self { sides: &samples.sides, adder, subjects, importance, costs }
+    }
+
+    pub(super) fn within(&self, budget: usize) -> Sums {
+        let Self { sides, adder, subjects: all, importance, costs } = self;
+        let kept = most_important(importance, budget, |index| costs[index]);
         let subjects = Vec::from_iter(kept.iter().map(|&index| all[index]));
         let positions: FxHashMap<Subject, usize> = subjects.iter().copied().zip(0..).collect();
         let of_step = |rows: &[Row]| {
@@ -73,8 +87,8 @@ impl Sums {
             parallel::in_order(side.rows.len(), batches, work, |more| sums.extend(more));
             BTreeMap::from_iter(sums)
         };
-        let sides = samples.sides.iter().map(of_side).collect();
-        Self { subjects, sides, bytes: kept.into_iter().map(|index| costs[index]).sum() }
+        let sides = sides.iter().map(of_side).collect();
+        Sums { subjects, sides, bytes: kept.into_iter().map(|index| costs[index]).sum() }
     }
 }
 

@@ -13,14 +13,15 @@ pub(super) fn script_safe(json: &str) -> String {
 /// The bytes that printable text takes in the page.
 pub(super) fn size(text: &str) -> usize {
     // Each character that is escaped has one byte.
-    let escapes = text.bytes().filter(u8::is_ascii).map(|byte| size_of_character(byte.into()) - 1);
-    text.len() + escapes.sum::<usize>()
+    let more = |byte: u8| if byte.is_ascii() { size_of_character(byte.into()) - 1 } else { 0 };
+    text.len() + text.bytes().map(more).sum::<usize>()
 }
 
+#[inline]
 fn size_of_character(character: char) -> usize {
     match character {
         '"' | '\\' | '\n' => 2,
-        _ if MARKUP.contains(&character) => r"\u003c".len(),
+        '<' | '>' | '&' => r"\u003c".len(),
         _ => character.len_utf8(),
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn of_resource(
     labels: &Labels,
     origin: Option<&Origin>,
 ) -> Vec<(String, AnyValue)> {
-    let process = labels.process.map(|id| &profile.processes[&id].stored);
+    let process = labels.process.map(|id| &*profile.processes[&id].stored);
     let mut attributes = of_host(&profile[labels.host]);
     attributes.extend(of_cgroup(&labels.cgroup));
     attributes.extend(known([("service.name", text(&service_name(&labels.cgroup, process)))]));

@@ -7,7 +7,7 @@ use libstore::ImageKind;
 use super::{Style, percentage};
 use crate::escape::printable;
 use crate::format::figures::Figures;
-use crate::model::{By, Profile, Weight};
+use crate::model::{By, Profile, Values, Weight};
 use crate::select::Timing;
 use crate::view::{Column, TableRow};
 
@@ -20,7 +20,7 @@ const WAIT: usize = 11;
 const SOURCE: usize = 28;
 const NAME: usize = 25;
 const WIDEST_PROCESS: usize = 80;
-const USUAL_LINE: usize = 200;
+const USUAL_LINE: usize = 500;
 
 /// A line of fields. Each is padded when the next one comes, so the last never is.
 pub(super) struct Fields {
@@ -36,10 +36,20 @@ impl Default for Fields {
 
 impl Fields {
     pub(super) fn add(&mut self, width: usize, field: impl Display) {
-        self.text.extend(std::iter::repeat_n(' ', self.padding));
+        self.pad();
         let start = self.text.len();
         let _ = write!(self.text, "{field}");
         self.padding = width.saturating_sub(self.text[start..].chars().count()).max(1);
+    }
+
+    fn pad(&mut self) {
+        self.text.extend(std::iter::repeat_n(' ', self.padding));
+    }
+
+    /// The line with its last field.
+    fn end(mut self, field: &str) -> String {
+        self.pad();
+        self.text + field
     }
 }
 
@@ -171,6 +181,11 @@ impl<'p> Layout<'p> {
         running: Weight,
         total: Weight,
     ) {
+        // The usual case, without the lists that the others take.
+        if self.figures.values == Values::Samples && !self.style.accumulated {
+            fields.add(COUNT, weight.scaled);
+            return fields.add(PERCENT, percentage(weight.value, total.value));
+        }
         let running =
             || (self.figures.cells(running).swap_remove(0), percentage(running.value, total.value));
         let amounts = Amounts {
@@ -197,7 +212,7 @@ impl<'p> Layout<'p> {
         if let Some(kind) = row.key.wait {
             fields.add(WAIT, kind.name());
         }
-        match row.line().filter(|_| self.style.lines) {
+        match self.style.lines.then(|| row.line()).flatten() {
             Some(line) => fields
                 .add(SOURCE, format_args!("{}:{}", self.style.source(&line.file), line.number)),
             None if self.style.lines => fields.add(SOURCE, "(no location information)"),
@@ -216,7 +231,6 @@ impl<'p> Layout<'p> {
         }
         let is_anonymous = row.image.is_some_and(|image| image.stored.kind == ImageKind::Anonymous)
             && row.function.is_some_and(|function| function.symbol.is_none());
-        fields.add(0, printable(if is_anonymous { row.image_path() } else { row.symbol() }));
-        fields.text
+        fields.end(&printable(if is_anonymous { row.image_path() } else { row.symbol() }))
     }
 }

@@ -75,13 +75,13 @@ impl Style {
 
     /// The last arguments often say most, so the end is kept too.
     fn process(self, name: &str, room: usize) -> String {
-        let characters = Vec::from_iter(printable(name).chars());
-        if self.long_names || characters.len() <= room {
-            return String::from_iter(characters);
+        let name = printable(name);
+        if self.long_names || name.chars().nth(room).is_none() {
+            return name.into();
         }
-        let (start, end) =
-            (&characters[..room / 2 - 1], &characters[characters.len() - room / 2..]);
-        start.iter().chain(&['…']).chain(end).collect()
+        let starts = || name.char_indices().map(|(at, _)| at);
+        let (start, end) = (starts().nth(room / 2 - 1), starts().nth_back(room / 2 - 1));
+        [&name[..start.unwrap_or(0)], "…", &name[end.unwrap_or(0)..]].concat()
     }
 }
 
@@ -100,14 +100,32 @@ pub(crate) fn amount_and_share(
 fn percentage(part: u64, whole: u64) -> String {
     match percent(part, whole) {
         0.0 => format!("{:>7}", 0),
-        share @ 99.99995.. => format!("{share:.3}"),
+        share @ 99.99995.. => fixed(share, 3),
         share @ ..=0.001 => {
             let plain = format!("{share:.1e}");
             let (mantissa, exponent) = plain.split_once("e-").unwrap_or_default();
             format!("{mantissa}e-{exponent:0>2}")
         }
-        share => format!("{share:7.4}"),
+        share => fixed(share, 4),
     }
+}
+
+/// As `{share:7.decimals$}` writes it, which takes several times as long.
+fn fixed(share: f64, decimals: usize) -> String {
+    let scaled = share * f64::from(10u32.pow(decimals as u32));
+    // Close to a half, the product's own rounding could decide.
+    if scaled >= 999_999.0 || (scaled - scaled.round()).abs() > 0.499 {
+        return format!("{share:7.decimals$}");
+    }
+    let (mut text, mut rest) = ([b' '; 7], scaled.round() as u32);
+    for (from_end, character) in text.iter_mut().rev().enumerate() {
+        if from_end == decimals {
+            *character = b'.';
+        } else if rest > 0 || from_end <= decimals + 1 {
+            (*character, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+        }
+    }
+    text.into_iter().map(char::from).collect()
 }
 
 fn metric_heading(metric: &Metric) -> String {
@@ -128,7 +146,19 @@ fn metric_cell(measure: &Measure) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::percentage;
+    use super::{fixed, percentage};
+
+    #[test]
+    fn shares_are_rounded_as_the_standard_library_does() {
+        for whole in [7, 3200, 20_000, 99_991] {
+            for share in (0..=whole + 50).map(|part| crate::model::percent(part, whole)) {
+                assert_eq!(
+                    [fixed(share, 3), fixed(share, 4)],
+                    [format!("{share:7.3}"), format!("{share:7.4}")]
+                );
+            }
+        }
+    }
 
     #[test]
     fn percentages_are_seven_wide_at_every_size() {

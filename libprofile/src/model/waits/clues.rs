@@ -365,7 +365,10 @@ fn look_up<Clue: Copy>(table: &[(Clue, &[&str])], name: &str) -> Option<Clue> {
 }
 
 fn is_any(patterns: &[&str], name: &str) -> bool {
-    patterns.iter().any(|pattern| {
+    // The first byte rules nearly all of them out.
+    let may_match =
+        |pattern: &&&str| pattern.starts_with('*') || pattern.bytes().next() == name.bytes().next();
+    patterns.iter().filter(may_match).any(|pattern| {
         let mut parts = pattern.split('*');
         let (first, last) = (parts.next().unwrap_or_default(), parts.next_back());
         let after = |rest: &'_ str, part: &str| Some(rest.find(part)? + part.len());
