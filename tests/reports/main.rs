@@ -14,6 +14,7 @@ mod history;
 mod hostile;
 mod import;
 mod layouts;
+mod many_stacks;
 mod metrics;
 mod moments;
 mod names;

@@ -12,7 +12,7 @@ use libstore::{Account, Cause, Caveats, Host, Process, SourceFrame, Time, Unit};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::owners::Owners;
-use super::profile::{Call, FunctionId, HostId, Loss};
+use super::profile::{Call, HostId, Loss};
 use super::runtime_counts::RuntimeCounts;
 use super::sample_list::SampleSums;
 use super::stack_matcher::StackMatcher;
@@ -42,7 +42,7 @@ pub struct ProfileBuilder<'a> {
     pub(super) labels: IndexSet<Labels, FxBuildHasher>,
     calls: TreeSet<Call>,
     samples: SampleSums,
-    clues: FxHashMap<FunctionId, Clues>,
+    clues: FxHashMap<LocationId, Clues>,
     pub(super) runtime_counts: RuntimeCounts,
     pub(super) folded_idle: Tally,
     pub(super) heaviest_estimate: u64,
@@ -208,8 +208,8 @@ impl<'a> ProfileBuilder<'a> {
 
     /// What the native code at `location` says about a wait.
     pub(crate) fn clues_at(&mut self, location: LocationId) -> Clues {
-        let (image, function, location) = self.symbolizer.describe(location);
-        *self.clues.entry(location.function).or_insert_with(|| {
+        *self.clues.entry(location).or_insert_with(|| {
+            let (image, function, _) = self.symbolizer.describe(location);
             match function.symbol.as_deref().unwrap_or_default() {
                 symbol if image.is_kernel() => Clues::of_kernel(symbol),
                 symbol => Clues::of_native(&image.path, &Demangle::Normal.apply(symbol)),

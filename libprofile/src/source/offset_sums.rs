@@ -24,11 +24,8 @@ impl OffsetSums {
             self.period = row.period / row.count.max(1);
         }
         if thinning.is_none() && self.period.checked_mul(row.count) == Some(row.period) {
-            // Nearly every offset is known, and an entry costs more than a search.
-            match self.counts.get_mut(&offset) {
-                Some(count) => *count = count.saturating_add(row.count),
-                None => _ = self.counts.insert(offset, row.count),
-            }
+            let count = self.counts.entry(offset).or_default();
+            *count = count.saturating_add(row.count);
         } else {
             let tally = Tally::thinned(row.count, row.period, thinning);
             *self.others.entry(offset).or_default() += tally;

@@ -1,6 +1,6 @@
 //! Processes, ticks and source frames come out as they went in, and cost no sample when damaged.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
@@ -275,4 +275,39 @@ fn a_symbol_table_grows_by_parts_and_outlives_a_torn_one() {
     fs::write(&path, bytes).unwrap();
     assert!(matches!(symbols.load(&key), Err(Error::Damaged { .. })));
     assert!(!writer.extend_symbols(&key, 3, 5, b" five").unwrap());
+}
+
+#[test]
+fn scans_on_threads_find_what_a_plain_one_does() {
+    let (store, mut slices) = (tempfile::tempdir().unwrap(), slices(6, 3000));
+    // Without ticks or unknown processes, a block's processes are read by themselves.
+    for slice in &mut slices[..2] {
+        slice.details.ticks = Ticks::NONE;
+        for row in &mut slice.samples {
+            (row.tick, row.process) = (0, row.process.or(Some(ProcessId::at(0))));
+        }
+    }
+    slices.chunks(2).for_each(|slices| drop(write_detailed(store.path(), slices)));
+    let snapshot = Snapshot::open(store.path(), ALL_TIME).unwrap();
+
+    let copy = |block: &DetailedBlock<'_>| {
+        (block.slice.start, block.image, block.samples.to_vec(), block.shared.calls().len())
+    };
+    let (mut plain, mut ahead) = (Vec::new(), Vec::new());
+    snapshot.scan_detailed_in_any_order(everything(), |_| true, |it| plain.push(copy(it))).unwrap();
+    let damage = snapshot.scan_detailed_ahead(everything(), |_| true, |it| ahead.push(copy(it)));
+    assert_eq!(damage.unwrap(), Damage::default());
+    assert!(ahead == plain);
+
+    let add = |seen: &mut BTreeSet<_>, block: &DetailedBlock<'_>| {
+        let process = |id: ProcessId| block.shared.processes()[id.index()].pid;
+        let rows = block.samples.iter();
+        seen.extend(
+            rows.map(|it| (block.slice.start, block.image, it.process.map(process), it.tick)),
+        );
+    };
+    let (mut expected, mut found) = (BTreeSet::new(), BTreeSet::new());
+    snapshot.scan_detailed(everything(), |_| true, |block| add(&mut expected, block)).unwrap();
+    assert!(snapshot.sum_processes(|_| true, BTreeSet::new, add, |it| found.extend(it)).unwrap());
+    assert!(expected.len() > 100 && found == expected);
 }

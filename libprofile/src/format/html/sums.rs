@@ -109,13 +109,16 @@ impl<'a> Adder<'a> {
             let is_code = !matches!(frame.kind, Kind::Label | Kind::Wait);
             (frame.kind != Kind::Label, is_code.then_some(frame.image))
         }));
-        let (nodes, binaries) = (samples.nodes(), samples.images.len());
-        let function = |frame: u32| frames[frame as usize].0.then_some(frame);
-        let (begins_function, begins_binary) = parallel::join(
+        let nodes = samples.nodes();
+        let (mut begins_function, begins_binary) = parallel::join(
             nodes.len(),
-            || tree::outermost(nodes, frames.len(), function),
-            || tree::outermost(nodes, binaries, |frame| frames[frame as usize].1),
+            || tree::outermost_of_frames(nodes, frames.len()),
+            || tree::outermost_of_classes(nodes, |frame| frames[frame as usize].1),
         );
+        for (begins, node) in begins_function.iter_mut().zip(nodes) {
+            let (is_function, _) = frames[node.frame as usize];
+            *begins &= is_function;
+        }
         Self { nodes, frames, begins_function, begins_binary }
     }
 

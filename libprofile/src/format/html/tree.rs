@@ -52,35 +52,41 @@ pub(super) fn visit_totals(
     }
 }
 
-/// For each node, whether none above it is of its `class`. There are so many `classes`.
-pub(super) fn outermost(
-    nodes: &[Node],
-    classes: usize,
-    class: impl Fn(u32) -> Option<u32>,
-) -> Vec<bool> {
-    // The nodes from the root to the last one, and how many of each class they are.
-    let (mut path, mut counts) = (Vec::<(u32, Option<u32>)>::new(), vec![0u32; classes]);
+/// For each node, whether none above it has its frame. There are so many `frames`.
+pub(super) fn outermost_of_frames(nodes: &[Node], frames: usize) -> Vec<bool> {
+    // Most nodes follow their parent, so the path from the root to the last one is kept.
+    let (mut path, mut is_on_path) = (Vec::<u32>::new(), vec![false; frames]);
     let (mut are_outermost, mut entered) = (vec![false; nodes.len()], Vec::new());
     for node in 1..nodes.len() as u32 {
         for ancestor in ancestry(nodes, node).chain([ROOT]) {
-            while let Some((_, left)) = path.pop_if(|(last, _)| *last > ancestor) {
-                left.into_iter().for_each(|class| counts[class as usize] -= 1);
+            while let Some(left) = path.pop_if(|last| *last > ancestor).map(|it| it as usize) {
+                is_on_path[nodes[left].frame as usize] &= !are_outermost[left];
             }
-            if path.last().map_or(ROOT, |&(last, _)| last) == ancestor {
+            if path.last().copied().unwrap_or(ROOT) == ancestor {
                 break;
             }
             entered.push(ancestor);
         }
         for node in entered.drain(..).rev() {
-            let class = class(nodes[node as usize].frame);
-            if let Some(count) = class.map(|class| &mut counts[class as usize]) {
-                are_outermost[node as usize] = *count == 0;
-                *count += 1;
-            }
-            path.push((node, class));
+            let frame = nodes[node as usize].frame as usize;
+            are_outermost[node as usize] = !std::mem::replace(&mut is_on_path[frame], true);
+            path.push(node);
         }
     }
     are_outermost
+}
+
+/// For each node, whether it has a `class` that none above it has. It is quick where most nodes
+/// have that of their parent.
+pub(super) fn outermost_of_classes(
+    nodes: &[Node],
+    class: impl Fn(u32) -> Option<u32>,
+) -> Vec<bool> {
+    let classes = Vec::from_iter(nodes.iter().map(|node| class(node.frame).map_or(0, |it| it + 1)));
+    let is_outermost = |(node, &own): (&Node, &u32)| {
+        own > 0 && ancestry(nodes, node.parent).all(|above| classes[above as usize] != own)
+    };
+    nodes.iter().zip(&classes).map(is_outermost).collect()
 }
 
 #[cfg(test)]
@@ -121,13 +127,19 @@ mod tests {
         }
 
         #[test]
-        fn a_node_is_outermost_if_no_ancestor_has_its_class(nodes in any_tree()) {
+        fn a_node_is_outermost_if_no_ancestor_has_its_class_or_frame(nodes in any_tree()) {
             let class = |frame: u32| frame.checked_sub(1);
             let of = |node: u32| class(nodes[node as usize].frame);
             let expected = (0..nodes.len() as u32).map(|node| {
                 of(node).is_some() && ancestry(&nodes, node).skip(1).all(|it| of(it) != of(node))
             });
-            prop_assert_eq!(outermost(&nodes, 4, class), Vec::from_iter(expected));
+            prop_assert_eq!(outermost_of_classes(&nodes, class), Vec::from_iter(expected));
+
+            let frame = |node: u32| nodes[node as usize].frame;
+            let expected = (0..nodes.len() as u32).map(|node| {
+                node != ROOT && ancestry(&nodes, node).skip(1).all(|it| frame(it) != frame(node))
+            });
+            prop_assert_eq!(outermost_of_frames(&nodes, 5), Vec::from_iter(expected));
         }
     }
 }
