@@ -33,7 +33,7 @@ fn recorded() -> (Session, Stacks) {
 
 fn export(session: &Session, format: &str) -> Value {
     serde_json::from_str(&session.output(&format!("opreport --values=samples --format={format}")))
-        .unwrap()
+        .expect("JSON")
 }
 
 #[test]

@@ -21,8 +21,8 @@ pub(super) const UNKNOWN_OWNER: &str = "(unknown)";
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ProcessKey {
     boot: [u8; 16],
-    /// Empty unless the boot is unknown.
-    host: String,
+    /// Only if the boot is unknown.
+    host: Option<String>,
     pid: u32,
     start: Time,
     executable: PathBuf,
@@ -31,7 +31,7 @@ pub(crate) struct ProcessKey {
 impl ProcessKey {
     pub(crate) fn of(host: &Host, process: &Process) -> Self {
         let Process { boot, pid, start, .. } = *process;
-        let host = if boot == [0; 16] { host.name.clone() } else { String::new() };
+        let host = (boot == [0; 16]).then(|| host.name.clone());
         Self { boot, host, pid, start, executable: process.executable.clone() }
     }
 }
