@@ -3,22 +3,24 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr;
+use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use libimage::FileOffset;
 use libimage::debug::Finder;
-use libstore::{Account, Cause, Caveats, Host, SourceFrame, Time, Unit};
+use libstore::{Account, Cause, Caveats, Host, Process, SourceFrame, Time, Unit};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::owners::Owners;
 use super::profile::{Call, HostId, Loss};
 use super::runtime_counts::RuntimeCounts;
+use super::sample_list::SampleSums;
 use super::stack_matcher::StackMatcher;
 use super::symbolizer::{SymbolLookup, Symbolizer};
 use super::{
-    Attendance, By, CallId, Clues, Coverage, Demangle, Event, EventId, Grain, ImageFiles, ImageId,
-    Labels, LabelsId, LocationId, Merge, Note, Profile, Query, RecordedSpan, Sample, Tally,
-    Timeline, waits,
+    Attendance, By, CallId, Calls, Clues, Coverage, Demangle, Event, EventId, Grain, ImageFiles,
+    ImageId, Labels, LabelsId, LocationId, Merge, Note, Profile, Query, RecordedSpan, Sample,
+    Tally, Timeline, TreeSet, waits,
 };
 use crate::Error;
 use crate::escape::label;
@@ -38,8 +40,9 @@ pub struct ProfileBuilder<'a> {
     events: IndexMap<(libstore::Event, Unit), Account>,
     owners: Owners,
     pub(super) labels: IndexSet<Labels, FxBuildHasher>,
-    calls: IndexSet<Call, FxBuildHasher>,
-    samples: FxHashMap<Sample, Tally>,
+    calls: TreeSet<Call>,
+    samples: SampleSums,
+    clues: FxHashMap<LocationId, Clues>,
     pub(super) runtime_counts: RuntimeCounts,
     pub(super) folded_idle: Tally,
     pub(super) heaviest_estimate: u64,
@@ -65,8 +68,9 @@ impl<'a> ProfileBuilder<'a> {
             events: IndexMap::new(),
             owners: Owners::default(),
             labels: IndexSet::default(),
-            calls: IndexSet::default(),
-            samples: FxHashMap::default(),
+            calls: TreeSet::default(),
+            samples: SampleSums::default(),
+            clues: FxHashMap::default(),
             runtime_counts: RuntimeCounts::default(),
             folded_idle: Tally::default(),
             heaviest_estimate: 0,
@@ -140,12 +144,21 @@ impl<'a> ProfileBuilder<'a> {
 
     /// The ID of as much of these `attributes` as the query keeps apart.
     pub fn labels(&mut self, attributes: SampleAttributes) -> LabelsId {
+        self.labels_sharing(attributes, None)
+    }
+
+    /// The same without a copy of their process, if the source has it to share.
+    pub(crate) fn labels_sharing(
+        &mut self,
+        attributes: SampleAttributes,
+        shared: Option<&Arc<Process>>,
+    ) -> LabelsId {
         let (query, context) = (self.query, attributes.context);
         let labelled = |name| if query.labels { label(name) } else { String::new() };
         let unless_merged = |what, id: Option<u32>| id.filter(|_| !query.naming.merges(what));
         let (tgid, tid) = context.thread.unzip();
         let process = attributes.process.filter(|_| query.processes || query.by == By::Process);
-        let process = process.map(|process| self.owners.process(attributes.host, process));
+        let process = process.map(|process| self.owners.process(attributes.host, process, shared));
         let named = || query.owner_of(attributes).map(|name| self.owners.named(name));
         let owner = process.filter(|_| query.by == By::Process).or_else(named);
         let known = self.hosts.get_index_of(attributes.host);
@@ -181,7 +194,7 @@ impl<'a> ProfileBuilder<'a> {
     }
 
     /// As much of a native caller's place as the query keeps apart.
-    pub(super) fn as_caller(&self, location: LocationId) -> LocationId {
+    pub(crate) fn as_caller(&self, location: LocationId) -> LocationId {
         if self.query.hot_lines && !self.query.lines {
             self.symbolizer.whole_function(location)
         } else {
@@ -194,12 +207,14 @@ impl<'a> ProfileBuilder<'a> {
     }
 
     /// What the native code at `location` says about a wait.
-    pub(crate) fn clues_at(&self, location: LocationId) -> Clues {
-        let (image, function, _) = self.symbolizer.describe(location);
-        match function.symbol.as_deref().unwrap_or_default() {
-            symbol if image.is_kernel() => Clues::of_kernel(symbol),
-            symbol => Clues::of_native(&image.path, &Demangle::Normal.apply(symbol)),
-        }
+    pub(crate) fn clues_at(&mut self, location: LocationId) -> Clues {
+        *self.clues.entry(location).or_insert_with(|| {
+            let (image, function, _) = self.symbolizer.describe(location);
+            match function.symbol.as_deref().unwrap_or_default() {
+                symbol if image.is_kernel() => Clues::of_kernel(symbol),
+                symbol => Clues::of_native(&image.path, &Demangle::Normal.apply(symbol)),
+            }
+        })
     }
 
     /// Frees the symbols of an image that is unlikely to come again.
@@ -208,13 +223,14 @@ impl<'a> ProfileBuilder<'a> {
     }
 
     /// The ID of the call at `location` under `caller`.
+    #[inline]
     pub fn call(&mut self, caller: Option<CallId>, location: LocationId) -> CallId {
-        CallId::at(self.calls.insert_full(Call { location, caller }).0)
+        CallId::at(self.calls.insert(caller.map(CallId::index), Call { location, caller }))
     }
 
     /// Adds selected samples.
     pub fn add(&mut self, sample: Sample, tally: Tally) {
-        *self.samples.entry(sample).or_default() += tally;
+        self.samples.add(sample, tally);
     }
 
     /// Adds to the time for which `event` was counted.
@@ -262,10 +278,8 @@ impl<'a> ProfileBuilder<'a> {
         let all = || self.events.keys().map(|(stored, _)| stored);
         let events =
             events.map(|((stored, unit), &account)| Event::new(stored, *unit, account, all()));
+        let (calls, samples) = (Calls(self.calls.into_nodes()), self.samples.finish());
         let (owners, processes) = self.owners.finish();
-        let samples = self.samples.into_iter().filter(|(_, tally)| tally.count > 0);
-        let mut samples: Vec<_> = samples.map(|(sample, tally)| (sample, tally.into())).collect();
-        samples.sort_unstable_by_key(|&(sample, _)| sample);
         let losses =
             self.losses.iter().map(|(&(event, cause), &samples)| Loss { event, cause, samples });
         let mut profile = Profile {
@@ -285,7 +299,7 @@ impl<'a> ProfileBuilder<'a> {
             functions: Vec::new(),
             script_names: FxHashMap::default(),
             locations: Vec::new(),
-            calls: self.calls.into_iter().collect(),
+            calls,
             had_samples: !samples.is_empty(),
             samples,
             losses: losses.collect(),
