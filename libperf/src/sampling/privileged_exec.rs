@@ -13,7 +13,8 @@ use std::time::Duration;
 use super::features::Features;
 use super::plan::{Plan, SamplingError, Stacks, Target};
 use super::record::{Change, Name};
-use super::sampler::{Sampler, Waker};
+use super::sampler::Sampler;
+use super::wakeups::Waker;
 
 /// Tells the false exits among changes.
 #[derive(Debug, Default)]
