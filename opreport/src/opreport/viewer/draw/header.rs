@@ -46,7 +46,7 @@ pub(super) fn summary(buffer: &mut Buffer, area: Rect, state: &State) {
     let mut pen = Pen::new(buffer, area, 0);
     match &state.live {
         Some(live) if live.is_paused => pen.put_last(" PAUSED", theme::warning()),
-        Some(live) if live.is_unhurried => pen.put_last(" LIVE, every 10 s", theme::key()),
+        Some(live) if live.is_unhurried => pen.put_last(" LIVE, every 10 to 60 s", theme::key()),
         Some(_) => pen.put_last(" LIVE", theme::key()),
         None => &mut pen,
     };
