@@ -13,8 +13,6 @@ use crate::stores::Store;
 use crate::totals::Total;
 use crate::{MIB, Result};
 
-const RUNS: usize = 3;
-
 pub(crate) const HEADINGS: &str = "\
 | Store | MiB | Report | Output, MiB | Seconds | CPU seconds | Peak MiB |
 | --- | ---: | --- | ---: | ---: | ---: | ---: |";
@@ -67,7 +65,8 @@ fn read_total(store: &Store, arguments: &[&str], total: Total) -> Result<(u64, u
 /// The wall time, CPU time and peak memory.
 fn medians(store: &Store, arguments: &[&str]) -> Result<[f64; 3]> {
     let mut figures: [Vec<f64>; 3] = Default::default();
-    for _ in 0..RUNS {
+    let runs = env::var("OPROFILE_BENCH_RUNS").map_or(Ok(3), |text| text.parse())?;
+    for _ in 0..runs {
         let mut helper = Command::new(env::current_exe()?);
         helper.args(["measure", "--quiet", "--session-dir"]).arg(&store.session).args(arguments);
         let line = String::from_utf8(helper.stderr(Stdio::inherit()).output()?.stdout)?;
@@ -76,7 +75,7 @@ fn medians(store: &Store, arguments: &[&str]) -> Result<[f64; 3]> {
             list.push(words.next().ok_or("the report failed")?.parse()?);
         }
     }
-    Ok(figures.map(|mut list| *list.select_nth_unstable_by(RUNS / 2, f64::total_cmp).1))
+    Ok(figures.map(|mut list| *list.select_nth_unstable_by(runs / 2, f64::total_cmp).1))
 }
 
 /// Runs in a fresh process, because a child's peak memory starts from its parent's.
