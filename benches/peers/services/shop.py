@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 def catalogue() -> str:
     rows = [(f"item {number * 7919 % 5003}", number) for number in range(2000)]
-    return json.dumps([{"name": name, "id": key} for name, key in sorted(rows) if re.search(r"\d*[13]$", name)])
+    wanted = [(name, key) for name, key in sorted(rows) if re.search(r"\d*[13]$", name)]
+    return json.dumps([{"name": name, "id": key} for name, key in wanted])
 
 
 class Shop(BaseHTTPRequestHandler):
