@@ -14,7 +14,7 @@ use libperf::sampling::{Attachments, Batch, Change, Sample};
 use libstore::{Account, Caveats, DetailedSlice, Event, EventId, Host, ImageKey, Loss};
 use libstore::{SessionDir, Slice, Time};
 
-use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits, unwinding_threads};
+use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
 use crate::model::{Clocks, Code, ENTRIES_PER_SLICE, Hierarchies, Origin, Reply, Request};
 use crate::model::{RuntimeSetup, SLICE, StreamInfo, next_slice_start};
 use crate::name::{Fate, Namer, Order, Outcome, RecordedFiles, running_kernel};
@@ -284,7 +284,7 @@ fn setup(recording: &Recording, kernel: Arc<Code>, clocks: Clocks) -> Setup {
             recording.longest_chain,
             recording.stack_copy,
         ),
-        threads: unwinding_threads(),
+        threads: crate::threads::of_this_machine(),
         runtimes: RuntimeSetup::default(),
         kernel,
         kernel_text: recording.kernel_text.clone(),

@@ -20,6 +20,7 @@ mod pool;
 mod profiler;
 #[cfg(any(test, feature = "replay"))]
 pub mod replay;
+mod threads;
 mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

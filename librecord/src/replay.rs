@@ -41,7 +41,7 @@ impl Replay {
             task_clock: None,
             separate: Separate::default(),
             stacks: StackLimits { depth, longest_chain: 127, copy: 32 << 10 },
-            threads: 1,
+            threads: crate::threads::at_most(1),
             runtimes: RuntimeSetup::default(),
             kernel: Code::new(
                 Path::new("kallsyms"),
@@ -60,7 +60,7 @@ impl Replay {
 
     /// Lets so many threads unwind at once, in place of one.
     pub fn with_threads(mut self, threads: usize) -> Self {
-        self.aggregator.set_threads(threads);
+        self.aggregator.set_threads(crate::threads::at_most(threads));
         self
     }
 

@@ -8,8 +8,8 @@ const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src");
 
 #[test]
 fn no_stage_imports_an_earlier_one() {
-    let below = ["log", "pool", "job", "model"];
-    let stages = ["write", "name", "aggregate", "drain"];
+    let below = ["log", "pool", "job", "model", "threads"];
+    let stages = ["write", "name", "cpu_time", "aggregate", "drain"];
     harness::assert_layers(
         SOURCES.as_ref(),
         &[&below[..], &stages, &["profiler", "import", "replay"]].concat(),

@@ -57,10 +57,9 @@ use libstore::Time;
 
 pub(crate) use blind_spots::Scope;
 pub(crate) use stacks::StackLimits;
-pub(crate) use summer::unwinding_threads;
 
 use crate::model::{
-    Clocks, Code, Hierarchies, Lookup, Questions, Reply, RuntimeSetup, SampleStream, User,
+    Clocks, Code, Hierarchies, Lookup, Questions, Reply, RuntimeSetup, SampleStream, Threads, User,
 };
 use blind_spots::BlindSpots;
 use cgroups::Cgroups;
@@ -95,7 +94,7 @@ pub(crate) struct Setup {
     pub(crate) separate: Separate,
     pub(crate) stacks: StackLimits,
     /// The most threads that unwind at once, the caller's included.
-    pub(crate) threads: usize,
+    pub(crate) threads: Threads,
     pub(crate) runtimes: RuntimeSetup,
     pub(crate) kernel: Arc<Code>,
     pub(crate) kernel_text: Option<Range<u64>>,
@@ -183,8 +182,8 @@ impl Aggregator {
     }
 
     #[cfg(any(test, feature = "replay"))]
-    pub(crate) fn set_threads(&mut self, threads: usize) {
-        self.summer.most_threads = threads.max(1);
+    pub(crate) fn set_threads(&mut self, threads: Threads) {
+        self.summer.threads = threads;
     }
 
     /// Takes a process that is about to run exec, with its arguments if they are to be recorded.

@@ -1,7 +1,7 @@
 //! Sharing the samples that have stacks among threads, and keeping those that have to wait.
 
-use std::sync::Mutex;
-use std::{iter, mem, panic, thread};
+use std::iter::zip;
+use std::mem;
 
 use libstore::{Cause, Stack};
 
@@ -15,23 +15,16 @@ use super::slice_part::{SlicePart, Weight};
 use super::stacks::StackLimits;
 use super::unwind_tables::{Needed, UnwindTables};
 use super::waiting::WaitingSamples;
-use crate::lock;
+use crate::model::{Chore, Threads};
 
 /// Starting a thread takes about as long as a tenth of so many stacks.
 const LEAST_FOR_THREAD: usize = 256;
-/// More would only wait for the one that reads the rings.
-const MOST_THREADS: usize = 8;
-
-/// How many threads may unwind at once on this machine.
-pub(crate) fn unwinding_threads() -> usize {
-    thread::available_parallelism().map_or(1, |cpus| cpus.get().min(MOST_THREADS))
-}
 
 pub(super) struct Summer {
     pub(super) limits: StackLimits,
     pub(super) tables: UnwindTables,
     pub(super) readings: PendingReadings,
-    pub(super) most_threads: usize,
+    pub(super) threads: Threads,
     waiting: WaitingSamples,
     /// Never empty.
     shards: Vec<Shard>,
@@ -40,12 +33,12 @@ pub(super) struct Summer {
 }
 
 impl Summer {
-    pub(super) fn new(limits: StackLimits, most_threads: usize) -> Self {
+    pub(super) fn new(limits: StackLimits, threads: Threads) -> Self {
         Self {
             limits,
             tables: UnwindTables::default(),
             readings: PendingReadings::default(),
-            most_threads,
+            threads,
             waiting: WaitingSamples::new(limits.copy),
             shards: vec![Shard::new(limits)],
             busiest: 1,
@@ -69,38 +62,26 @@ impl Summer {
         if jobs.is_empty() {
             return;
         }
-        let threads = (jobs.len() / LEAST_FOR_THREAD).clamp(1, self.most_threads);
+        let threads = (jobs.len() / LEAST_FOR_THREAD).clamp(1, self.threads.most);
         let shares = share_out(jobs, threads);
         slice.grow_to(shares.len());
         self.busiest = self.busiest.max(shares.len());
         self.shards.resize_with(self.shards.len().max(shares.len()), || Shard::new(self.limits));
         let room = self.readings.room() / threads;
 
-        // Each thread takes shares until there are none, so one that cannot start is not missed.
-        let untaken = Mutex::new(self.shards.iter_mut().zip(slice.parts()).zip(shares));
-        let work = || {
-            let mut without_tables = Vec::new();
-            for ((shard, part), share) in iter::from_fn(|| lock(&untaken).next()) {
-                shard.room = room;
-                without_tables.extend(shard.run(share, (kernel, &self.tables), part));
-            }
-            without_tables
-        };
-        let without_tables = thread::scope(|scope| {
-            let start =
-                |_| thread::Builder::new().name("op-unwind".into()).spawn_scoped(scope, work);
-            let others = Vec::from_iter((1..threads).flat_map(start));
-            let mut all = work();
-            for thread in others {
-                all.extend(thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
-            }
-            all
-        });
-        drop(untaken);
+        let tables = &self.tables;
+        let mut without_tables = Vec::from_iter(shares.iter().map(|_| Vec::new()));
+        let workers = self.shards.iter_mut().zip(slice.parts());
+        let mut chores: Vec<Chore<'_>> = Vec::new();
+        for ((shard, part), (share, left)) in workers.zip(zip(shares, &mut without_tables)) {
+            shard.room = room;
+            chores.push(Box::new(move || *left = shard.run(share, (kernel, tables), part)));
+        }
+        (self.threads.run)(threads, chores);
 
         let unread = self.shards.iter_mut().flat_map(|shard| mem::take(&mut shard.unread));
         unread.for_each(|sample| self.readings.push(sample));
-        for (held, needed) in without_tables {
+        for (held, needed) in without_tables.into_iter().flatten() {
             held.replay(kernel, |mapped| self.hold(mapped, held.weight, *needed, &mut slice.main));
         }
     }

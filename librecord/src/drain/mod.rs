@@ -28,7 +28,7 @@ use libperf::sampling::{Sampler, SamplingError, Stacks, Target, Waker};
 use libperf::{Descendants, procfs};
 use libstore::{Caveat, DetailedSlice, Event, Slice};
 
-use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits, unwinding_threads};
+use crate::aggregate::{Aggregator, Channel, Scope, Setup, StackLimits};
 use crate::job::Job;
 use crate::model::{Lookup, Questions, Request, RuntimeSetup};
 use crate::name::{Fate, Namer, Order, Outcome, running_kernel};
@@ -102,7 +102,7 @@ impl Drain {
             task_clock: plans::task_clock(&plan).filter(|_| waits.is_some()),
             separate: settings.separate,
             stacks: StackLimits::new(plan.depth.into(), sampler.longest_chain(), copy),
-            threads: unwinding_threads(),
+            threads: crate::threads::of_this_machine(),
             runtimes: RuntimeSetup { families, capture_error },
             kernel: kernel.clone(),
             kernel_text: settings.kernel_range.as_ref().map(KernelRange::get),

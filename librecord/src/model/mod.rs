@@ -7,6 +7,7 @@ mod messages;
 mod runtimes;
 mod samples;
 mod slices;
+mod threads;
 
 pub(crate) use clocks::Clocks;
 pub(crate) use code::{Basis, Code, CodeId, Origin, Reuse, Sighting};
@@ -19,3 +20,4 @@ pub(crate) use samples::{SampleStream, StreamInfo};
 pub(crate) use slices::{
     ClosedSlice, ENTRIES_PER_SLICE, FinishedSlice, SLICE, Symbols, TimedSample, next_slice_start,
 };
+pub(crate) use threads::{Chore, Threads};

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use libperf::procfs;
 use libperf::sampling::Task;
+use libstore::time_of_day;
 
 use super::reach::{self, Opened};
-use libstore::time_of_day;
 
 /// Past this, a process's perf map is read only while the process lives.
 const MOST_DIRECTORIES: usize = 256;

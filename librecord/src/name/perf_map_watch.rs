@@ -8,6 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use libimage::jit::Bookmark;
 use libperf::sampling::Task;
+use libstore::time_of_day;
 use tokio::task::spawn_local;
 
 use super::knowledge::Knowledge;
@@ -15,7 +16,6 @@ use super::perf_map_file::{TICK, TemporaryDirectory};
 use super::reach::{self, Opened, Stamp};
 use super::workers::OpenFile;
 use crate::model::{Code, Origin};
-use libstore::time_of_day;
 
 /// The pauses between the looks at a young process's map, in milliseconds. Later it is looked at
 /// whenever it is read, and at each fork.

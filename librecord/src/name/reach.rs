@@ -10,6 +10,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use libperf::sampling::{self, Backing};
+use libstore::time_of_day;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -19,7 +20,6 @@ use nix::unistd::{SysconfVar, sysconf};
 
 use super::retries::FileId;
 use crate::model::{Code, Origin, Sighting};
-use libstore::time_of_day;
 
 /// What changes when a file is replaced or written to. Times are nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
