@@ -153,6 +153,7 @@ fn service() {
     assert!(unit.contains("ActiveState=active") && unit.contains("NRestarts=0"), "{unit}");
     let pid = unit.lines().find_map(|line| line.strip_prefix("MainPID=")).unwrap();
     results.assert_says("status", &format!("Daemon running: pid {pid}\n"));
+    results.assert_says("status", "CPU budget: 1% of all CPUs");
     assert_eq!(results.step("unit_after").stdout, unit);
 
     assert!(samples(&results.json("kernel"), "__arch_clear_user", 0) > 20.0);

@@ -4,7 +4,8 @@ mkfifo /tmp/go
 su stranger -c 'exec python3 /turns.py 1000' 0<>/tmp/go >/tmp/ready &
 while [ ! -s /tmp/ready ]; do sleep 1; done
 must opcontrol --install-service
-must opcontrol --start
+# An emulated daemon is always over its budget.
+must opcontrol --start --cpu-budget=none
 step check opcontrol --check
 
 # The first stacks wait for the unwind rules of Python, which are slow to read here.

@@ -5,6 +5,8 @@ must opcontrol --install-service
 must opcontrol --start
 step unit systemctl show --property=ActiveState,MainPID,NRestarts oprofiled
 step status opcontrol --status
+# An emulated daemon is always over its budget.
+must opcontrol --cpu-budget=none
 
 # busy CPU WORK SYMBOL: works on a CPU until the profile has 20 samples of the symbol. The clock is
 # real here, so how long that takes depends on the host.

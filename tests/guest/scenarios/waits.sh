@@ -8,7 +8,8 @@ def doze():
 doze()' >/tmp/ready &
 while [ ! -s /tmp/ready ]; do sleep 1; done
 must opcontrol --install-service
-must opcontrol --start --waits
+# An emulated daemon is always over its budget.
+must opcontrol --start --waits --cpu-budget=none
 must sh -c 'opcontrol --status | grep -x "Waits: on"'
 
 # The first stacks wait for unwind rules, which are slow to read here.

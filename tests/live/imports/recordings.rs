@@ -48,8 +48,10 @@ fn a_c_program_has_perfs_counts_in_every_kind_of_file() {
 fn stacks_by_frame_pointers_and_by_rules_are_as_whole_as_perfs() {
     let session = need!(with_perf());
     session.build("deep.c", "deep", &["-O2", "-fomit-frame-pointer"]);
-    for flags in ["--call-graph=dwarf,16384", "--call-graph=dwarf,16384 -z"] {
-        record(&session, &format!("{CLOCK} -m 4096 {flags} ./deep"));
+    // With -z the C library is known by its inode, whose time changes as other tests' caches link to
+    // it and go. The first run puts it in our own cache, whose link accounts for that.
+    for flag in ["--buildid-all", "-z"] {
+        record(&session, &format!("{CLOCK} -m 4096 --call-graph=dwarf,16384 {flag} ./deep"));
         assert_counts_equal(&session, "deep");
         assert_as_whole_as_perf(&session, "deep", "main");
     }
