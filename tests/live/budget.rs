@@ -86,6 +86,36 @@ fn an_event_at_a_rate_is_lowered_too_and_keeps_its_total() {
 }
 
 #[test]
+fn a_lowered_period_keeps_out_of_step_with_a_loop_and_a_slow_event_keeps_its_samples() {
+    let session = need!(Session::as_root());
+    for name in ["filler", "first", "second"] {
+        session.build("in_step.c", name, &[]);
+    }
+    session.start(&["--event=PAGE_FAULTS:1", "--event=CPU_CLOCK:97hz", TINY]);
+    // Each CPU keeps some samples, so a large machine stops sooner.
+    let cpus = std::thread::available_parallelism().unwrap().get().max(2) as u64;
+    wait_until("the rate is as low as it gets", || {
+        session.shell("./filler 500");
+        divisor(&session) > 2000 / cpus
+    });
+    session.shell("./first 2000; ./second 2000");
+    session.opcontrol(&["--dump"]).success();
+
+    for name in ["first", "second"] {
+        let faults = session.stored(&["event:PAGE_FAULTS", &format!("comm:{name}")]);
+        let [most, rest] = ["most", "rest"].map(|it| faults.in_function(&session.image(name), it));
+        let share = most as f64 / (most + rest) as f64;
+        assert!((0.6..0.9).contains(&share), "{name}: {most} and {rest}");
+    }
+    // A sample of the clock stands for at most a fifth of a second.
+    let ticks = session.stored(&["event:CPU_CLOCK", "comm:first,second"]);
+    assert!(ticks.0["completeness"]["samples"].as_u64().unwrap() >= 8, "{}", ticks.0);
+
+    let graph = session.opreport(&["--format=flamegraph", "event:PAGE_FAULTS"]).success().stdout;
+    assert!(graph.contains("rate lowered to as little as 1/"), "{graph}");
+}
+
+#[test]
 fn the_remedy_brings_the_rate_back_and_a_budget_that_is_kept_changes_nothing() {
     let session = need!(Session::as_root());
     session.build("burn.c", "burn", &[]);

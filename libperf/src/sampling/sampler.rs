@@ -38,7 +38,8 @@ pub struct Sampler {
     /// What the counters that are in use record.
     stacks: Stacks,
     pub(super) enabled: bool,
-    rate_divisor: u32,
+    /// One for each channel.
+    rate_divisors: Vec<u32>,
     /// Whether hardware events were opened to leave virtual machines out.
     spares_guests: bool,
     pub(super) ledger: Ledger,
@@ -99,7 +100,7 @@ impl Sampler {
             missing: BTreeMap::new(),
             stacks: plan.stacks,
             enabled: false,
-            rate_divisor: 1,
+            rate_divisors: vec![1; plan.channels().count()],
             spares_guests: kvm_lends_out_the_pmu(),
             ledger: Ledger::new(plan.channels().count()),
             waits: None,
@@ -182,8 +183,8 @@ impl Sampler {
                     Stream::new(index, channel, self.opener.samples(index, channel, stacks, cpu)?);
                 self.wakeups.watch_samples(descriptor(&stream.counters.members[0]))?;
                 stream.is_in_use = stacks == self.stacks;
-                if self.rate_divisor > 1 {
-                    stream.divide_rate(self.rate_divisor);
+                if self.rate_divisors[index] > 1 {
+                    stream.divide_rate(self.rate_divisors[index]);
                 }
                 stream.set_enabled(self.enabled);
                 streams.push(stream);
@@ -318,14 +319,18 @@ impl Sampler {
         }
     }
 
-    /// Samples the system so many times less often than the plan says, with periods to match. Call it
-    /// after draining. The counters that tasks have inherited cannot be changed.
-    pub fn divide_rate(&mut self, divisor: u32) {
-        if self.target() == Target::System {
-            self.settle();
-            self.rate_divisor = divisor;
-            let streams = self.cpus.values_mut().flat_map(|cpu| &mut cpu.streams);
-            streams.for_each(|stream| stream.divide_rate(divisor));
+    /// Samples each channel of the system so many times less often than the plan says, with periods to
+    /// match. Call it after draining. The counters that tasks have inherited cannot be changed.
+    pub fn divide_rates(&mut self, divisors: &[u32]) {
+        if self.target() != Target::System {
+            return;
+        }
+        self.settle();
+        for (channel, (current, &new)) in self.rate_divisors.iter_mut().zip(divisors).enumerate() {
+            if std::mem::replace(current, new) != new {
+                let streams = self.cpus.values_mut().flat_map(|cpu| &mut cpu.streams);
+                streams.filter(|it| it.channel == channel).for_each(|it| it.divide_rate(new));
+            }
         }
     }
 

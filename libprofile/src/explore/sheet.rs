@@ -36,6 +36,7 @@ pub(super) fn arrange(
     let elapsed = coverage.within(&recipe.time).min(coverage.elapsed());
     sheet.total = Figures::of(profile).over(elapsed).phrase(event.total, event.unit());
     sheet.shortfalls.extend(Completeness::of(profile).shortfalls());
+    sheet.shortfalls.extend(profile.rate_shortfall());
     sheet.shortfalls.extend(coverage.thinned.as_ref().map(|_| "thinned".into()));
     Ok(sheet)
 }

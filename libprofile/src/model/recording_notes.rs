@@ -25,6 +25,11 @@ pub(super) fn recording_notes(profile: &Profile, figures: &Completeness) -> Vec<
             "the kernel cut {stacks} stacks at {limit} frames; `perf record --call-graph dwarf` has \
              no such limit"
         )),
+        // Its time is that of whole slices, of which the selection may hold a part.
+        &Caveat::RateLowered { divisor, nanoseconds } => {
+            let nanoseconds = nanoseconds.min(profile.coverage.recorded as u64);
+            Note::doubt(Caveat::RateLowered { divisor, nanoseconds }.to_string())
+        }
         _ => Note::doubt(caveat.to_string()),
     }));
     notes
@@ -36,6 +41,21 @@ pub(super) fn imported_from(profile: &Profile) -> Option<&str> {
         Caveat::Imported { from } => Some(&**from),
         _ => None,
     })
+}
+
+impl Profile {
+    /// The most that the CPU budget divided a rate by.
+    pub(super) fn rate_divisor(&self) -> Option<u32> {
+        self.caveats.iter().find_map(|caveat| match caveat {
+            Caveat::RateLowered { divisor, .. } => Some(*divisor),
+            _ => None,
+        })
+    }
+
+    /// That in a few words.
+    pub(crate) fn rate_shortfall(&self) -> Option<String> {
+        self.rate_divisor().map(|divisor| format!("rate lowered to as little as 1/{divisor}"))
+    }
 }
 
 /// Where the stacks that were too deep were cut.
@@ -150,7 +170,15 @@ fn counting(event: &Event, profile: &Profile, figures: &Completeness) -> Vec<Not
             Caveat::CountDiffers { .. } | Caveat::HeavySample { .. } | Caveat::HiddenByBpf { .. }
         ) && caveat.event() == Some(&event.stored.name)
     });
-    notes.extend(about_periods.map(|caveat| Note::doubt(caveat.to_string())));
+    notes.extend(about_periods.map(|caveat| match caveat {
+        Caveat::HeavySample { percent, .. } if profile.rate_divisor().is_some() => {
+            Note::doubt(format!(
+                "a single sample stands for {percent}% of one run's {name}, so shares may be off by \
+                 as much; the CPU budget lowered rates in that run"
+            ))
+        }
+        _ => Note::doubt(caveat.to_string()),
+    }));
     if account.uncounted > 0 {
         let seconds = account.uncounted as f64 / SECOND as f64;
         let text = format!(

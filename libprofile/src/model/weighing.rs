@@ -1,6 +1,6 @@
 //! Weighing samples by their periods, where those vary.
 
-use libstore::{Caveat, Sampling};
+use libstore::Sampling;
 
 use super::rounding::{self, Portion};
 use super::{Event, EventId, Note, Profile, Tally};
@@ -54,7 +54,7 @@ impl Profile {
         let mut own = self.samples.of(id);
         match event.stored.sampling {
             Sampling::Period(_) => {
-                self.caveats.iter().any(|caveat| matches!(caveat, Caveat::RateLowered { .. }))
+                self.rate_divisor().is_some()
                     && !event.stored.is_about_waits()
                     && !has_mean(event.total.raw)
             }

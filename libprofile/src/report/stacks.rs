@@ -57,6 +57,7 @@ impl ReportWriter<'_> {
         // A file travels without the notes on stderr.
         about.extend(Completeness::of(profile).shortfalls());
         about.extend(profile.runtime_shortfalls());
+        about.extend(profile.rate_shortfall());
         let idle = Some(profile.folded_idle).filter(|idle| idle.count > 0);
         about.extend(idle.map(|idle| format!("without {:.1} idle seconds", seconds(idle.into()))));
         let thinned = profile.coverage.thinned.as_ref();

@@ -11,7 +11,7 @@ use crate::select::Timing;
 use crate::view::{self, Axis, Columns, Formulas, TRUSTED_SAMPLES, Table, renaming_note};
 
 const UNSEEN_NOISE: &str = "these profiles do not show how much a rate's periods vary, so some noise may pass \
-                            for change; to be sure, record both at a fixed period";
+                            for change; to be sure, record both at a fixed period, with no CPU budget";
 
 impl ReportWriter<'_> {
     pub(super) fn text_table(&self, out: &mut dyn Write, table: &Table) -> Result<(), Error> {

@@ -74,6 +74,7 @@ impl Aggregator {
             return;
         }
         self.samples_taken += u64::from(!goes_with_waits);
+        self.samples_by_channel[stream.channel] += 1;
         let (owners, part) = (&mut self.slice.owners, &mut self.slice.main);
         if mode == Mode::User && self.open_gaps > 0 {
             return part.lose(event, Cause::MappingsLost);

@@ -147,6 +147,8 @@ pub(crate) struct Aggregator {
     updates: Vec<(u64, Update)>,
     /// How many samples were attributed or counted under a cause.
     pub(crate) samples_taken: u64,
+    /// The same for each channel, with the clock that only goes with waits.
+    pub(crate) samples_by_channel: Vec<u64>,
     open_gaps: u32,
     /// When the last gap ended, until a scan has made up for it.
     recovering_since: Option<u64>,
@@ -158,6 +160,7 @@ impl Aggregator {
         (processes.boot, processes.clocks) = (setup.boot, setup.clocks);
         processes.runtimes = Discovery::new(setup.runtimes, setup.stacks.depth);
         Self {
+            samples_by_channel: vec![0; setup.channels.len()],
             channels: setup.channels,
             has_waits: setup.has_waits,
             task_clock: setup.task_clock,

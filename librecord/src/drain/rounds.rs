@@ -399,12 +399,12 @@ impl Rounds {
         let Some(budget) = self.budget.as_mut().filter(|budget| budget.is_due(time)) else {
             return;
         };
-        let (cpu_seconds, samples) = (cpu_time().as_secs_f64(), self.aggregator.samples_taken);
-        let so_far = Use { time, cpu_seconds, samples };
-        if let Some(divisor) = budget.judge(so_far, self.sampler.cpu_count()) {
-            self.sampler.divide_rate(divisor);
+        let samples = self.aggregator.samples_by_channel.clone();
+        let so_far = Use { time, cpu_seconds: cpu_time().as_secs_f64(), samples };
+        if let Some(divisors) = budget.judge(&so_far, self.sampler.cpu_count()) {
+            self.sampler.divide_rates(divisors);
             budget.note_change(time..now());
-            *self.writer.rate_divisor() = (divisor > 1).then_some(divisor);
+            *self.writer.rate_divisor() = budget.largest_divisor();
         }
     }
 
