@@ -8,5 +8,14 @@ function catalogue() {
   return JSON.stringify(rows.filter((row) => /\d*[13]$/.test(row.name)));
 }
 
-const server = http.createServer((_request, response) => response.end(catalogue()));
+/**
+ * In time V8 inlines `catalogue` here, so the benchmark looks for a word that both names have.
+ * @param {http.IncomingMessage} _request
+ * @param {http.ServerResponse} response
+ */
+function catalogueHandler(_request, response) {
+  response.end(catalogue());
+}
+
+const server = http.createServer(catalogueHandler);
 server.listen(0, '127.0.0.1', () => console.log(server.address().port));
