@@ -16,6 +16,8 @@ use crate::workload::Busy;
 /// The service's settings, without its CPU budget: no figure is to be bought with a lower rate.
 pub(crate) const SERVICE: [&str; 2] = ["--event=CPU_CLOCK:97hz", "--callgraph=128"];
 const WARM_UP: Duration = Duration::from_secs(20);
+/// An idle machine takes longer to have its few programs sampled, and their symbols saved.
+const IDLE_WARM_UP: Duration = Duration::from_secs(130);
 const LENGTH: Duration = Duration::from_secs(60);
 
 pub(crate) fn start_service(directory: &Path, waits: bool) -> Outcome<Ours> {
@@ -66,21 +68,21 @@ impl Reading {
 
 /// Prints what a minute costs once it has warmed up, and what the profile lacks.
 pub(crate) fn watch(ours: &Ours) -> Outcome {
-    measure(ours, |length| peak_memory_during(ours.pid(), length))
+    measure(ours, WARM_UP, |length| peak_memory_during(ours.pid(), length))
 }
 
 /// The same, with so few looks at its memory that the machine stays idle.
 fn watch_from_afar(ours: &Ours) -> Outcome {
-    measure(ours, |length| {
+    measure(ours, IDLE_WARM_UP, |length| {
         sleep(length);
         peak_memory(ours.pid())
     })
 }
 
-fn measure(ours: &Ours, peak_during: impl Fn(Duration) -> u64) -> Outcome {
+fn measure(ours: &Ours, warm_up: Duration, peak_during: impl Fn(Duration) -> u64) -> Outcome {
     // The programs' time is charged to whatever they interrupt, and is counted only on request.
     let _counting = enable_stats(Stats::RunTime)?;
-    let warming = peak_during(WARM_UP);
+    let warming = peak_during(warm_up);
     let before = Reading::of(ours)?;
     let peak = peak_during(LENGTH).max(warming);
     let after = Reading::of(ours)?;
