@@ -50,4 +50,5 @@ until [ -e /var/lib/opship/opship.prom ]; do sleep 0.2; done
 step shipper cat "/proc/$(systemctl show --property=MainPID --value opship)/status"
 must systemctl stop opship
 step shipped su stranger -c 'cat /var/lib/opship/opship.prom'
-step requests busybox grep -a -e POST -e Bearer /requests
+# A second request begins on the line of the first one's body, which is not text.
+step requests busybox grep -a -o -E '(POST|Bearer) [ -~]*' /requests
